@@ -20,6 +20,9 @@ type SpecReader struct {
 	versions   map[string]Version
 	unreadable map[string]string
 	specs      fleet.Specs
+	// last is the result of the last read that succeeded, and lastEntries its listing. They are zero unless the two agree.
+	last        fleet.Specs
+	lastEntries []Entry
 }
 
 // NewSpecReader returns a reader that ignores specs left by another cluster of the same name.
@@ -37,11 +40,16 @@ func NewSpecReader(s Store, ref fleet.ClusterRef) *SpecReader {
 }
 
 // Read returns the specs, or fails if the store does. A damaged document is left out and named.
+// While nothing changes it returns the same maps, so callers must not edit them.
 func (r *SpecReader) Read(ctx context.Context) (fleet.Specs, error) {
 	entries, err := r.cluster.Store.List(ctx, r.cluster.folder("spec"))
 	if err != nil {
 		return fleet.Specs{}, fmt.Errorf("listing the specs: %w", err)
 	}
+	if r.last.Groups != nil && slices.Equal(entries, r.lastEntries) {
+		return r.last, nil
+	}
+	r.last, r.lastEntries = fleet.Specs{}, nil
 	listed := make(map[string]Version, len(entries))
 	for _, entry := range entries {
 		listed[entry.Key] = entry.Version
@@ -64,7 +72,7 @@ func (r *SpecReader) Read(ctx context.Context) (fleet.Specs, error) {
 		}
 	}
 	isRequest := func(key string) bool { return strings.HasPrefix(key, r.cluster.folder("spec")+requestsFolder) }
-	return fleet.Specs{
+	specs := fleet.Specs{
 		Cluster:    r.specs.Cluster,
 		NodeTypes:  maps.Clone(r.specs.NodeTypes),
 		Groups:     maps.Clone(r.specs.Groups),
@@ -73,7 +81,12 @@ func (r *SpecReader) Read(ctx context.Context) (fleet.Specs, error) {
 		Unreadable: slices.Sorted(maps.Values(r.unreadable)),
 
 		LacksRequests: slices.ContainsFunc(slices.Collect(maps.Keys(r.unreadable)), isRequest),
-	}, nil
+	}
+	// A document that was written between the listing and its read must be read again.
+	if maps.Equal(r.versions, listed) {
+		r.last, r.lastEntries = specs, entries
+	}
+	return specs, nil
 }
 
 func (r *SpecReader) load(ctx context.Context, key string) (Version, error) {

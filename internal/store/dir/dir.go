@@ -10,8 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
-	"strings"
+	"sync"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -26,10 +25,16 @@ const (
 )
 
 // Store keeps each object in a file. A version is the hash of the content.
-type Store struct{ root string }
+type Store struct {
+	root string
+
+	listingsMu sync.Mutex
+	// listings are by prefix.
+	listings map[string]listing
+}
 
 // New returns the store at an absolute path, which need not exist yet.
-func New(root string) *Store { return &Store{root: root} }
+func New(root string) *Store { return &Store{root: root, listings: map[string]listing{}} }
 
 // Location implements store.Store.
 func (s *Store) Location() string { return s.root }
@@ -88,31 +93,6 @@ func (s *Store) Delete(ctx context.Context, key string) error {
 		// A writer that was killed may have left a copy of this very object.
 		return os.RemoveAll(filepath.Join(s.root, scratchName))
 	})
-}
-
-// List implements store.Store.
-func (s *Store) List(ctx context.Context, prefix string) ([]store.Entry, error) {
-	var entries []store.Entry
-	err := fs.WalkDir(os.DirFS(s.root), strings.TrimSuffix(prefix, "/"), func(key string, file fs.DirEntry, err error) error {
-		if errors.Is(err, fs.ErrNotExist) {
-			return s.checkRoot()
-		}
-		if err != nil || file.IsDir() {
-			return err
-		}
-		_, version, err := s.Get(ctx, key)
-		if err == nil {
-			entries = append(entries, store.Entry{Key: key, Version: version})
-		} else if !errors.Is(err, store.ErrNotFound) {
-			return err
-		}
-		return nil
-	})
-	if err != nil {
-		return nil, err
-	}
-	slices.SortFunc(entries, func(a, b store.Entry) int { return strings.Compare(a.Key, b.Key) })
-	return entries, nil
 }
 
 // change runs edit on the file of a key while no other process changes the store.
