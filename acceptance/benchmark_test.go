@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -56,6 +57,34 @@ func BenchmarkAutoscaler(b *testing.B) {
 		slices.Sort(delays)
 		b.ReportMetric(delays[len(delays)/2].Seconds(), "s/launch-"+name+"-median")
 		b.ReportMetric(slices.Max(delays).Seconds(), "s/launch-"+name+"-max")
+	}
+}
+
+// BenchmarkIdleGroups measures the autoscaler of a local cluster whose groups are empty. Each group has a node type of its own.
+func BenchmarkIdleGroups(b *testing.B) {
+	for _, groups := range []int{30, 300} {
+		b.Run(strconv.Itoa(groups), func(b *testing.B) {
+			s := newSite(b)
+			w := s.newWorkspace(s.config(`
+resource "rayfleet_cluster" "main" { name = %q }
+resource "rayfleet_node_type" "each" {
+  count   = %[2]d
+  cluster = rayfleet_cluster.main.id
+  name    = "type-${count.index}"
+}
+resource "rayfleet_worker_group" "each" {
+  count     = %[2]d
+  cluster   = rayfleet_cluster.main.id
+  name      = "group-${count.index}"
+  node_type = rayfleet_node_type.each[count.index].name
+}`, clusterName, groups))
+			defer w.run(succeeds, "destroy", "-auto-approve", "-parallelism=50")
+			w.run(succeeds, "apply", "-auto-approve", "-parallelism=50")
+			// The store's directories must have been still for a moment before their listing is kept.
+			time.Sleep(10 * time.Second)
+			autoscaler, _ := s.findProcess("", "rayfleet autoscaler")
+			watchIdle(b, s, autoscaler.Proc)
+		})
 	}
 }
 

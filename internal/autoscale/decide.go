@@ -33,7 +33,9 @@ type Snapshot struct {
 	Ray     fleet.RayState
 	Ledger  fleet.Ledger
 	Answers Answers
-	Memory  Memory
+	// Prices are the lookups, by instance type, that an earlier decision asked for.
+	Prices map[string]PriceLookup
+	Memory Memory
 }
 
 // headNode returns nil if Ray does not list the head.
@@ -93,6 +95,8 @@ type Decision struct {
 	Problem binpack.Problem
 	// Capacity is what Ray is told that the cluster can grow to.
 	Capacity fleet.RayCapacity
+	// MissingPrices are the sorted instance types whose prices should be looked up.
+	MissingPrices []string
 }
 
 // Actions are what the ledger still calls for. They repeat in every Decision until they have taken effect.
@@ -126,7 +130,9 @@ func Decide(snapshot Snapshot) Decision {
 	d.stepJobs()
 	d.loadGroups()
 	d.learnMeasured()
+	d.addFoundPrices()
 	d.learnKinds()
+	d.trackPriceRises()
 	d.settleLaunches()
 	d.noteComingsAndGoings()
 	d.settleRemovals()

@@ -60,11 +60,14 @@ func addToLoad(group *fleet.GroupLoad, node *fleet.RayNode, price *float64) {
 }
 
 func (d *decider) headPrice() *float64 {
-	market := fleet.OnDemand
+	return fleet.NodeTypeSpec{Offer: d.cluster.HeadOffer}.Price(d.headMarket())
+}
+
+func (d *decider) headMarket() fleet.Market {
 	for _, vm := range d.Listing.VMs {
 		if vm.ID == d.HeadVM {
-			market = vm.Market
+			return vm.Market
 		}
 	}
-	return fleet.NodeTypeSpec{Offer: d.cluster.HeadOffer}.Price(market)
+	return fleet.OnDemand
 }

@@ -38,9 +38,11 @@ type loop struct {
 	lister    *lister
 	listing   *poller[[]cloud.VM]
 	jobs      *poller[[]fleet.RayJob]
+	prices    *priceFinder
 	actor     *actor
 	publisher *publisher
 	memory    Memory
+	idle      idleDecision
 
 	logReader *nodeLogReader
 	logs      *poller[[]nodeLogUpdate]
@@ -79,6 +81,7 @@ func Run(ctx context.Context, config Config) error {
 	l.lister = &lister{cloud: config.Cloud, owner: config.Head.Tags.Owner}
 	l.listing = newPoller(calls, l.lister.list)
 	l.jobs = newPoller(calls, func(ctx context.Context) ([]fleet.RayJob, error) { return config.Jobs.List(ctx) })
+	l.prices = newPriceFinder(calls, config.Cloud)
 	l.logReader = &nodeLogReader{docs: docs, headVM: config.Head.ID}
 	l.logs = newPoller(calls, l.logReader.read)
 	l.actor = newActor(calls, config, held, l.listing.refreshSoon)
@@ -142,34 +145,51 @@ func (l *loop) decideAndAct(ctx context.Context) (Decision, error) {
 	if err != nil {
 		return Decision{}, err
 	}
-	decision := Decide(snapshot)
+	decision, reused := l.idle.reuse(snapshot)
+	if !reused {
+		decision = Decide(snapshot)
+		if err := l.act(ctx, snapshot, decision); err != nil {
+			return Decision{}, err
+		}
+		l.idle = keepIfIdle(snapshot, decision)
+	}
+	decision.Report.Problems = slices.Concat(decision.Report.Problems, l.failures(snapshot))
+	return decision, nil
+}
+
+func (l *loop) act(ctx context.Context, snapshot Snapshot, decision Decision) error {
 	due := l.actor.due(decision.Actions)
 	if err := l.lease.record(ctx, decision.Ledger, !due.empty()); err != nil {
-		return Decision{}, err
+		return err
 	}
 	l.memory = decision.Memory
 	l.lister.await(decision)
+	l.prices.find(decision.MissingPrices)
 	l.actor.forget(snapshot.Answers)
 	l.publisher.record(slices.Concat(snapshot.Answers.Failures, decision.Events))
 	l.actor.start(due, snapshot)
+	return nil
+}
 
-	if err := l.listing.failure(); err != nil {
-		decision.Report.Problems = append(decision.Report.Problems, err.Error())
+// failures are those of the reads and actions that run in the background.
+func (l *loop) failures(snapshot Snapshot) (failures []string) {
+	errs := []error{l.listing.failure(), l.logs.failure()}
+	if wantsJobs(snapshot) {
+		errs = append(errs, l.jobs.failure())
 	}
-	if err := l.logs.failure(); err != nil {
-		decision.Report.Problems = append(decision.Report.Problems, err.Error())
+	for _, err := range errs {
+		if err != nil {
+			failures = append(failures, err.Error())
+		}
 	}
-	if err := l.jobs.failure(); err != nil && wantsJobs(snapshot) {
-		decision.Report.Problems = append(decision.Report.Problems, err.Error())
-	}
-	decision.Report.Problems = append(decision.Report.Problems, l.actor.failures()...)
-	return decision, nil
+	return append(failures, l.actor.failures()...)
 }
 
 // gather fails unless it has all that a decision needs. An old listing will do, because the ledger covers what it lacks.
 func (l *loop) gather(ctx context.Context) (Snapshot, error) {
 	snapshot := Snapshot{
 		HeadVM: l.Head.ID, ListingDelay: l.Cloud.Traits().ListingDelay, Ledger: l.lease.ledger, Answers: l.actor.answers(), Memory: l.memory,
+		Prices: l.prices.latest(),
 	}
 	listingInterval := l.pace.idleListing
 	if len(snapshot.Ledger.Launches)+len(snapshot.Ledger.Removals) > 0 {

@@ -88,11 +88,13 @@ func (r *rig) setMinimum(name string, minimum int) {
 }
 
 // start runs an autoscaler, and returns the function that stops it and tells how it ended.
-func (r *rig) start() (stop func() error) {
+func (r *rig) start() (stop func() error) { return r.startOn(&r.cloud) }
+
+func (r *rig) startOn(c cloud.Cloud) (stop func() error) {
 	ctx, cancel := context.WithCancel(r.Context())
 	ended := make(chan error, 1)
 	go func() {
-		ended <- Run(ctx, Config{Head: r.head, Store: faultyStore{r.docs.Store, r}, Cloud: &r.cloud, Ray: r, Log: hclog.NewNullLogger()})
+		ended <- Run(ctx, Config{Head: r.head, Store: faultyStore{r.docs.Store, r}, Cloud: c, Ray: r, Log: hclog.NewNullLogger()})
 	}()
 	stop = sync.OnceValue(func() error {
 		cancel()

@@ -86,7 +86,7 @@ func (p *publisher) write(ctx context.Context) error {
 	if err != nil {
 		report.Problems = append(slices.Clip(report.Problems), "keeping the events and the history: "+err.Error())
 	}
-	report.Warnings = processWarnings(p.chronicle.events.value.Events, p.Head.ID, report.Nodes, p.Scheduler.Now())
+	report.Warnings = slices.Concat(report.Warnings, processWarnings(p.chronicle.events.value.Events, p.Head.ID, report.Nodes, p.Scheduler.Now()))
 	if p.Monitor != nil {
 		var unserved error
 		if report.MetricsURL, unserved = p.Monitor.Update(report, p.chronicle.spent); unserved != nil {

@@ -12,7 +12,7 @@ import (
 )
 
 func (d *decider) report(p packing) fleet.Report {
-	report := fleet.Report{Problems: slices.Clone(d.Specs.Unreadable), Load: d.load(), MetricsAddress: d.cluster.MetricsAddress}
+	report := fleet.Report{Problems: slices.Clone(d.Specs.Unreadable), Warnings: d.priceWarnings(), Load: d.load(), MetricsAddress: d.cluster.MetricsAddress}
 	waiting := map[string]string{}
 	for _, unmet := range p.plan.Unmet {
 		if unmet.Kind == binpack.KindMinimum {

@@ -40,7 +40,7 @@ func (d *decider) shrinkGroups() {
 // shrinkCluster brings the workers within the cluster's limits, from the groups' surplus if it can.
 func (d *decider) shrinkCluster() {
 	staying := d.staying(d.workers)
-	usage := d.usageOf(staying)
+	usage := d.usageBeforePriceRises(staying...)
 	if d.overLimit(usage, usage) == "" {
 		return
 	}
@@ -55,15 +55,22 @@ func (d *decider) shrinkCluster() {
 			if g == nil || d.departing(w) || sparingMinimums && sizes[g.Name] <= g.Minimum() {
 				continue
 			}
-			limit := d.overLimit(usage, d.usageOf([]*worker{w}))
+			limit := d.overLimit(usage, d.usageBeforePriceRises(w))
 			if limit == "" || !graceOver && (!sparingMinimums || w.is(fleet.RayBusy)) {
 				continue
 			}
 			d.drain(w, g, "the cluster is above "+limit)
 			sizes[g.Name]--
-			usage.Add(-1, d.resourcesOf(w), d.priceOf(w))
+			usage.Add(-1, d.resourcesOf(w), d.priceBeforeRises(w))
 		}
 	}
+}
+
+func (d *decider) usageBeforePriceRises(workers ...*worker) (usage binpack.Usage) {
+	for _, w := range workers {
+		usage.Add(1, d.resourcesOf(w), d.priceBeforeRises(w))
+	}
+	return usage
 }
 
 // overLimit names a limit that usage exceeds and that part contributes to, if there is one.

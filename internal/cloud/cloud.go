@@ -34,6 +34,12 @@ type Cloud interface {
 	Terminate(ctx context.Context, ids []string) error
 }
 
+// PriceList is a Cloud that has prices.
+type PriceList interface {
+	// Prices returns the hourly prices of an instance type that it found. With them it may return the error that kept it from finding others.
+	Prices(ctx context.Context, instanceType string) (map[fleet.Market]float64, error)
+}
+
 // MaxBatch is the most VMs in one launch.
 const MaxBatch = 100
 

@@ -20,6 +20,12 @@ type Ledger struct {
 	// Sizes, by launch hash, and Prices, by launch hash and market, keep an edited node type from changing what its earlier VMs count for.
 	Sizes  map[string]Resources `json:"sizes,omitempty"`
 	Prices map[string]float64   `json:"prices,omitempty"`
+	// FoundPrices, by instance type, are those that Terraform could not look up and the autoscaler could.
+	FoundPrices map[string]map[Market]float64 `json:"found_prices,omitempty"`
+	// PriceRises, keyed like Prices, are the parts of the cloud's prices that appeared while VMs ran. No VM is drained because of them.
+	PriceRises map[string]float64 `json:"price_rises,omitempty"`
+	// MaxHourlyCost is the limit that was last seen. A lower one clears PriceRises.
+	MaxHourlyCost *float64 `json:"max_hourly_cost,omitzero"`
 	// SuspendedSince is when the cluster's suspension began.
 	SuspendedSince time.Time            `json:"suspended_since,omitzero"`
 	Jobs           map[string]JobRecord `json:"jobs,omitempty"`

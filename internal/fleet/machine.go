@@ -128,7 +128,7 @@ func (s Settings) Over(inherited Settings) Settings {
 }
 
 // Merge returns a new map in which later layers win.
-func Merge[M ~map[string]V, V any](layers ...M) M {
+func Merge[M ~map[K]V, K comparable, V any](layers ...M) M {
 	merged := M{}
 	for _, layer := range layers {
 		maps.Copy(merged, layer)

@@ -130,9 +130,11 @@ func (c *connection) describe(ctx context.Context, machine fleet.Machine, inheri
 	if earlier.keepsImage(offer) {
 		offer.DefaultImage, offer.DefaultImageGB = earlier.offer.DefaultImage, earlier.offer.DefaultImageGB
 	}
-	// Another type of disk has another price and counts against another quota, so an upgrade must not bring it in.
 	if earlier.offer.Defaults.Labels[fleet.LabelInstanceType] == machine.InstanceType {
+		// Another type of disk has another price and counts against another quota, so an upgrade must not bring it in.
 		offer.DiskType = earlier.offer.DiskType
+		// A lookup that fails must not lose a price.
+		offer.Prices = fleet.Merge(earlier.offer.Prices, offer.Prices)
 	}
 	if offer.Architecture != "" {
 		_, err = agentPath(offer.Architecture)

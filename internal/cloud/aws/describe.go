@@ -50,7 +50,8 @@ func (c *ec2Cloud) Describe(ctx context.Context, machine fleet.Machine) (fleet.O
 	if offer.Zones, err = c.zonesOffering(ctx, machine.InstanceType); err != nil {
 		return fleet.Offer{}, err
 	}
-	offer.Prices = c.prices(ctx, machine.InstanceType)
+	// The autoscaler looks up again what is missing, and reports the error.
+	offer.Prices, _ = c.Prices(ctx, machine.InstanceType)
 	return offer, nil
 }
 

@@ -1,6 +1,7 @@
 package aws_test
 
 import (
+	"fmt"
 	"net/http"
 	"slices"
 	"strconv"
@@ -43,6 +44,10 @@ func TestDescribe(t *testing.T) {
 	a.Fail("GetProducts", awstest.Fault{Status: http.StatusBadRequest, Code: "AccessDeniedException"})
 	if offer := describe("m7g.large"); offer.Architecture != "arm64" || offer.DefaultImage != awstest.UbuntuArmImage || len(offer.Prices) != 1 {
 		t.Errorf("without the price list, the offer is %+v", offer)
+	}
+	a.Fail("GetProducts", awstest.Fault{Status: http.StatusBadRequest, Code: "AccessDeniedException"})
+	if prices, err := a.vms.(cloud.PriceList).Prices(t.Context(), "m7g.large"); len(prices) != 1 || !strings.Contains(fmt.Sprint(err), "AccessDeniedException") {
+		t.Errorf("without the price list, the prices are %v and the error is %v", prices, err)
 	}
 
 	for text, machine := range map[string]fleet.Machine{

@@ -28,7 +28,7 @@ var callers = map[string][]string{
 	"instances.go":     {"operator", "head"},
 	"request.go":       {"operator", "head"},
 	"describe.go":      {"operator"},
-	"prices.go":        {"operator"},
+	"prices.go":        {"operator", "head"},
 	"default_image.go": {"operator"},
 	"terminate.go":     {"operator", "head"},
 	"zones.go":         {"operator"},

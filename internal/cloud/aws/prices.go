@@ -1,6 +1,7 @@
 package aws
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"maps"
@@ -24,20 +25,21 @@ const (
 	priceTimeout  = 5 * time.Second
 )
 
-// prices returns those that can be had quickly, in US dollars.
-func (c *ec2Cloud) prices(ctx context.Context, instanceType string) map[fleet.Market]float64 {
+// Prices returns those that can be had quickly, in US dollars.
+func (c *ec2Cloud) Prices(ctx context.Context, instanceType string) (map[fleet.Market]float64, error) {
 	ctx, cancel := context.WithTimeout(ctx, priceTimeout)
 	defer cancel()
 	var (
-		onDemand float64
-		lookup   sync.WaitGroup
+		onDemand    float64
+		onDemandErr error
+		lookup      sync.WaitGroup
 	)
-	lookup.Go(func() { onDemand = c.onDemandPrice(ctx, instanceType) })
-	spot := c.spotPrice(ctx, instanceType)
+	lookup.Go(func() { onDemand, onDemandErr = c.onDemandPrice(ctx, instanceType) })
+	spot, spotErr := c.spotPrice(ctx, instanceType)
 	lookup.Wait()
 	prices := map[fleet.Market]float64{fleet.OnDemand: onDemand, fleet.Spot: spot}
 	maps.DeleteFunc(prices, func(_ fleet.Market, price float64) bool { return price <= 0 })
-	return prices
+	return prices, cmp.Or(onDemandErr, spotErr)
 }
 
 type product struct {
@@ -54,7 +56,7 @@ type product struct {
 }
 
 // onDemandPrice is zero if it is unknown.
-func (c *ec2Cloud) onDemandPrice(ctx context.Context, instanceType string) float64 {
+func (c *ec2Cloud) onDemandPrice(ctx context.Context, instanceType string) (float64, error) {
 	input := &pricing.GetProductsInput{ServiceCode: aws.String("AmazonEC2")}
 	for field, value := range map[string]string{
 		"instanceType": instanceType, "regionCode": c.region, "operatingSystem": "Linux",
@@ -64,7 +66,7 @@ func (c *ec2Cloud) onDemandPrice(ctx context.Context, instanceType string) float
 	}
 	found, err := c.api.pricing.GetProducts(ctx, input)
 	if err != nil {
-		return 0
+		return 0, classify("looking up the price of "+instanceType, err)
 	}
 	// Capacity Blocks match too, at a price of zero.
 	var highest float64
@@ -81,17 +83,17 @@ func (c *ec2Cloud) onDemandPrice(ctx context.Context, instanceType string) float
 			}
 		}
 	}
-	return highest
+	return highest, nil
 }
 
 // spotPrice is the mean of the zones' current prices, or zero if it is unknown.
-func (c *ec2Cloud) spotPrice(ctx context.Context, instanceType string) float64 {
+func (c *ec2Cloud) spotPrice(ctx context.Context, instanceType string) (float64, error) {
 	found, err := c.api.ec2.DescribeSpotPriceHistory(ctx, &ec2.DescribeSpotPriceHistoryInput{
 		InstanceTypes: []types.InstanceType{types.InstanceType(instanceType)}, ProductDescriptions: []string{"Linux/UNIX"},
 		StartTime: aws.Time(time.Now()),
 	})
 	if err != nil {
-		return 0
+		return 0, classify("looking up the spot price of "+instanceType, err)
 	}
 	var sum, zones float64
 	for _, entry := range found.SpotPriceHistory {
@@ -100,5 +102,5 @@ func (c *ec2Cloud) spotPrice(ctx context.Context, instanceType string) float64 {
 		}
 	}
 	const steps = 1e6
-	return math.Round(sum/max(zones, 1)*steps) / steps
+	return math.Round(sum/max(zones, 1)*steps) / steps, nil
 }

@@ -58,6 +58,12 @@ data "aws_iam_policy_document" "launcher" {
   }
 
   statement {
+    sid       = "LookUpPrices"
+    actions   = ["ec2:DescribeSpotPriceHistory", "pricing:GetProducts"]
+    resources = ["*"]
+  }
+
+  statement {
     sid       = "LaunchTagged"
     actions   = ["ec2:RunInstances"]
     resources = [for type in ["instance", "volume", "network-interface"] : "${local.own_arn}:${type}/*"]
@@ -191,9 +197,7 @@ data "aws_iam_policy_document" "operator" {
     actions = [
       "ec2:DescribeInstanceTypeOfferings",
       "ec2:DescribeInstanceTypes",
-      "ec2:DescribeSpotPriceHistory",
       "ec2:DescribeSubnets",
-      "pricing:GetProducts",
     ]
     resources = ["*"]
   }

@@ -1,0 +1,76 @@
+package autoscale
+
+import (
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+)
+
+const (
+	// idleDecisionLife is how late an idle cluster can be for a timer that keepIfIdle does not know of.
+	idleDecisionLife = 5 * time.Second
+	// idleDecisionLifeWithJobs is shorter, because a job's retry and clean-up wait for timers.
+	idleDecisionLifeWithJobs = time.Second
+)
+
+// idleDecision is a decision that found nothing to do. A decision takes time for every group, even an empty one,
+// so the loop uses this one again until something that it read changes. The zero value is never used again.
+type idleDecision struct {
+	snapshot Snapshot
+	decision Decision
+	until    time.Time
+}
+
+// keepIfIdle returns the zero value if the decision changed anything, or if work or VMs are waiting for something.
+func keepIfIdle(snapshot Snapshot, decision Decision) idleDecision {
+	ledger := decision.Ledger
+	active := !decision.Actions.empty() || len(decision.Events) > 0 || len(ledger.Launches)+len(ledger.Removals) > 0 || ledger.Stopping != nil ||
+		len(snapshot.Ray.Demands)+len(snapshot.Ray.Gangs) > 0 || !decision.Memory.overLimitSince.IsZero() ||
+		slices.ContainsFunc(decision.Report.Nodes, func(node fleet.NodeReport) bool { return node.State != fleet.NodeReady })
+	if active || !sameDocument(ledger, snapshot.Ledger) {
+		return idleDecision{}
+	}
+	life := idleDecisionLife
+	if wantsJobs(snapshot) {
+		life = idleDecisionLifeWithJobs
+	}
+	shorten := func(left time.Duration) {
+		if left > 0 {
+			life = min(life, left)
+		}
+	}
+	for _, w := range workersOf(snapshot) {
+		memory := ledger.Groups[w.Group]
+		shorten(rollDelay - snapshot.Now.Sub(memory.ConfiguredAt))
+		if w.is(fleet.RayIdle) {
+			shorten(snapshot.Specs.Groups[w.Group].IdleTimeout.Length() - min(w.node.IdleFor, snapshot.Now.Sub(memory.AutoscalingSince)))
+		}
+	}
+	for _, group := range decision.Report.Groups {
+		if group.Backoff != nil {
+			shorten(group.Backoff.RetryAt.Sub(snapshot.Now))
+		}
+	}
+	return idleDecision{snapshot: snapshot, decision: decision, until: snapshot.Now.Add(life)}
+}
+
+func (i idleDecision) reuse(snapshot Snapshot) (Decision, bool) {
+	return i.decision, snapshot.Now.Before(i.until) && snapshot.Ledger.Revision == i.snapshot.Ledger.Revision &&
+		reflect.DeepEqual(withoutTimes(snapshot), withoutTimes(i.snapshot))
+}
+
+// withoutTimes returns what a snapshot has read from outside, less what changes only because time passes.
+func withoutTimes(s Snapshot) Snapshot {
+	s.Now, s.SpecsReadAt, s.Listing.At, s.Ledger, s.Memory = time.Time{}, time.Time{}, time.Time{}, fleet.Ledger{}, Memory{}
+	if s.Jobs != nil {
+		s.Jobs = new(*s.Jobs)
+		s.Jobs.At = time.Time{}
+	}
+	s.Ray.Nodes = slices.Clone(s.Ray.Nodes)
+	for i := range s.Ray.Nodes {
+		s.Ray.Nodes[i].IdleFor = 0
+	}
+	return s
+}

@@ -1,0 +1,122 @@
+package autoscale
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud/cloudtest"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+)
+
+func onDemand(price float64) map[fleet.Market]float64 {
+	return map[fleet.Market]float64{fleet.OnDemand: price}
+}
+
+func (s *story) expectWarning(parts ...string) {
+	s.Helper()
+	warnings := s.last.Report.Warnings
+	if len(warnings) != min(len(parts), 1) || slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(warnings[0], part) }) {
+		s.Fatalf("the warnings are %q, want one with %q", warnings, parts)
+	}
+}
+
+func TestALatePriceBlocksLaunchesAndDrainsNothing(t *testing.T) {
+	for source, find := range map[string]func(*story){
+		"the autoscaler": func(s *story) { s.Prices = map[string]PriceLookup{"a": {Prices: onDemand(1)}} },
+		"Terraform":      func(s *story) { s.editType("a", func(spec *fleet.NodeTypeSpec) { spec.Offer.Prices = onDemand(1) }) },
+	} {
+		t.Run(source, func(t *testing.T) {
+			s := newStory(t, "a")
+			s.Specs.Cluster.MaxHourlyCost = new(2.5)
+			s.Prices = map[string]PriceLookup{"a": {Failure: "access denied"}}
+			s.busy("a1", "a2", "a3")
+			s.idle(0, "a4")
+			s.expect(0, "")
+			s.expectWarning("node type a has no price", "access denied")
+
+			find(s)
+			s.expect(time.Minute, "")
+			s.expectWarning("cost 4.00 an hour", "2.50")
+
+			// A restart loses the lookup and the memory.
+			s.Prices, s.Memory = nil, Memory{}
+			s.busy("a4")
+			s.pending(3)
+			s.expect(time.Hour, "")
+			s.expect(time.Hour, "")
+			s.expectUnmet(fleet.ReasonMaxHourlyCost)
+
+			s.Specs.Cluster.MaxHourlyCost = new(3.5)
+			s.expect(time.Hour, "")
+			s.expect(time.Hour, "")
+			s.Specs.Cluster.MaxHourlyCost = new(3.0)
+			s.expect(time.Hour, "")
+			s.expect(time.Minute, "drain a1")
+			s.expectWarning()
+		})
+	}
+}
+
+func TestOnlyTheUsersHigherPriceDrainsNodes(t *testing.T) {
+	s := newStory(t, "a")
+	s.Specs.Cluster.MaxHourlyCost = new(2.0)
+	s.editType("a", func(spec *fleet.NodeTypeSpec) { spec.Offer.Prices = onDemand(1) })
+	s.expect(0, "")
+	s.busy("a1", "a2")
+	s.expect(0, "")
+	s.expectWarning()
+
+	s.editType("a", func(spec *fleet.NodeTypeSpec) { spec.Offer.Prices = onDemand(1.5) })
+	s.expect(time.Hour, "")
+	s.expect(time.Hour, "")
+
+	s.editType("a", func(spec *fleet.NodeTypeSpec) { spec.HourlyPrice = new(1.5) })
+	s.expect(time.Hour, "")
+	s.expect(time.Minute, "drain a1")
+}
+
+func TestAMissingPriceIsNoWarningWithoutACostLimit(t *testing.T) {
+	s := newStory(t, "a")
+	s.expectWarning()
+	if !slices.Equal(s.last.MissingPrices, []string{"a"}) {
+		t.Fatalf("asked for the prices of %q", s.last.MissingPrices)
+	}
+}
+
+// pricedCloud fails its first lookup.
+type pricedCloud struct {
+	*cloudtest.Fake
+	lookups atomic.Int64
+}
+
+func (c *pricedCloud) Prices(context.Context, string) (map[fleet.Market]float64, error) {
+	if c.lookups.Add(1) == 1 {
+		return nil, errOutage
+	}
+	return onDemand(0.5), nil
+}
+
+func TestAFailedPriceLookupIsRepeatedUntilItSucceeds(t *testing.T) {
+	withRig(t, func(r *rig) {
+		priced := &pricedCloud{Fake: &r.cloud}
+		r.setMinimum("a", 2)
+		stop := r.startOn(priced)
+		r.after(priceRetry-time.Minute, 2, 2)
+		if rate := r.report().Load.Groups[0].Rate; rate.Unpriced != 2 || priced.lookups.Load() != 1 {
+			r.Fatalf("after %d lookups, the group's rate is %+v", priced.lookups.Load(), rate)
+		}
+		r.after(2*time.Minute, 2, 2)
+		if err := stop(); err != nil {
+			r.Fatal(err)
+		}
+		r.startOn(priced)
+		r.after(priceRetry+time.Minute, 2, 2)
+		if rate := r.report().Load.Groups[0].Rate; rate.HourlyCost != 1 || priced.lookups.Load() != 2 {
+			r.Fatalf("after %d lookups, the group's rate is %+v", priced.lookups.Load(), rate)
+		}
+	})
+}
