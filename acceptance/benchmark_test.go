@@ -100,18 +100,22 @@ func BenchmarkIdleCloudCluster(b *testing.B) {
 			// The nodes ship their boot logs shortly after joining, and the autoscaler then copies their events.
 			time.Sleep(time.Minute)
 
-			all, err := procfs.AllProcs()
-			s.must(err)
-			agent := filepath.Join(s.emulator.Instances()[0].Machine.Root, "opt", "rayfleet", "agent")
-			autoscaler := slices.IndexFunc(all, func(proc procfs.Proc) bool {
-				args, _ := proc.CmdLine()
-				return len(args) > 1 && args[0] == agent && args[1] == "autoscaler"
-			})
 			before := s.emulator.Calls()
-			watchIdle(b, s.site, all[autoscaler])
+			watchIdle(b, s.site, s.autoscaler())
 			b.ReportMetric(float64(s.emulator.Calls()-before)/idleWindow.Minutes(), "calls/min")
 		})
 	}
+}
+
+// autoscaler returns the process on the emulator's first VM, which is the head.
+func (s cloudSite) autoscaler() procfs.Proc {
+	all, err := procfs.AllProcs()
+	s.must(err)
+	agent := filepath.Join(s.emulator.Instances()[0].Machine.Root, "opt", "rayfleet", "agent")
+	return all[slices.IndexFunc(all, func(proc procfs.Proc) bool {
+		args, _ := proc.CmdLine()
+		return len(args) > 1 && args[0] == agent && args[1] == "autoscaler"
+	})]
 }
 
 func watchIdle(b *testing.B, s *site, autoscaler procfs.Proc) {

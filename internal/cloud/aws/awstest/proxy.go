@@ -54,6 +54,13 @@ func (e *Emulator) Fail(action string, faults ...Fault) {
 	e.faults[action] = append(e.faults[action], faults...)
 }
 
+// StopFailing drops the faults that are left for an action.
+func (e *Emulator) StopFailing(action string) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	delete(e.faults, action)
+}
+
 // Calls implements vmtest.Emulator.
 func (e *Emulator) Calls() int {
 	e.mu.Lock()
