@@ -20,11 +20,15 @@ func (w *work) lend(most work, search func(*work)) {
 }
 
 // effort holds the budgets of one solution. Gang trials have their own, so that many cannot starve the rest.
+// So has the search for redundant launches, which matters most when the rest has run out.
 type effort struct {
-	forWorkload, forGangTrials *work
+	forWorkload, forGangTrials, forPruning *work
 }
 
-func newEffort() *effort { return &effort{new(work(60e6)), new(work(10e6))} }
+func newEffort() *effort { return &effort{new(work(60e6)), new(work(10e6)), new(work(10e6))} }
+
+// newRelaunchEffort is small, because plans that only try to improve on a complete one must not multiply the time.
+func newRelaunchEffort() *effort { return &effort{new(work(6e6)), new(work(1e6)), new(work(2e6))} }
 
 // relaxationWork is for the first relaxation of a batch. Both the pivots and the work of each grow with its rows.
 func relaxationWork(rows int) work { return work(3e5 + 0.4*math.Pow(float64(rows), 3)) }
@@ -33,4 +37,10 @@ func relaxationWork(rows int) work { return work(3e5 + 0.4*math.Pow(float64(rows
 const (
 	improvementWork work = 4e5
 	exactWork       work = 4e5
+)
+
+// These are for moving the work of one launch to other machines.
+const (
+	moveSearchWork work = 2e4
+	stepsPerMove        = 20
 )

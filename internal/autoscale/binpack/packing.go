@@ -59,6 +59,10 @@ func (p *packing) place(items []*item, counts map[*item]int, budget *work) map[*
 	if offered := p.offer(wants); !p.fitsGreedily(offered, wants) {
 		p.optimiseInBatches(pending(wants), budget)
 		p.finish(pending(wants))
+		// What a launch that is taken back had used of a limit may serve demand that was left waiting.
+		for p.dropRedundantLaunches() && len(pending(wants)) > 0 {
+			p.finish(pending(wants))
+		}
 	}
 	left := maps.Clone(counts)
 	for _, w := range wants {

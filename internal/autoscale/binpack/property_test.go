@@ -37,9 +37,13 @@ func asScenario(t rapid.TB, p binpack.Problem) string {
 
 // forAll checks a property of the plans for drawn problems. A failure prints a scenario for the simulate command.
 func forAll(t *testing.T, b bounds, property func(*rapid.T, binpack.Problem, binpack.Plan)) {
+	forAllDrawn(t, b.draw, property)
+}
+
+func forAllDrawn(t *testing.T, draw func(*rapid.T) binpack.Problem, property func(*rapid.T, binpack.Problem, binpack.Plan)) {
 	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {
-		p := rapid.Custom(b.draw).Draw(t, "problem")
+		p := rapid.Custom(draw).Draw(t, "problem")
 		before := asScenario(t, p)
 		plan := binpack.Pack(p)
 		t.Logf("scenario: %s\nplan: %+v", before, plan)
@@ -204,6 +208,7 @@ func TestLargePlans(t *testing.T) {
 	for name, problem := range map[string]func() binpack.Problem{
 		"mixed":         func() binpack.Problem { return generate.Mixed(1, 20, 60) },
 		"half launched": func() binpack.Problem { return halfLaunched(generate.Mixed(2, 20, 60)) },
+		"skewed":        func() binpack.Problem { return generate.Skewed(1, 400) },
 		"limited":       func() binpack.Problem { return limited },
 		"backlog":       func() binpack.Problem { return generate.Backlog(1) },
 		"busy":          func() binpack.Problem { return generate.Busy(1, 500, 250) },

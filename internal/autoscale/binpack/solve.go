@@ -18,6 +18,8 @@ type outcome struct {
 	unmet  []shortfall
 	// compromised says that demand waits or falls back, so that more machines might serve it better.
 	compromised bool
+	// unserved counts the units that wait, and fallbacks the steps that units have gone down their selectors.
+	unserved, fallbacks int
 }
 
 // span is a run of one pool's machines.
@@ -48,26 +50,46 @@ type shortfall struct {
 
 // solve serves everything, given the number of unused machines in each group.
 func (m *model) solve(unused fleetSizes) *outcome {
-	best, launchers := m.solveInOrder(unused, m.workloads)
-	if launchers > 1 {
-		// Workloads overlap, so what a later one launched might have served an earlier one too.
-		reversed := slices.Clone(m.workloads)
-		slices.Reverse(reversed)
-		other, _ := m.solveInOrder(unused, reversed)
-		if len(other.unmet) <= len(best.unmet) && !other.compromised && m.costOf(other.fleet) < m.costOf(best.fleet) {
-			return other
+	best, launchers := m.solveInOrder(unused, m.workloads, newEffort())
+	if launchers <= 1 {
+		return best
+	}
+	// Workloads overlap, so what a later one launched might have served an earlier one too.
+	reversed := slices.Clone(m.workloads)
+	slices.Reverse(reversed)
+	other, _ := m.solveInOrder(unused, reversed, newEffort())
+	if len(other.unmet) <= len(best.unmet) && !other.compromised && m.costOf(other.fleet) < m.costOf(best.fleet) {
+		best = other
+	}
+	return m.relaunchEachGroup(best, unused)
+}
+
+// mostRelaunches bounds the work where many groups launch for several workloads.
+const mostRelaunches = 8
+
+// relaunchEachGroup plans again without the launches of one group at a time, the dearest first.
+// Every workload can then use the room on the other groups' launches, whichever workload those were for.
+func (m *model) relaunchEachGroup(best *outcome, unused fleetSizes) *outcome {
+	launched := slices.DeleteFunc(slices.Clone(m.groups), func(g *group) bool { return best.fleet[g.number] == unused[g.number] })
+	slices.SortStableFunc(launched, func(a, b *group) int { return cmp.Compare(b.cost, a.cost) })
+	effort := newRelaunchEffort()
+	for _, g := range launched[:min(len(launched), mostRelaunches)] {
+		given := slices.Clone(best.fleet)
+		given[g.number] = unused[g.number]
+		other, _ := m.solveInOrder(given, m.workloads, effort)
+		if other.unserved <= best.unserved && other.fallbacks <= best.fallbacks && m.costOf(other.fleet) < m.costOf(best.fleet) {
+			best = other
 		}
 	}
 	return best
 }
 
-func (m *model) solveInOrder(unused fleetSizes, workloads []*workload) (o *outcome, launchers int) {
+func (m *model) solveInOrder(unused fleetSizes, workloads []*workload, effort *effort) (o *outcome, launchers int) {
 	o = &outcome{fleet: slices.Clone(unused), ledger: slices.Clone(m.ledger), needed: make([]int, len(m.pools))}
 	for i, g := range m.groups {
 		o.ledger.spend(g.uses, unused[i]-m.pools[i].size)
 	}
 	m.launchMinimums(o)
-	effort := newEffort()
 	for _, w := range workloads {
 		before := slices.Clone(o.fleet)
 		m.serve(o, w, effort)
@@ -89,6 +111,7 @@ func (m *model) launchMinimums(o *outcome) {
 		if count < missing {
 			o.unmet = append(o.unmet, shortfall{kind: KindMinimum, index: g.index, count: missing - count, group: g, ledger: slices.Clone(o.ledger)})
 			o.compromised = o.compromised || g.Blocked == ""
+			o.unserved += missing - count
 		}
 	}
 }
@@ -122,6 +145,14 @@ func (m *model) serve(o *outcome, w *workload, effort *effort) {
 		o.seats, o.claims = seats, claims
 	}
 	o.unmet = append(o.unmet, unmet...)
+	for _, s := range unmet {
+		o.unserved += s.count
+	}
+	for _, s := range seats {
+		for _, t := range s.takes {
+			o.fallbacks += s.count * t.count * t.item.choice(m.pools[s.pool].look)
+		}
+	}
 	o.compromised = o.compromised || m.couldDoBetter(start, seats, unmet)
 }
 

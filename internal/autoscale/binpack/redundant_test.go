@@ -1,0 +1,175 @@
+package binpack_test
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/binpack"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+)
+
+// machinesAfter returns every machine that exists once a plan is carried out, with what the plan puts on it.
+func machinesAfter(p binpack.Problem, plan binpack.Plan) []machine {
+	var machines []machine
+	used, launched := make([]int, len(p.Nodes)), map[string]int{}
+	for _, placement := range plan.Placements {
+		machines = append(machines, slices.Repeat(list(machineOf(p, placement)), placement.Count)...)
+		if placement.Node == binpack.NewNodes {
+			launched[placement.Group] += placement.Count
+		} else {
+			used[placement.Node] += placement.Count
+		}
+	}
+	for i, n := range p.Nodes {
+		machines = append(machines, slices.Repeat(list(runningMachine(n)), n.Count-used[i])...)
+	}
+	for i, g := range p.Groups {
+		machines = append(machines, slices.Repeat(list(newMachine(&p.Groups[i])), plan.Launch[g.Name]-launched[g.Name])...)
+	}
+	return machines
+}
+
+// takeOver reports whether the hosts have room for all that a machine holds, with no unit on a later selector than before.
+// It gives up after a number of steps, so it can miss a way, but never invents one.
+func takeOver(hosts []machine, from machine) bool {
+	steps := 0
+	var move func(next, firstHost int) bool
+	move = func(next, firstHost int) bool {
+		if next == len(from.units) {
+			return true
+		}
+		u, count := from.units[next], 1
+		for u.gang != nil && u.gang.Strategy == fleet.StrictPack && next+count < len(from.units) && from.units[next+count].gang == u.gang {
+			count++
+		}
+		for i := firstHost; i < len(hosts) && steps < 500; i++ {
+			before, fits := hosts[i], true
+			for _, u := range from.units[next : next+count] {
+				fits = fits && hosts[i].choice(u.Demand) <= from.choice(u.Demand) && hosts[i].surelyTakes(u.Demand)
+				hosts[i] = hosts[i].with(u)
+			}
+			// Equal tasks take the hosts in order, which spares the search their permutations.
+			again := 0
+			if rest := from.units[next+count:]; len(rest) > 0 && u.gang == nil && rest[0].gang == nil && rest[0].Shape() == u.Shape() {
+				again = i
+			}
+			if steps++; fits && hosts[i].fault() == nil && move(next+count, again) {
+				return true
+			}
+			hosts[i] = before
+		}
+		return false
+	}
+	return move(0, 0)
+}
+
+func floorsFit(p binpack.Problem, plan binpack.Plan, without *binpack.Group) bool {
+	var machines []machine
+	for _, n := range p.Nodes {
+		n.Available = n.Total
+		machines = append(machines, slices.Repeat(list(runningMachine(n)), n.Count)...)
+	}
+	for i, g := range p.Groups {
+		count := plan.Launch[g.Name]
+		if g.Name == without.Name {
+			count--
+		}
+		machines = append(machines, slices.Repeat(list(newMachine(&p.Groups[i])), count)...)
+	}
+	return !slices.ContainsFunc(p.Floors, func(f binpack.Floor) bool { return bruteForce(binpack.Problem{}, machines, f.Demands).unmet > 0 })
+}
+
+// checkNoRedundantLaunch fails if a new machine is needed neither for its work, nor for a minimum, nor for a floor.
+func checkNoRedundantLaunch(p binpack.Problem, plan binpack.Plan) error {
+	machines, tried := machinesAfter(p, plan), map[string]bool{}
+	for i, m := range machines {
+		g := m.launched
+		if g == nil || g.Staying+plan.Launch[g.Name] <= g.Min {
+			continue
+		}
+		content := fmt.Sprint(g.Name, m.units)
+		if !tried[content] && takeOver(slices.Delete(slices.Clone(machines), i, i+1), m) && floorsFit(p, plan, g) {
+			return fmt.Errorf("a new node of %s is redundant; it holds %v", g.Name, m.units)
+		}
+		tried[content] = true
+	}
+	return nil
+}
+
+// drawLopsided draws cheap nodes beside far dearer ones, with more demand than the exact search takes, under each limit.
+func drawLopsided(t *rapid.T) binpack.Problem {
+	d := drawer{t, anyProblem}
+	p := binpack.Problem{Groups: list(
+		group("cpu", resources(pick(d, 16.0, 4, 8), 0, 64), pick(d, 0.7, 0.05, 0), label("zone", "a")),
+		group("gpu", resources(pick(d, 32.0, 96), pick(d, 8.0, 4), 512), pick(d, 30.0, 3, 98), label("zone", "a")),
+		group("large", resources(48, 0, pick(d, 96.0, 384)), pick(d, 2.0, 3), label("zone", "b")),
+	)}
+	unpriced := d.oneIn(2)
+	for i := range p.Groups {
+		if p.Groups[i].Max = pick(d, 1000, 1000, 12, 5); unpriced {
+			p.Groups[i].HourlyPrice = nil
+		}
+	}
+	for i := range d.between(0, 2) {
+		p.Nodes = append(p.Nodes, d.node(i, pick(d, p.Groups...)))
+	}
+	p.Demands = list(tasks(d.between(1, 12)*8, resources(pick(d, 0.0, 1, 2), 1, 0)))
+	for range d.between(1, 3) {
+		p.Demands = append(p.Demands, tasks(d.between(1, 30)*10, resources(pick(d, 1.0, 2, 3), 0, pick(d, 0.0, 2, 7)), pick(d, "", "", "zone=a")))
+	}
+	switch d.between(0, 3) {
+	case 1:
+		p.Limits.MaxWorkers = new(d.between(5, 30))
+	case 2:
+		p.Limits.MaxHourlyCost = new(float64(d.between(1, 40) * 10))
+	case 3:
+		p.Limits.MaxResources = fleet.Resources{fleet.CPU: fleet.Units(int64(d.between(10, 100) * 10))}
+	}
+	return counted(p)
+}
+
+func TestNoLaunchIsRedundant(t *testing.T) {
+	for name, draw := range map[string]func(*rapid.T) binpack.Problem{
+		"tasks and gangs": bounds{groups: 4, nodes: 5, demands: 5, count: 9, gangs: 3}.draw,
+		"floors":          bounds{groups: 3, nodes: 2, demands: 3, count: 4, floors: 2, plain: true}.draw,
+		"lopsided costs":  drawLopsided,
+	} {
+		t.Run(name, func(t *testing.T) {
+			forAllDrawn(t, draw, func(t *rapid.T, p binpack.Problem, plan binpack.Plan) {
+				if err := errors.Join(checkPlan(p, plan), checkNoRedundantLaunch(p, plan)); err != nil {
+					t.Fatal(err)
+				}
+				if again := binpack.Pack(afterLaunches(p, plan)); len(again.Launch) > 0 {
+					t.Fatalf("the next plan launches %v", again.Launch)
+				}
+			})
+		})
+	}
+}
+
+func TestCPUWorkUsesTheRoomOnNewGPUNodes(t *testing.T) {
+	unpriced := list(group("cpu", cpus(8), noPrice), group("gpu", resources(48, 8, 0), noPrice))
+	priced := list(group("cpu", cpus(8), 0.3), group("gpu", resources(48, 8, 0), 12))
+	gpuTasks, cpuTasks := tasks(96, resources(0, 1, 0)), tasks(550, cpus(1))
+	checkRules(t, map[string]rule{
+		"without prices": {given: problem{Groups: unpriced, Demands: list(gpuTasks, cpuTasks)}, launch: launches{"gpu": 12}},
+		"with prices, under max_workers": {
+			given: problem{
+				Groups:  list(group("cpu", cpus(16), 0.05), group("large", cpus(48), 2), group("gpu", resources(96, 8, 0), 98)),
+				Demands: list(tasks(8, resources(0, 1, 0)), tasks(70, cpus(2))), Limits: binpack.Limits{MaxWorkers: new(13)},
+			},
+			launch: launches{"gpu": 1, "cpu": 3},
+		},
+		"when the GPU nodes are for a floor, and other demand waits for a limit": {
+			given: problem{
+				Groups:  append(slices.Clone(priced), group("tpu", fleet.Resources{"TPU": fleet.One}, 1, atMost(0))),
+				Demands: list(cpuTasks, tasks(1, fleet.Resources{"TPU": fleet.One})), Floors: list(floor(gpuTasks)),
+			},
+			launch: launches{"gpu": 12}, unmet: list("demand 1: 1 max_replicas"),
+		},
+	})
+}
