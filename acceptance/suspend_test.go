@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/lifecycle"
@@ -21,6 +22,21 @@ func (s *site) awaitDraining(vm, reason string) {
 	s.Helper()
 	s.eventually(vm+" drains, and status says "+reason, func() bool {
 		return slices.ContainsFunc(s.status().Nodes, func(node fleet.NodeReport) bool { return node.ID == vm && strings.Contains(node.Reason, reason) })
+	})
+}
+
+// drainPreempted is Ray's AUTOSCALER_DRAIN_PREEMPTED.
+const drainPreempted = 3
+
+// awaitDrainDeadline waits until Ray has one draining node, whose deadline is this many whole hours away. Zero is no deadline.
+func (d *driver) awaitDrainDeadline(away time.Duration) {
+	d.Helper()
+	d.eventually("Ray's drain deadline is "+away.String()+" away", func() bool {
+		deadlines := ask[[]int64](d, `list(ray._private.state.state.get_draining_nodes().values())`)
+		if away == 0 {
+			return slices.Equal(deadlines, []int64{0})
+		}
+		return len(deadlines) == 1 && time.Until(time.UnixMilli(deadlines[0])).Round(time.Hour) == away
 	})
 }
 
@@ -53,13 +69,22 @@ func TestSuspendingAndRolling(t *testing.T) {
 	w.apply(s.oneGroup("", floating))
 	d.do("get(waiting)")
 
-	// A grace period outlives the autoscaler, and can be tightened.
+	// A grace period outlives the autoscaler, and its edits reach Ray.
 	busy = d.occupy("second", 1)[0]
 	w.apply(s.oneGroup("", floating+`suspend = true`+"\n"+`suspend_options = { grace_period = "1h" }`))
 	s.awaitDraining(busy, "until")
+	d.awaitDrainDeadline(time.Hour)
+	w.apply(s.oneGroup("", floating+`suspend = true`+"\n"+`suspend_options = { grace_period = "3h" }`))
+	d.awaitDrainDeadline(3 * time.Hour)
 	s.kill("", "rayfleet autoscaler")
+	w.apply(s.oneGroup("", floating+`suspend = true`))
+	d.awaitDrainDeadline(0)
 	w.apply(s.oneGroup("", floating+`suspend = true`+"\n"+`suspend_options = { grace_period = "2s" }`))
 	s.awaitSize("cpu", 0)
+	// That deadline had passed already. Ray counts the loss as a preemption only if it was told before the termination.
+	s.eventually("Ray counts the node as preempted", func() bool {
+		return ask[bool](d, `any(n["Labels"].get("rayfleet.io/hostname") == %q and n["DeathReason"] == %d for n in ray.nodes())`, busy, drainPreempted)
+	})
 	w.apply(s.oneGroup("", floating))
 
 	// A new price replaces nothing. A new label replaces the node, after its work.

@@ -77,6 +77,7 @@ type Memory struct {
 	listed         map[string]listedWorker
 	unjoinedSince  map[string]time.Time
 	refusedAt      map[string]time.Time
+	overdueSince   map[string]time.Time
 	offers         map[string]offers
 	fitting        map[string]fit
 	overLimitSince time.Time

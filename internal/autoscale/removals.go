@@ -141,18 +141,25 @@ func (d *decider) removeFailed(w *worker, cause string) {
 
 // removalActions says what each removal needs next.
 func (d *decider) removalActions() (drains []fleet.Drain, terminations []string) {
+	d.out.Memory.overdueSince = map[string]time.Time{}
 	for _, w := range d.workers {
+		d.recordDeadline(w)
 		removal, found := d.out.Ledger.Removals[w.ID]
+		drain := func() {
+			drains = append(drains, fleet.Drain{
+				VM: w.ID, RayNode: w.node.ID, Reason: removal.Reason, IfIdle: removal.IfIdle, Deadline: removal.Deadline,
+			})
+		}
 		// A replayed launch could make a terminated VM again.
 		replayable := func(launch fleet.Launch) bool { return launch.Token == w.LaunchToken }
 		switch {
 		case !found || w.Ending || slices.ContainsFunc(d.out.Actions.Launches, replayable):
+		case d.awaitsOverdueDrain(w, removal):
+			drain()
 		case !d.mayDrain(w, removal):
 			terminations = append(terminations, w.ID)
-		case !w.is(fleet.RayDraining):
-			drains = append(drains, fleet.Drain{
-				VM: w.ID, RayNode: w.node.ID, Reason: removal.Reason, IfIdle: removal.IfIdle, Deadline: removal.Deadline,
-			})
+		case needsDrain(w, removal):
+			drain()
 		}
 	}
 	return drains, terminations

@@ -15,8 +15,9 @@ func TestIdleNodesGoDownToTheMinimum(t *testing.T) {
 	s.expect(0, "")
 	s.idle(time.Minute, "a1", "a2")
 	s.expect(time.Second, "release a1")
-	s.node("a1").Status = fleet.RayDraining
-	s.expect(time.Second, "")
+	s.acceptDrains()
+	// A node that lingers gets a deadline.
+	s.expectDeadline(s.Now.Add(idleExitTimeout))
 	s.node("a1").Status = fleet.RayDead
 	s.expect(time.Second, "terminate a1")
 	s.gone("a1")
@@ -71,7 +72,7 @@ func TestShrinkingTakesBootingThenIdleThenBusyNodes(t *testing.T) {
 	s.gone("a2")
 	lower(0)
 	s.expect(0, "drain a1")
-	s.node("a1").Status = fleet.RayDraining
+	s.acceptDrains()
 	// The deadline is in the ledger, so it survives a restart.
 	s.Memory = Memory{}
 	s.expect(5*time.Minute-time.Second, "")
@@ -141,9 +142,9 @@ func TestADrainForAHeadThatStaysGetsADeadline(t *testing.T) {
 	delete(s.Specs.Groups, "a")
 	s.Specs.Cluster.Suspension.On = true
 	s.expect(0, "drain a1")
-	s.node("a1").Status = fleet.RayDraining
+	s.acceptDrains()
 	s.Specs.Groups["a"], s.Specs.Cluster.Suspension.On = groupSpec("a"), false
-	s.expect(0, "")
+	s.expectDeadline(s.Now.Add(5 * time.Minute))
 	s.expect(5*time.Minute, "terminate a1")
 }
 

@@ -19,7 +19,7 @@ func rollingStory(t *testing.T, most int) *story {
 func TestARollReplacesOneNodeAtATime(t *testing.T) {
 	s := rollingStory(t, 2)
 	s.expect(rollDelay, "drain a1")
-	s.node("a1").Status = fleet.RayDraining
+	s.acceptDrains()
 	s.expect(time.Minute, "")
 	s.gone("a1")
 	s.expect(0, "launch 1 a")

@@ -16,7 +16,7 @@ func suspendedStory(t *testing.T, options *fleet.SuspendOptions) *story {
 	s.busy("a1")
 	s.suspend(true, options)
 	s.expect(0, "drain a1")
-	s.node("a1").Status = fleet.RayDraining
+	s.acceptDrains()
 	return s
 }
 
@@ -45,18 +45,22 @@ func TestAGracePeriodSurvivesARestartAndCanBeTightened(t *testing.T) {
 	s.Memory = Memory{}
 	s.expect(9*time.Minute, "")
 	s.suspend(true, &fleet.SuspendOptions{GracePeriod: "10m"})
-	s.expect(0, "")
+	s.expect(0, "drain a1")
+	s.acceptDrains()
 	s.expect(time.Minute, "terminate a1")
 
 	s = suspendedStory(t, nil)
 	s.suspend(true, &fleet.SuspendOptions{Force: new(true)})
+	s.expect(0, "drain a1")
+	s.acceptDrains()
 	s.expect(0, "terminate a1")
 }
 
 func TestResumingGivesADrainingNodeTheDrainTimeout(t *testing.T) {
 	s := suspendedStory(t, nil)
 	s.suspend(false, nil)
-	s.expect(time.Hour, "")
+	s.expect(time.Hour, "drain a1")
+	s.acceptDrains()
 	s.expect(5*time.Minute, "terminate a1")
 }
 

@@ -72,6 +72,8 @@ type Removal struct {
 	Suspended bool `json:"suspended,omitzero"`
 	// Deadline is when the VM goes although it still has work. Zero is never.
 	Deadline time.Time `json:"deadline,omitzero"`
+	// Deadlines are all that Ray may have been sent for this removal. Any other that Ray shows is someone else's.
+	Deadlines []time.Time `json:"deadlines,omitempty"`
 }
 
 // GroupMemory is what the autoscaler must not forget about a group.

@@ -40,9 +40,12 @@ type RayNode struct {
 	// ID is Ray's own, in hexadecimal.
 	ID string
 	// VM is empty for a node that Rayfleet did not launch.
-	VM               string
-	Status           RayStatus
-	IdleFor          time.Duration
+	VM      string
+	Status  RayStatus
+	IdleFor time.Duration
+	// DrainDeadline is the one that Ray was last given for a draining node. Zero is never.
+	DrainDeadline time.Time
+	// Total and Available list the implicit resources that are in use on the node, or that pending demand asks for.
 	Total, Available Resources
 	Labels           Labels
 	// Gangs are the IDs of the placement groups that have a bundle here.

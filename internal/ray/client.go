@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"math"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -21,8 +22,8 @@ import (
 type Client struct {
 	conn    *grpc.ClientConn
 	service wire.AutoscalerStateServiceClient
-	// The versions are the last that Ray sent. It drops a report whose version is not above its last.
-	stateVersion, progressVersion atomic.Int64
+	// stateVersion is that of the last state. Ray raises it with every read, by any client.
+	stateVersion atomic.Int64
 	// dataSeenAt is when the state last held a request of Ray Data.
 	dataSeenAt atomic.Pointer[time.Time]
 }
@@ -58,15 +59,36 @@ func (c *Client) State(ctx context.Context) (fleet.RayState, error) {
 		return fleet.RayState{}, fmt.Errorf("reading Ray's state: %w", err)
 	}
 	c.stateVersion.Store(reply.GetState().GetVersion())
-	if seen := reply.GetState().GetLastProgressVersion(); seen > c.progressVersion.Load() {
-		c.progressVersion.Store(seen)
-	}
 	state := stateOf(reply.GetState())
+	if err := c.addDrainDeadlines(ctx, state.Nodes); err != nil {
+		return fleet.RayState{}, err
+	}
 	err = c.completeForData(ctx, &state)
 	return state, err
 }
 
-// Drain reports whether Ray agreed.
+// addDrainDeadlines makes a call only while some node is draining.
+func (c *Client) addDrainDeadlines(ctx context.Context, nodes []fleet.RayNode) error {
+	if !slices.ContainsFunc(nodes, func(node fleet.RayNode) bool { return node.Status == fleet.RayDraining }) {
+		return nil
+	}
+	reply, err := wire.NewNodeResourceInfoGcsServiceClient(c.conn).GetDrainingNodes(ctx, &wire.DrainingNodesRequest{})
+	if err != nil {
+		return fmt.Errorf("listing Ray's draining nodes: %w", err)
+	}
+	deadlines := map[string]time.Time{}
+	for _, node := range reply.GetNodes() {
+		if node.GetDeadlineMs() > 0 {
+			deadlines[hex.EncodeToString(node.GetId())] = time.UnixMilli(node.GetDeadlineMs())
+		}
+	}
+	for i := range nodes {
+		nodes[i].DrainDeadline = deadlines[nodes[i].ID]
+	}
+	return nil
+}
+
+// Drain reports whether Ray agreed. For a node that is already draining, it replaces the deadline.
 func (c *Client) Drain(ctx context.Context, drain fleet.Drain) (bool, error) {
 	id, err := hex.DecodeString(drain.RayNode)
 	if err != nil {
@@ -86,7 +108,10 @@ func (c *Client) Drain(ctx context.Context, drain fleet.Drain) (bool, error) {
 
 // Show tells Ray what `ray status` should print about nodes that have not joined.
 func (c *Client) Show(ctx context.Context, progress fleet.RayProgress) error {
-	report := &wire.Progress{StateVersion: c.stateVersion.Load(), Version: c.progressVersion.Add(1)}
+	// Ray drops a report whose version is below that of its last. The state's version comes from
+	// Ray, so it goes on rising when the autoscaler restarts or the clock is set back.
+	version := c.stateVersion.Load()
+	report := &wire.Progress{StateVersion: version, Version: version}
 	for _, launch := range progress.Launching {
 		report.Launching = append(report.Launching, &wire.Progress_Launch{
 			Group: launch.Group, Count: int32(min(launch.Count, math.MaxInt32)), RequestedAt: time.Now().Unix(),

@@ -44,6 +44,11 @@ func (w *world) complaint() (rule, string) {
 	if complaint := w.strayVM(specs, r); complaint != "" {
 		return leaksNothing, complaint
 	}
+	for _, v := range w.workers() {
+		if n, wanted := v.node, w.ledger.Removals[v.ID].Deadline; n != nil && n.draining && !n.lost && n.deadline.UnixMilli() != wanted.UnixMilli() {
+			return tellsDeadlines, fmt.Sprintf("Ray has the deadline %s for %s, and the ledger has %s", n.deadline, v.ID, wanted)
+		}
+	}
 	if specs.Cluster.Suspension.On {
 		return "", ""
 	}

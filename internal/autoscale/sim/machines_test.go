@@ -114,7 +114,7 @@ func (w *world) loggerFor(p *process) hclog.Logger {
 // preempt gives a spot VM its notice, which it passes on to Ray, and then takes it.
 func (w *world) preempt(v *vm, notice time.Duration) {
 	if v.node != nil && notice > 0 {
-		v.node.ray.drain(v.node, false)
+		v.node.ray.drain(v.node, fleet.Drain{Deadline: time.Now().Add(notice)})
 	}
 	w.after(notice, func() { w.end(v) })
 }

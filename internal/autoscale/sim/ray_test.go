@@ -29,6 +29,8 @@ type node struct {
 	idleSince   time.Time
 	// A lost node runs nothing, though Ray may not know it yet.
 	draining, lost, dead bool
+	// deadline is that of the last drain that was accepted.
+	deadline time.Time
 }
 
 // work is a task, an actor or a placement group.
@@ -166,11 +168,11 @@ func (r *ray) remove(k *work) {
 	r.work = slices.DeleteFunc(r.work, func(other *work) bool { return other == k })
 }
 
-func (r *ray) drain(n *node, ifIdle bool) (accepted bool) {
-	if ifIdle && n.bundles > 0 {
+func (r *ray) drain(n *node, drain fleet.Drain) (accepted bool) {
+	if drain.IfIdle && n.bundles > 0 {
 		return false
 	}
-	n.draining = true
+	n.draining, n.deadline = true, drain.Deadline.Truncate(time.Millisecond)
 	r.endIfDrained(n)
 	return true
 }
@@ -218,7 +220,7 @@ func (n *node) report() fleet.RayNode {
 	case n.dead:
 		reported.Status, reported.Total, reported.Available = fleet.RayDead, nil, nil
 	case n.draining:
-		reported.Status = fleet.RayDraining
+		reported.Status, reported.DrainDeadline = fleet.RayDraining, n.deadline
 	case n.bundles == 0:
 		reported.Status, reported.IdleFor = fleet.RayIdle, time.Since(n.idleSince)
 	}
@@ -268,7 +270,7 @@ func (c rayClient) Drain(ctx context.Context, drain fleet.Drain) (bool, error) {
 			return true, nil
 		}
 		c.draining(c.p, c.nodes[i], drain)
-		return c.drain(c.nodes[i], drain.IfIdle), nil
+		return c.drain(c.nodes[i], drain), nil
 	})
 }
 

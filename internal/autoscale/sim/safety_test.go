@@ -26,6 +26,7 @@ const (
 	holdsSteady     rule = "steady demand causes no launch or termination"
 	leaksNothing    rule = "every VM is in the cluster or gone"
 	finishesApplies rule = "an apply succeeds once faults stop"
+	tellsDeadlines  rule = "Ray has the deadline of every drain"
 )
 
 // judge is told of every effect, and checks it against what the user has declared.

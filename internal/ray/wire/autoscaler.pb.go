@@ -258,15 +258,14 @@ func (x *StateReply) GetState() *State {
 }
 
 type State struct {
-	state               protoimpl.MessageState `protogen:"open.v1"`
-	Version             int64                  `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
-	LastProgressVersion int64                  `protobuf:"varint,2,opt,name=last_progress_version,json=lastProgressVersion,proto3" json:"last_progress_version,omitempty"`
-	Nodes               []*Node                `protobuf:"bytes,3,rep,name=nodes,proto3" json:"nodes,omitempty"`
-	Pending             []*CountedRequest      `protobuf:"bytes,4,rep,name=pending,proto3" json:"pending,omitempty"`
-	Gangs               []*Gang                `protobuf:"bytes,5,rep,name=gangs,proto3" json:"gangs,omitempty"`
-	Floors              []*Floor               `protobuf:"bytes,6,rep,name=floors,proto3" json:"floors,omitempty"`
-	unknownFields       protoimpl.UnknownFields
-	sizeCache           protoimpl.SizeCache
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Version       int64                  `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
+	Nodes         []*Node                `protobuf:"bytes,3,rep,name=nodes,proto3" json:"nodes,omitempty"`
+	Pending       []*CountedRequest      `protobuf:"bytes,4,rep,name=pending,proto3" json:"pending,omitempty"`
+	Gangs         []*Gang                `protobuf:"bytes,5,rep,name=gangs,proto3" json:"gangs,omitempty"`
+	Floors        []*Floor               `protobuf:"bytes,6,rep,name=floors,proto3" json:"floors,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *State) Reset() {
@@ -302,13 +301,6 @@ func (*State) Descriptor() ([]byte, []int) {
 func (x *State) GetVersion() int64 {
 	if x != nil {
 		return x.Version
-	}
-	return 0
-}
-
-func (x *State) GetLastProgressVersion() int64 {
-	if x != nil {
-		return x.LastProgressVersion
 	}
 	return 0
 }
@@ -1567,10 +1559,9 @@ const file_internal_ray_wire_autoscaler_proto_rawDesc = "" +
 	"\fStateRequest\"=\n" +
 	"\n" +
 	"StateReply\x12/\n" +
-	"\x05state\x18\x01 \x01(\v2\x19.ray.rpc.autoscaler.StateR\x05state\"\xa6\x02\n" +
+	"\x05state\x18\x01 \x01(\v2\x19.ray.rpc.autoscaler.StateR\x05state\"\xf2\x01\n" +
 	"\x05State\x12\x18\n" +
-	"\aversion\x18\x01 \x01(\x03R\aversion\x122\n" +
-	"\x15last_progress_version\x18\x02 \x01(\x03R\x13lastProgressVersion\x12.\n" +
+	"\aversion\x18\x01 \x01(\x03R\aversion\x12.\n" +
 	"\x05nodes\x18\x03 \x03(\v2\x18.ray.rpc.autoscaler.NodeR\x05nodes\x12<\n" +
 	"\apending\x18\x04 \x03(\v2\".ray.rpc.autoscaler.CountedRequestR\apending\x12.\n" +
 	"\x05gangs\x18\x05 \x03(\v2\x18.ray.rpc.autoscaler.GangR\x05gangs\x121\n" +
