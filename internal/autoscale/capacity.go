@@ -18,7 +18,7 @@ func (d *decider) capacity() fleet.RayCapacity {
 		capacity.Memory += resources[fleet.Memory].Float() * float64(count)
 		for name := range resources {
 			// Each worker has a node:IP of its own, and a large cluster's would make a large report that never stops changing.
-			if isHead || !strings.HasPrefix(name, fleet.NodePrefix) {
+			if (isHead || !strings.HasPrefix(name, fleet.NodePrefix)) && !fleet.IsImplicit(name) {
 				names[name] = true
 			}
 		}

@@ -22,7 +22,7 @@ func (d *decider) load() *fleet.Load {
 	}
 	add(fleet.HeadGroup, d.headNode(), d.headPrice())
 
-	var load fleet.Load
+	load := fleet.Load{AtDefaultLimit: len(d.Ray.Demands) >= fleet.DefaultMaxShapes || len(d.Ray.Gangs) >= fleet.DefaultMaxPlacementGroups}
 	for _, group := range sortedValues(groups) {
 		load.Groups = append(load.Groups, *group)
 	}
@@ -52,7 +52,7 @@ func addToLoad(group *fleet.GroupLoad, node *fleet.RayNode, price *float64) {
 	}
 	for name, total := range node.Total {
 		// The object store is left out because its use changes without cease, and each change would be written.
-		if name != fleet.ObjectStoreMemory && !strings.HasPrefix(name, fleet.NodePrefix) && !strings.HasPrefix(name, fleet.AcceleratorPrefix) {
+		if name != fleet.ObjectStoreMemory && !strings.HasPrefix(name, fleet.NodePrefix) && !strings.HasPrefix(name, fleet.AcceleratorPrefix) && !fleet.IsImplicit(name) {
 			group.Total[name] += total.Float()
 			group.Used[name] += (total - node.Available[name]).Float()
 		}

@@ -66,6 +66,7 @@ func (d *decider) pack() packing {
 	}
 	d.addJoined(&p)
 	d.addBooting(&p)
+	p.offerImplicitResources()
 	d.hideGPUFragments(&p)
 	p.plan = binpack.Pack(p.problem)
 	d.steer(&p)

@@ -28,6 +28,7 @@ func (d *decider) recentlyFree(node *fleet.RayNode) fleet.Resources {
 	if !seen {
 		before.latest = node.Total
 	}
+	before.latest = before.latest.WithImplicit(node.Total.ImplicitNames())
 	now := offers{latest: node.Available}
 	for _, offer := range before.taken {
 		if d.Now.Sub(offer.at) < doubleCountWindow {

@@ -21,7 +21,7 @@ func (d *decider) steer(p *packing) {
 		better := slices.IndexFunc(open, func(placement fleet.Placement) bool {
 			labels := g.labelsAt(placement)
 			return slices.ContainsFunc(wanted, func(demand fleet.Demand) bool {
-				return g.expected.Covers(demand.Resources) && demand.Selectors[0].Matches(labels) && !demand.Selectors[0].Matches(offered.Labels)
+				return offered.Resources.Covers(demand.Resources) && demand.Selectors[0].Matches(labels) && !demand.Selectors[0].Matches(offered.Labels)
 			})
 		})
 		if better >= 0 {
@@ -30,6 +30,7 @@ func (d *decider) steer(p *packing) {
 		}
 	}
 	if steered {
+		p.offerImplicitResources()
 		p.plan = binpack.Pack(p.problem)
 	}
 }

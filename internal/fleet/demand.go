@@ -18,7 +18,8 @@ type Demand struct {
 
 // Shape describes one unit of the demand. Equal shapes give equal text.
 func (d Demand) Shape() string {
-	shape := cmp.Or(d.Resources.String(), "no resources")
+	resources, options := splitImplicit(d.Resources)
+	shape := cmp.Or(resources.String(), "no resources") + options
 	if len(d.Selectors) == 0 {
 		return shape
 	}

@@ -1,11 +1,20 @@
 package fleet
 
+// By default Ray reports no more than this of a node's pending demand, and of the cluster's pending placement groups.
+// Nodes lift both limits, but a head that version 0.1.0 launched has them.
+const (
+	DefaultMaxShapes          = 100
+	DefaultMaxPlacementGroups = 1000
+)
+
 // Load is what a cluster runs, uses and costs at one moment.
 type Load struct {
 	// Groups are those that have VMs, sorted by name. The head is the group HeadGroup.
 	Groups []GroupLoad `json:"groups,omitempty"`
 	// Pending counts the tasks, actors and bundles that wait for room, whether or not nodes are on their way.
 	Pending int `json:"pending,omitzero"`
+	// AtDefaultLimit says that Ray reports so much demand that, under its default limits, there may be more.
+	AtDefaultLimit bool `json:"at_default_limit,omitzero"`
 }
 
 // GroupLoad is one group's part of a Load.

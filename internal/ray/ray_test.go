@@ -2,9 +2,11 @@ package ray
 
 import (
 	"context"
+	"errors"
 	"net"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -77,21 +79,43 @@ func TestStateIsTranslated(t *testing.T) {
 	}
 }
 
-// oldServer has seen reports from an earlier autoscaler, and has more to say than gRPC allows by default.
-type oldServer struct {
+// stateServer numbers its states and drops outdated reports as Ray does. Its state is larger than gRPC allows by default.
+type stateServer struct {
 	wire.UnimplementedAutoscalerStateServiceServer
-	authorizations chan []string
-	reports        chan *wire.Progress
+	wire.UnimplementedNodeResourceInfoGcsServiceServer
+
+	mu             sync.Mutex
+	authorizations []string
+	version        int64
+	shown          *wire.Progress
 }
 
-func (s oldServer) GetClusterResourceState(ctx context.Context, _ *wire.StateRequest) (*wire.StateReply, error) {
-	s.authorizations <- metadata.ValueFromIncomingContext(ctx, "authorization")
-	large := &wire.Node{InstanceId: strings.Repeat("x", 8<<20)}
-	return &wire.StateReply{State: &wire.State{Version: 7, LastProgressVersion: 41, Nodes: []*wire.Node{large}}}, nil
+func (s *stateServer) register(server *grpc.Server) {
+	wire.RegisterAutoscalerStateServiceServer(server, s)
+	wire.RegisterNodeResourceInfoGcsServiceServer(server, s)
 }
 
-func (s oldServer) ReportAutoscalingState(_ context.Context, request *wire.ProgressRequest) (*wire.ProgressReply, error) {
-	s.reports <- request.GetProgress()
+func (s *stateServer) GetClusterResourceState(ctx context.Context, _ *wire.StateRequest) (*wire.StateReply, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.authorizations = metadata.ValueFromIncomingContext(ctx, "authorization")
+	s.version++
+	return &wire.StateReply{State: &wire.State{Version: s.version, Nodes: []*wire.Node{
+		{Id: []byte{1}, Status: wire.Node_DRAINING},
+		{Id: []byte{2}, Status: wire.Node_DRAINING, InstanceId: strings.Repeat("x", 8<<20)},
+	}}}, nil
+}
+
+func (*stateServer) GetDrainingNodes(context.Context, *wire.DrainingNodesRequest) (*wire.DrainingNodesReply, error) {
+	return &wire.DrainingNodesReply{Nodes: []*wire.DrainingNodesReply_Node{{Id: []byte{2}}, {Id: []byte{1}, DeadlineMs: 1500}}}, nil
+}
+
+func (s *stateServer) ReportAutoscalingState(_ context.Context, request *wire.ProgressRequest) (*wire.ProgressReply, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if request.GetProgress().GetVersion() >= s.shown.GetVersion() {
+		s.shown = request.GetProgress()
+	}
 	return &wire.ProgressReply{}, nil
 }
 
@@ -113,21 +137,74 @@ func dialFake(t *testing.T, register func(*grpc.Server)) *Client {
 	return client
 }
 
-func TestTheClientAuthenticatesAndOutnumbersEarlierReports(t *testing.T) {
-	fake := oldServer{authorizations: make(chan []string, 1), reports: make(chan *wire.Progress, 1)}
-	client := dialFake(t, func(server *grpc.Server) { wire.RegisterAutoscalerStateServiceServer(server, fake) })
+func TestTheClientAuthenticatesAndReadsDrainDeadlines(t *testing.T) {
+	fake := &stateServer{}
+	state, err := dialFake(t, fake.register).State(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	if first, second := state.Nodes[0].DrainDeadline, state.Nodes[1].DrainDeadline; first.UnixMilli() != 1500 || !second.IsZero() {
+		t.Errorf("the deadlines are %v and %v", first, second)
+	}
+	fake.mu.Lock()
+	defer fake.mu.Unlock()
+	if !slices.Equal(fake.authorizations, []string{"Bearer secret"}) {
+		t.Errorf("sent the authorization %q", fake.authorizations)
+	}
+}
 
-	if _, err := client.State(t.Context()); err != nil {
-		t.Fatal(err)
+func TestRayKeepsTheFirstReportOfARestartedAutoscaler(t *testing.T) {
+	fake := &stateServer{}
+	tick := func(client *Client, group string) {
+		_, err := client.State(t.Context())
+		if err := errors.Join(err, client.Show(t.Context(), fleet.RayProgress{Launching: []fleet.RayLaunch{{Group: group}}})); err != nil {
+			t.Fatal(err)
+		}
 	}
-	if got := <-fake.authorizations; !slices.Equal(got, []string{"Bearer secret"}) {
-		t.Errorf("sent the authorization %q", got)
+	first := dialFake(t, fake.register)
+	tick(first, "old")
+	tick(first, "old")
+	tick(dialFake(t, fake.register), "new")
+
+	fake.mu.Lock()
+	defer fake.mu.Unlock()
+	if got := fake.shown.GetLaunching()[0].GetGroup(); got != "new" {
+		t.Errorf("Ray still shows the %s report", got)
 	}
-	if err := client.Show(t.Context(), fleet.RayProgress{}); err != nil {
-		t.Fatal(err)
+}
+
+func TestEveryLiveNodeHasTheImplicitResourcesThatAreAskedFor(t *testing.T) {
+	const asked, other = implicitPrefix + "app:Model", implicitPrefix + "app:Other"
+	state := stateOf(&wire.State{
+		Nodes: []*wire.Node{
+			{Id: []byte{1}, Available: map[string]float64{asked: 0}},
+			{Id: []byte{2}, Available: map[string]float64{other: 0.5}},
+			{Id: []byte{3}, Status: wire.Node_DEAD},
+		},
+		Pending: []*wire.CountedRequest{{Request: &wire.Request{Resources: map[string]float64{"CPU": 1, asked: 0.1666}}, Count: 1}},
+	})
+	const model, second = fleet.ImplicitPrefix + "app:Model", fleet.ImplicitPrefix + "app:Other"
+	if diff := cmp.Diff([]fleet.RayNode{
+		{ID: "01", Total: fleet.Resources{model: fleet.One}, Available: fleet.Resources{model: 0}},
+		{ID: "02", Total: fleet.Resources{model: fleet.One, second: fleet.One}, Available: fleet.Resources{model: fleet.One, second: fleet.One / 2}},
+		{ID: "03", Status: fleet.RayDead, Total: fleet.Resources{}, Available: fleet.Resources{}},
+	}, state.Nodes); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
 	}
-	if report := <-fake.reports; report.GetVersion() != 42 || report.GetStateVersion() != 7 {
-		t.Errorf("reported %v", report)
+	if got := state.Demands[0].Shape(); got != "CPU=1 (app:Model, max_replicas_per_node=6)" {
+		t.Errorf("the demand reads %q", got)
+	}
+}
+
+func TestRayReportsAllDemandUnlessTheUserSetsALimit(t *testing.T) {
+	const shapes, groups = "RAY_max_resource_shapes_per_load_report", "RAY_max_placement_group_load_report_size"
+	var start Start
+	if env := start.Env(""); !slices.Contains(env, shapes+"=-1") || !slices.Contains(env, groups+"=2147483647") {
+		t.Errorf("by default Ray gets %q", env)
+	}
+	start.Template.Env = map[string]string{shapes: "5", groups: "5"}
+	if env := strings.Join(start.Env(""), " "); strings.Contains(env, shapes) || strings.Contains(env, groups) {
+		t.Errorf("the user's limits are overridden by %q", env)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"math"
 	"net"
 	"slices"
 	"strconv"
@@ -91,6 +92,10 @@ var defaultEnv = map[string]string{
 	"RAY_DASHBOARD_SUBPROCESS_MODULE_WAIT_READY_TIMEOUT": "150",
 	"RAY_DASHBOARD_STARTUP_TIMEOUT_S":                    "180",
 	"RAY_raylet_start_wait_time_s":                       "60",
+	// By default Ray tells the autoscaler of only 100 shapes of demand from each node, and 1,000 placement groups.
+	"RAY_max_resource_shapes_per_load_report": "-1",
+	// This setting has no value for "unlimited": -1 would mean one.
+	"RAY_max_placement_group_load_report_size": strconv.Itoa(math.MaxInt32),
 }
 
 // Env returns the NAME=VALUE pairs that Ray itself needs.

@@ -16,6 +16,9 @@ import (
 // gangLabelPrefix starts the label with which Ray marks a placement group's nodes and bundles.
 const gangLabelPrefix = "_PG_"
 
+// implicitPrefix starts Ray's name for what fleet.ImplicitPrefix describes.
+const implicitPrefix = "node:__internal_implicit_resource_"
+
 // bundleResource matches the resources that Ray makes up for a placed bundle, such as CPU_group_0_ID.
 var bundleResource = regexp.MustCompile(`_group_(\d+_)?[0-9a-f]{36}$`)
 
@@ -26,8 +29,9 @@ func isBundleResource(name string) bool {
 // stateOf translates Ray's state. Ray's order varies between calls, so the result is sorted.
 func stateOf(state *wire.State) fleet.RayState {
 	translated := fleet.RayState{Demands: demandsOf(state.GetPending())}
+	implicit := fleet.ImplicitNamesOf(translated.Demands)
 	for _, node := range state.GetNodes() {
-		translated.Nodes = append(translated.Nodes, nodeOf(node))
+		translated.Nodes = append(translated.Nodes, withImplicit(nodeOf(node), implicit))
 	}
 	slices.SortFunc(translated.Nodes, func(a, b fleet.RayNode) int { return strings.Compare(a.ID, b.ID) })
 	for _, pending := range state.GetGangs() {
@@ -75,10 +79,23 @@ func nodeOf(node *wire.Node) fleet.RayNode {
 	return translated
 }
 
+// withImplicit adds what Ray leaves out. It lists an implicit resource only once it has been used, and never in the node's total.
+func withImplicit(node fleet.RayNode, asked []string) fleet.RayNode {
+	if node.Status != fleet.RayDead {
+		node.Available = node.Available.WithImplicit(asked)
+		node.Total = node.Total.WithImplicit(node.Available.ImplicitNames())
+	}
+	return node
+}
+
 func resourcesOf(amounts map[string]float64) fleet.Resources {
 	resources := make(fleet.Resources, len(amounts))
 	for name, amount := range amounts {
-		if quantity := fleet.QuantityOf(amount); quantity > 0 && !isBundleResource(name) {
+		quantity := fleet.QuantityOf(amount)
+		if deployment, implicit := strings.CutPrefix(name, implicitPrefix); implicit {
+			// Zero is kept, because a node has the whole of an implicit resource that is not listed.
+			resources[fleet.ImplicitPrefix+deployment] = quantity
+		} else if quantity > 0 && !isBundleResource(name) {
 			resources[name] = quantity
 		}
 	}

@@ -30,7 +30,7 @@ func standInPrice(resources fleet.Resources) float64 {
 			price += standInPerGiB * amount / (1 << 30)
 		case fleet.IsAccelerator(name):
 			price += standInPerAccelerator * amount
-		case name == fleet.ObjectStoreMemory:
+		case name == fleet.ObjectStoreMemory, fleet.IsImplicit(name):
 		default:
 			price += standInPerOtherName * min(1, amount)
 		}
