@@ -16,6 +16,8 @@ type Identity struct {
 	// ClusterID keeps a spec that outlived its cluster out of the next one of that name.
 	ClusterID string `json:"cluster_id"`
 	Name      string `json:"name"`
+	// CreationID tells a resource from an earlier or a later one of the same name. Version 0.1.0 wrote none.
+	CreationID string `json:"creation_id,omitzero"`
 	// Creating counts up while a create waits. If it stands still, the create was killed and may be adopted.
 	Creating int `json:"creating,omitzero"`
 	// Deleting is the tombstone: it asks for removal, where a missing spec asks for nothing.
@@ -24,6 +26,11 @@ type Identity struct {
 
 // Identify gives generic code the Identity that a spec embeds.
 func (i *Identity) Identify() *Identity { return i }
+
+// SameCreation reports whether two specs with one name are the same resource, and not an earlier and a later one.
+func (i Identity) SameCreation(other Identity) bool {
+	return i.ClusterID == other.ClusterID && i.CreationID == other.CreationID
+}
 
 // Waiting says how Terraform waits for a resource. It is stored so that an import plans empty.
 type Waiting struct {

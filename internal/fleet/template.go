@@ -41,6 +41,24 @@ type RayVersion struct {
 	Version string `json:"version,omitzero"`
 	// Required says that no other version will do.
 	Required bool `json:"required,omitzero"`
+	// Edited overrides the two once ray_version has been set to the Ray that runs, or removed. They stay as they were because launch hashes cover them.
+	Edited *RayVersion `json:"edited,omitzero"`
+}
+
+// Current returns what new nodes go by.
+func (r RayVersion) Current() RayVersion {
+	if r.Edited != nil {
+		return *r.Edited
+	}
+	return r
+}
+
+// EditedTo returns a version that is currently the wanted one, and that changes no launch hash.
+func (r RayVersion) EditedTo(wanted RayVersion) RayVersion {
+	if wanted != r.Current() {
+		r.Edited = &wanted
+	}
+	return r
 }
 
 // Template is everything that makes a VM what it is.
@@ -66,7 +84,7 @@ type BootDisk struct {
 // Hash is equal for VMs that are interchangeable. It leaves out what only matters at launch or at upload.
 func (t Template) Hash() string {
 	t.SpotMaxPrice, t.Zones, t.Files, t.FilesExclude, t.UseGitignore = nil, nil, nil, nil, nil
-	t.BootDisk = BootDisk{}
+	t.BootDisk, t.Ray.Edited = BootDisk{}, nil
 	// Nothing in a template can fail to encode.
 	encoded, _ := json.Marshal(t)
 	return DeriveID(string(encoded))

@@ -113,21 +113,19 @@ func (c Cluster) AwaitGroup(ctx context.Context, spec fleet.GroupSpec) error {
 }
 
 // DeleteGroup has the autoscaler drain the group, and returns when its VMs and its spec are gone.
-// With no autoscaler to do it, the VMs are terminated at once.
+// With no autoscaler to do it, the VMs are terminated at once. A later group of the same name is left alone.
 func (c Cluster) DeleteGroup(ctx context.Context, spec fleet.GroupSpec) error {
 	document := c.Docs.Group(spec.Name)
-	spec.Deleting, spec.Creating = true, 0
-	tombstone, err := document.Update(ctx, func(stored *fleet.GroupSpec) error {
-		spec.UID, spec.Generation = stored.UID, stored.Generation+1
-		*stored = spec
-		return nil
+	tombstone, err := markDeleted(ctx, document, spec, func(tombstone *fleet.GroupSpec, stored fleet.GroupSpec) {
+		tombstone.UID, tombstone.Generation = stored.UID, stored.Generation+1
 	})
 	if err != nil {
-		return err
+		return unlessSuperseded(err)
 	}
+	stillOwn := func() error { return checkTombstone(ctx, document, spec.Identity) }
 	inGroup := func(vm cloud.VM) bool { return vm.Group == spec.Name }
 	stands := c.awaiting(ctx, "group "+spec.Name+" to drain")
-	drained, err := c.awaitAutoscaler(ctx, spec.DrainTimeout.Length(), func(seen observation) bool {
+	drained, err := c.awaitDeletion(ctx, spec.DrainTimeout.Length(), stillOwn, func(seen observation) bool {
 		report, acknowledged := seen.reportOn(tombstone)
 		left := report.Launching + len(slices.DeleteFunc(seen.workers, not(inGroup)))
 		stands(fmt.Sprintf("%d VMs left, which get %s to finish their work", left, spec.DrainTimeout))
@@ -143,18 +141,21 @@ func (c Cluster) DeleteGroup(ctx context.Context, spec fleet.GroupSpec) error {
 		return fmt.Errorf("stopped waiting for group %s to drain (%w); the autoscaler still removes its nodes, "+
 			"at the latest after its drain_timeout of %s", spec.Name, ctx.Err(), spec.DrainTimeout)
 	}
-	if err != nil {
-		return err
+	if err == nil {
+		err = c.dropTombstone(ctx, drained, stillOwn, document.Delete)
 	}
-	return c.dropTombstone(ctx, drained, document.Delete)
+	return unlessSuperseded(err)
 }
 
 // dropTombstone leaves the tombstone if the autoscaler has not acted on it and may only be slow, since it keeps what merely has no spec.
-func (c Cluster) dropTombstone(ctx context.Context, actedOn bool, drop func(context.Context) error) error {
+func (c Cluster) dropTombstone(ctx context.Context, actedOn bool, stillOwn func() error, drop func(context.Context) error) error {
 	if !actedOn {
 		if seen, err := c.observe(ctx); err != nil || seen.headRuns() {
 			return err
 		}
+	}
+	if err := stillOwn(); err != nil {
+		return err
 	}
 	return drop(ctx)
 }

@@ -110,23 +110,23 @@ func (c Cluster) AwaitJob(ctx context.Context, spec fleet.JobSpec) error {
 	})
 }
 
-// DeleteJob stops a job and deletes its spec and files. It never waits for, or wakes, an absent head.
+// DeleteJob stops a job and deletes its spec and files. It never waits for, or wakes, an absent head. A later job of the same name is left alone.
 func (c Cluster) DeleteJob(ctx context.Context, spec fleet.JobSpec) error {
 	document := c.Docs.Job(spec.Name)
-	spec.Deleting, spec.Creating = true, 0
-	if _, err := document.Write(ctx, spec, store.Overwrite); err != nil {
-		return err
+	if _, err := markDeleted(ctx, document, spec, func(*fleet.JobSpec, fleet.JobSpec) {}); err != nil {
+		return unlessSuperseded(err)
 	}
+	stillOwn := func() error { return checkTombstone(ctx, document, spec.Identity) }
 	stands := c.awaiting(ctx, "job "+spec.Name+" to stop")
-	stopped, err := c.awaitAutoscaler(ctx, 0, func(seen observation) bool {
+	stopped, err := c.awaitDeletion(ctx, 0, stillOwn, func(seen observation) bool {
 		stands(string(seen.job(spec).Status))
 		return slices.Contains(seen.report.Withdrawn, spec.RunID)
 	})
 	if err != nil {
-		return fmt.Errorf("waiting for job %s to stop: %w", spec.Name, err)
+		return unlessSuperseded(fmt.Errorf("waiting for job %s to stop: %w", spec.Name, err))
 	}
 	if err := c.Docs.DeleteJobFiles(ctx, spec.Name); err != nil {
 		return err
 	}
-	return c.dropTombstone(ctx, stopped, document.Delete)
+	return unlessSuperseded(c.dropTombstone(ctx, stopped, stillOwn, document.Delete))
 }

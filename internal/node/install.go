@@ -45,8 +45,11 @@ var (
 
 // provideRay finds or installs a Ray that the cluster can use, and sets the shell's ray command.
 func (n *node) provideRay(ctx context.Context, sh *shell, template fleet.Template) (fleet.Python, error) {
+	versionRemoved := template.Ray.Edited != nil && !template.Ray.Edited.Required
+	template.Ray = template.Ray.Current()
 	if sh.settings.UsersMachine && sh.activate == "" {
-		return fleet.Python{}, n.useProgram(ctx, sh, template)
+		version, err := n.useProgram(ctx, sh, template)
+		return fleet.Python{Ray: version}, err
 	}
 	// A worker may not list the store, so a missing document is denied to it. It has just read its template from the same folder.
 	cluster, _, err := n.docs.Python().ReadOrZero(ctx)
@@ -59,6 +62,10 @@ func (n *node) provideRay(ctx context.Context, sh *shell, template fleet.Templat
 		pythonVersion = cmp.Or(pythonVersion, cluster.Version)
 		if !template.Ray.Required && ray.CheckRelease(cluster.Ray) == nil {
 			rayVersion = cluster.Ray
+		}
+		// The head may still run the version that ray_version named, and not the one that the image has.
+		if versionRemoved {
+			template.Ray = fleet.RayVersion{Version: rayVersion, Required: true}
 		}
 	}
 
@@ -156,29 +163,29 @@ func checkRay(ctx context.Context, sh shell, wanted fleet.RayVersion) (version s
 	return ray.CheckInstalled(output, wanted)
 }
 
-// useProgram takes the ray command that the user has on their own machine.
-func (n *node) useProgram(ctx context.Context, sh *shell, template fleet.Template) error {
+// useProgram takes the ray command that the user has on their own machine. On the head it returns that Ray's version.
+func (n *node) useProgram(ctx context.Context, sh *shell, template fleet.Template) (version string, err error) {
 	program := sh.settings.Program
 	sh.ray, sh.bin = []string{program}, path.Dir(program)
 	if wanted := template.PythonVersion; wanted != "" || len(template.RayExtras) > 0 {
 		switch found, err := describePython(ctx, *sh, template.RayExtras, "/bin/sh", "-c", pythonOfRay, program); {
 		case err != nil:
-			return err
+			return "", err
 		case wanted != "" && wanted != found.Version:
-			return fmt.Errorf("%s runs on Python %s, and python_version is %s; the local cloud installs no Python, "+
+			return "", fmt.Errorf("%s runs on Python %s, and python_version is %s; the local cloud installs no Python, "+
 				"so set activate or local.ray_path to an environment that has it", program, found.Version, wanted)
 		case len(template.RayExtras) > 0 && len(found.Missing) > 0:
-			return lacksPackages(found, template.RayExtras)
+			return "", lacksPackages(found, template.RayExtras)
 		}
 	}
 	// Workers run the head's own Ray, so they skip a check that takes a second.
 	if !n.self.Tags.IsHead() {
-		return nil
+		return "", nil
 	}
-	if _, err := checkRay(ctx, *sh, template.Ray); err != nil {
-		return fmt.Errorf(`%s will not do: %w; install Ray with pip install "ray[default]==%s"`, program, err, template.Ray.Version)
+	if version, err = checkRay(ctx, *sh, template.Ray); err != nil {
+		return "", fmt.Errorf(`%s will not do: %w; install Ray with pip install "ray[default]==%s"`, program, err, template.Ray.Version)
 	}
-	return nil
+	return version, nil
 }
 
 func lacksPackages(python interpreter, extras []string) error {

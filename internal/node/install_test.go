@@ -56,6 +56,17 @@ func TestRayIsInstalledUnlessTheImageHasIt(t *testing.T) {
 	}
 }
 
+func TestAWorkerFollowsAnEditedRayVersion(t *testing.T) {
+	for _, required := range []bool{true, false} {
+		m := newMachineWithPip(t, "2.53.0")
+		template := templateWith(fleet.Settings{})
+		template.Ray.Required = !required
+		template.Ray = template.Ray.EditedTo(fleet.RayVersion{Version: indexedRay, Required: required})
+		m.must(m.setUp(template))
+		m.requireRay(indexedRay)
+	}
+}
+
 func TestTheImagesRayIsJudgedByItsOwnPython(t *testing.T) {
 	// The machine's python3 does not run.
 	m := newMachine(t, "2.54.0")

@@ -35,6 +35,11 @@ func commonAttributes(idDescription, deleteDefault string) attributes {
 	}
 	return attributes{
 		"id": schema.StringAttribute{MarkdownDescription: idDescription, Computed: true, PlanModifiers: keepsState},
+		"creation_id": schema.StringAttribute{
+			MarkdownDescription: "A random ID that tells this resource from an earlier or a later one of the same name. " +
+				"Updates and deletes act only on the one that has it. It is null for a resource that version 0.1.0 created.",
+			Computed: true, PlanModifiers: keepsState,
+		},
 		"store": schema.StringAttribute{
 			MarkdownDescription: "The store that holds this resource, as the commands take it in `--store`.",
 			Computed:            true, PlanModifiers: keepsState,

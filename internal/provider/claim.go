@@ -3,7 +3,6 @@ package provider
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
@@ -22,11 +21,6 @@ var (
 	errNameTaken = errors.New("already exists")
 	errUnsaved   = errors.New("not in the state. The next apply takes it over as it is")
 )
-
-func nameTaken(resourceType, description, importID string) error {
-	return attributeError{"name", fmt.Errorf("%s %w in this store. Choose another name, or manage it from here with:\n\n  terraform import %s.EXAMPLE %s",
-		description, errNameTaken, resourceType, importID)}
-}
 
 // claim returns the version at which a spec may be written, and the spec of a killed create if there is one to adopt.
 // It fails with errNameTaken if the name is in use. A spec for which vacant is true holds no name.
@@ -51,14 +45,14 @@ func claim[S any, P store.Spec[S]](ctx context.Context, document store.Document[
 
 // whileCreating runs wait while keeping the spec's count moving, and then marks the create as finished.
 // After an interruption the mark is left out, because Terraform may not live to save the state, and so it is after errUnsaved.
-func whileCreating[S any, P store.Spec[S]](ctx context.Context, document store.Document[S], wait func() error) error {
+func whileCreating[S any, P store.Spec[S]](ctx context.Context, document store.Document[S], own fleet.Identity, wait func() error) error {
 	setCount := func(next func(int) int) error {
 		writing, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
 		defer cancel()
 		_, err := document.Update(writing, func(spec *S) error {
 			identity := P(spec).Identify()
-			if identity.ClusterID == "" {
-				return errors.New("it was deleted while it was being created")
+			if !identity.SameCreation(own) || identity.Deleting {
+				return errors.New("it was deleted or taken over while it was being created")
 			}
 			identity.Creating = next(identity.Creating)
 			return nil

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/terraform-plugin-framework/resource"
@@ -26,8 +25,8 @@ type connection struct {
 	lifecycle.Site
 	defaultTags map[string]string
 
-	// openedCluster says that a resource of this run has referred to a cluster that was already created.
-	openedCluster atomic.Bool
+	planned plannedObjects
+	names   nameLocks
 
 	// uploading keeps node types, which are applied side by side, from each holding and sending a copy of the agent. It guards agents.
 	uploading sync.Mutex
@@ -42,7 +41,10 @@ func newConnection(site lifecycle.Site, defaultTags map[string]string) *connecti
 	site.Progress = func(ctx context.Context, cluster, awaited, state string, waited time.Duration) {
 		tflog.Info(ctx, "Waiting for "+awaited+": "+state, map[string]any{"cluster": cluster, "waited": waited.Round(time.Second).String()})
 	}
-	return &connection{Site: site, defaultTags: defaultTags, agents: map[agentKey]fleet.Digest{}, views: map[fleet.ClusterRef]*specView{}}
+	return &connection{
+		Site: site, defaultTags: defaultTags, agents: map[agentKey]fleet.Digest{}, views: map[fleet.ClusterRef]*specView{},
+		planned: plannedObjects{byName: map[objectName]objectPlans{}}, names: nameLocks{locks: map[objectName]chan struct{}{}},
+	}
 }
 
 // connected is embedded by every resource.
@@ -78,7 +80,6 @@ func (c *connection) cluster(ctx context.Context, id types.String, remembered st
 	if want := remembered.StoreID.ValueString(); want != "" && want != storeID {
 		return lifecycle.Cluster{}, wrongStore(remembered.Store.ValueString(), c.Store.Location())
 	}
-	c.openedCluster.Store(true)
 	return c.Cluster(cloud.Owner{StoreID: storeID, Cluster: ref}), nil
 }
 
@@ -91,14 +92,14 @@ func wrongStore(remembered, configured string) error {
 		remembered, configured, giveUp)
 }
 
-// find returns the cluster that has a name now.
-func (c *connection) find(ctx context.Context, name string) (lifecycle.Cluster, error) {
+// find returns the cluster that has a name now, and its spec.
+func (c *connection) find(ctx context.Context, name string) (lifecycle.Cluster, fleet.ClusterSpec, error) {
 	if c == nil {
-		return lifecycle.Cluster{}, errUnknownProvider
+		return lifecycle.Cluster{}, fleet.ClusterSpec{}, errUnknownProvider
 	}
 	cluster, spec, err := c.Find(ctx, name)
 	if err != nil {
-		return cluster, err
+		return cluster, spec, err
 	}
-	return cluster, cluster.CheckLocation(ctx, spec)
+	return cluster, spec, cluster.CheckLocation(ctx, spec)
 }

@@ -169,7 +169,7 @@ func (d *clusterStatusDataSource) status(ctx context.Context, model clusterStatu
 			return lifecycle.Status{}, err
 		}
 	}
-	cluster, err := d.conn.find(ctx, wanted.Name)
+	cluster, _, err := d.conn.find(ctx, wanted.Name)
 	if errors.Is(err, lifecycle.ErrNoCluster) || err == nil && wanted.ID != "" && wanted != cluster.Owner.Cluster {
 		return lifecycle.AbsentStatus(wanted.Name), nil
 	}

@@ -1,6 +1,7 @@
 package provider
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,10 +23,11 @@ import (
 // memberModel is what the resources that belong to a cluster have in common.
 type memberModel struct {
 	storeModel
-	ID       types.String   `tfsdk:"id"`
-	Cluster  types.String   `tfsdk:"cluster"`
-	Name     types.String   `tfsdk:"name"`
-	Timeouts *timeoutsModel `tfsdk:"timeouts"`
+	ID         types.String   `tfsdk:"id"`
+	CreationID types.String   `tfsdk:"creation_id"`
+	Cluster    types.String   `tfsdk:"cluster"`
+	Name       types.String   `tfsdk:"name"`
+	Timeouts   *timeoutsModel `tfsdk:"timeouts"`
 }
 
 func (m *memberModel) common() *memberModel { return m }
@@ -38,7 +40,7 @@ func (m *memberModel) locate(cluster lifecycle.Cluster) {
 }
 
 func (m *memberModel) identity(cluster lifecycle.Cluster) fleet.Identity {
-	return fleet.Identity{ClusterID: cluster.Owner.Cluster.ID, Name: m.Name.ValueString()}
+	return fleet.Identity{ClusterID: cluster.Owner.Cluster.ID, Name: m.Name.ValueString(), CreationID: m.CreationID.ValueString()}
 }
 
 func memberAttributes(noun string, validName []validator.String, deleteDefault string) attributes {
@@ -78,8 +80,15 @@ type member[S any, P store.Spec[S]] struct {
 	newModel func() specModel[S]
 }
 
-func (r *member[S, P]) noun() string {
-	return strings.ReplaceAll(strings.TrimPrefix(r.typeName, "rayfleet_"), "_", " ")
+func (r *member[S, P]) noun() string { return nounOf(r.typeName) }
+
+func (r *member[S, P]) objectName(cluster lifecycle.Cluster, m specModel[S]) objectName {
+	return objectName{r.typeName, cluster.Docs.Name + "/" + m.common().Name.ValueString()}
+}
+
+// ModifyPlan must also be called by a resource that has its own.
+func (r *member[S, P]) ModifyPlan(_ context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+	r.conn.checkAgainstOtherPlans(r.typeName, req, resp)
 }
 
 func (r *member[S, P]) Metadata(_ context.Context, _ resource.MetadataRequest, resp *resource.MetadataResponse) {
@@ -108,42 +117,54 @@ func requireCluster(ctx context.Context, cluster lifecycle.Cluster) (fleet.Clust
 	return spec, err
 }
 
-// write stores the model's spec, through admit. A create first claims the name.
+// write stores the model's spec, through admit. A create first claims the name, and an update requires the object that its state made.
 func (r *member[S, P]) write(ctx context.Context, model specModel[S], creating bool, admit admission[S]) (lifecycle.Cluster, S, error) {
-	var stored S
+	var spec S
 	cluster, document, err := r.open(ctx, model)
 	in := parent{Cluster: cluster, conn: r.conn}
 	if err == nil {
 		in.spec, err = requireCluster(ctx, cluster)
 	}
 	if err != nil {
-		return cluster, stored, err
+		return cluster, spec, err
 	}
-	model.common().locate(cluster)
-
-	var version store.Version
-	if creating {
-		var adopted *S
-		if adopted, version, err = claim[S, P](ctx, document, vacantIn(cluster)); adopted != nil {
-			stored = *adopted
+	common := model.common()
+	common.locate(cluster)
+	description := fmt.Sprintf("%s named %s of cluster %s", r.noun(), common.Name.ValueString(), cluster.Docs.Name)
+	writeOver := func(stored S, version store.Version) (err error) {
+		if spec, err = model.spec(ctx, in, stored); err != nil {
+			return err
 		}
-	} else {
-		stored, version, err = document.ReadOrZero(ctx)
-	}
-	var spec S
-	if err == nil {
-		spec, err = model.spec(ctx, in, stored)
-	}
-	if err == nil {
-		err = admit(ctx, cluster, &spec, func() error {
+		return admit(ctx, cluster, &spec, func() error {
 			_, err := document.Write(ctx, spec, version)
 			return err
 		})
 	}
-	if errors.Is(err, errNameTaken) || creating && errors.Is(err, store.ErrConflict) {
-		description := fmt.Sprintf("a %s named %s of cluster %s", r.noun(), model.common().Name.ValueString(), cluster.Docs.Name)
-		err = nameTaken(r.typeName, description, model.common().ID.ValueString())
+
+	if !creating {
+		stored, version, err := document.ReadOrZero(ctx)
+		if found := *P(&stored).Identify(); err == nil && (found.Deleting || !found.SameCreation(common.identity(cluster))) {
+			err = deletedMeanwhile("the "+description, found)
+		}
+		if err == nil {
+			err = writeOver(stored, version)
+		}
+		return cluster, spec, err
 	}
+
+	// An adopted spec gets a new ID too, because the interrupted create may have left it in a state that will delete it.
+	common.CreationID = types.StringValue(fleet.NewID())
+	name := r.objectName(cluster, model)
+	err = r.conn.names.create(ctx, name, func() error {
+		adopted, version, err := claim[S, P](ctx, document, vacantIn(cluster))
+		if err == nil {
+			err = writeOver(*cmp.Or(adopted, new(S)), version)
+		}
+		if errors.Is(err, errNameTaken) || errors.Is(err, store.ErrConflict) {
+			return nameTaken(name, "a "+description)
+		}
+		return err
+	})
 	return cluster, spec, err
 }
 
@@ -189,9 +210,9 @@ func (r *member[S, P]) Read(ctx context.Context, req resource.ReadRequest, resp 
 	if err == nil {
 		spec, _, err = document.ReadOrZero(ctx)
 	}
-	switch {
+	switch found := P(&spec).Identify(); {
 	case failed(&resp.Diagnostics, "Cannot read the "+r.noun(), err):
-	case vacantIn(cluster)(*P(&spec).Identify()):
+	case found.Deleting || !found.SameCreation(model.common().identity(cluster)):
 		resp.State.RemoveResource(ctx)
 	default:
 		model.common().locate(cluster)
@@ -207,23 +228,25 @@ func (r *member[S, P]) Delete(ctx context.Context, req resource.DeleteRequest, r
 	}
 	ctx, cancel := within(ctx, model.common().Timeouts.orDefaults().Delete, defaultTimeout)
 	defer cancel()
-	err := r.ifStored(ctx, model, func(cluster lifecycle.Cluster, _ S) error {
+	err := r.deleteOwn(ctx, model, func(cluster lifecycle.Cluster, _ S) error {
 		return r.document(cluster.Docs, model.common().Name.ValueString()).Delete(ctx)
 	})
 	failed(&resp.Diagnostics, "Cannot delete the "+r.noun(), err)
 }
 
-// ifStored calls use with the model's spec, unless it is gone or belongs to a later cluster.
-func (r *member[S, P]) ifStored(ctx context.Context, m specModel[S], use func(lifecycle.Cluster, S) error) error {
+// deleteOwn calls remove with the spec that the model's state made, unless that is gone.
+func (r *member[S, P]) deleteOwn(ctx context.Context, m specModel[S], remove func(lifecycle.Cluster, S) error) error {
 	cluster, document, err := r.open(ctx, m)
 	if err != nil {
 		return err
 	}
-	spec, _, err := document.ReadOrZero(ctx)
-	if err != nil || P(&spec).Identify().ClusterID != cluster.Owner.Cluster.ID {
-		return err
-	}
-	return use(cluster, spec)
+	return r.conn.names.delete(ctx, r.objectName(cluster, m), func() error {
+		spec, _, err := document.ReadOrZero(ctx)
+		if err != nil || !P(&spec).Identify().SameCreation(m.common().identity(cluster)) {
+			return err
+		}
+		return remove(cluster, spec)
+	})
 }
 
 func (r *member[S, P]) ImportState(ctx context.Context, req resource.ImportStateRequest, resp *resource.ImportStateResponse) {
@@ -233,10 +256,15 @@ func (r *member[S, P]) ImportState(ctx context.Context, req resource.ImportState
 		resp.Diagnostics.AddError(summary, fmt.Sprintf("%q is not an import ID. Write CLUSTER/NAME, such as demo/gpu.", req.ID))
 		return
 	}
-	cluster, err := r.conn.find(ctx, clusterName)
+	var spec S
+	cluster, _, err := r.conn.find(ctx, clusterName)
+	if err == nil {
+		spec, _, err = r.document(cluster.Docs, name).ReadOrZero(ctx)
+	}
 	if failed(&resp.Diagnostics, summary, err) {
 		return
 	}
+	resp.Diagnostics.Append(resp.State.SetAttribute(ctx, path.Root("creation_id"), stringOrNull(P(&spec).Identify().CreationID))...)
 	resp.Diagnostics.Append(resp.State.SetAttribute(ctx, path.Root("cluster"), cluster.Owner.Cluster.String())...)
 	resp.Diagnostics.Append(resp.State.SetAttribute(ctx, path.Root("name"), name)...)
 }

@@ -48,7 +48,7 @@ func TestACreateThatStillRunsIsNotAdopted(t *testing.T) {
 		if adopted, _, err := claim(t.Context(), document, neverVacant); err != nil || adopted == nil {
 			t.Fatalf("a killed create was not adopted: %v", err)
 		}
-		err := whileCreating(t.Context(), document, func() error {
+		err := whileCreating(t.Context(), document, spec.Identity, func() error {
 			time.Sleep(time.Second / 2)
 			_, _, err := claim(t.Context(), document, neverVacant)
 			return err

@@ -35,7 +35,19 @@ func (r *clusterResource) Create(ctx context.Context, req resource.CreateRequest
 	}
 	ctx, cancel := within(ctx, model.Timeouts.orDefaults().Create, defaultTimeout)
 	defer cancel()
-	cluster, spec, adopted, err := r.claimName(ctx, &model)
+	if r.conn == nil {
+		failed(&resp.Diagnostics, summary, errUnknownProvider)
+		return
+	}
+	var (
+		cluster       lifecycle.Cluster
+		spec, adopted fleet.ClusterSpec
+	)
+	model.CreationID = types.StringValue(fleet.NewID())
+	err := r.conn.names.create(ctx, objectName{clusterType, model.Name.ValueString()}, func() (err error) {
+		cluster, spec, adopted, err = r.claimName(ctx, &model)
+		return err
+	})
 	if failed(&resp.Diagnostics, summary, err) {
 		return
 	}
@@ -45,7 +57,7 @@ func (r *clusterResource) Create(ctx context.Context, req resource.CreateRequest
 		model.load(spec)
 		resp.Diagnostics.Append(resp.State.Set(ctx, &model)...)
 	}()
-	failed(&resp.Diagnostics, summary, whileCreating(ctx, cluster.Docs.Spec(), func() error {
+	failed(&resp.Diagnostics, summary, whileCreating(ctx, cluster.Docs.Spec(), spec.Identity, func() error {
 		launched, err := r.furnish(ctx, cluster, &spec, adopted)
 		if err == nil {
 			err = r.upgrade(ctx, cluster, &spec, launched, &resp.Diagnostics)
@@ -59,9 +71,6 @@ func (r *clusterResource) Create(ctx context.Context, req resource.CreateRequest
 
 // claimName writes the spec of a new cluster. If a killed create left one, it takes that cluster over and also returns its old spec.
 func (r *clusterResource) claimName(ctx context.Context, model *clusterModel) (cluster lifecycle.Cluster, spec, adopted fleet.ClusterSpec, err error) {
-	if r.conn == nil {
-		return cluster, spec, adopted, errUnknownProvider
-	}
 	storeID, err := store.Initialize(ctx, r.conn.Store)
 	if err != nil {
 		return cluster, spec, adopted, err
@@ -84,7 +93,7 @@ func (r *clusterResource) claimName(ctx context.Context, model *clusterModel) (c
 		_, err = cluster.Docs.Spec().Write(ctx, spec, version)
 	}
 	if errors.Is(err, errNameTaken) || errors.Is(err, store.ErrConflict) {
-		err = nameTaken(clusterType, "a cluster named "+name, name)
+		err = nameTaken(objectName{clusterType, name}, "a cluster named "+name)
 	}
 	return cluster, spec, adopted, err
 }
@@ -100,10 +109,7 @@ func (r *clusterResource) furnish(ctx context.Context, cluster lifecycle.Cluster
 	if err := uploadClusterFiles(ctx, cluster, spec); err != nil {
 		return false, err
 	}
-	_, err := cluster.Docs.Spec().Update(ctx, func(stored *fleet.ClusterSpec) error {
-		stored.Settings, stored.Head = spec.Settings, spec.Head
-		return nil
-	})
+	err := cluster.EditSpec(ctx, func(stored *fleet.ClusterSpec) { stored.Settings, stored.Head = spec.Settings, spec.Head })
 	if err != nil {
 		return false, err
 	}
@@ -137,7 +143,7 @@ func (r *clusterResource) refresh(ctx context.Context, model *clusterModel) (exi
 	}
 	model.storeModel, model.HeadNeedsRepair = storeOf(cluster), types.BoolValue(true)
 	spec, _, err := cluster.Docs.Spec().ReadOrZero(ctx)
-	if err != nil {
+	if err != nil || model.takenOver(cluster.Owner.Cluster, spec) {
 		return false, err
 	}
 	if spec.ClusterID != cluster.Owner.Cluster.ID {
@@ -164,14 +170,21 @@ func (r *clusterResource) Delete(ctx context.Context, req resource.DeleteRequest
 	defer cancel()
 	cluster, err := r.conn.cluster(ctx, model.ID, model.storeModel)
 	if err == nil {
-		err = cluster.Destroy(ctx)
+		err = r.conn.names.delete(ctx, objectName{clusterType, cluster.Docs.Name}, func() error {
+			// Destroy deals with a spec that cannot be read.
+			if spec, _, _ := cluster.Docs.Spec().ReadOrZero(ctx); model.takenOver(cluster.Owner.Cluster, spec) {
+				return nil
+			}
+			return cluster.Destroy(ctx)
+		})
 	}
 	failed(&resp.Diagnostics, "Cannot destroy the cluster", err)
 }
 
 func (r *clusterResource) ImportState(ctx context.Context, req resource.ImportStateRequest, resp *resource.ImportStateResponse) {
-	cluster, err := r.conn.find(ctx, req.ID)
+	cluster, spec, err := r.conn.find(ctx, req.ID)
 	if !failed(&resp.Diagnostics, "Cannot import the cluster", err) {
 		resp.Diagnostics.Append(resp.State.SetAttribute(ctx, path.Root("id"), cluster.Owner.Cluster.String())...)
+		resp.Diagnostics.Append(resp.State.SetAttribute(ctx, path.Root("creation_id"), stringOrNull(spec.CreationID))...)
 	}
 }

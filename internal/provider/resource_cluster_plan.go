@@ -17,6 +17,7 @@ import (
 
 // ModifyPlan checks the cluster against the cloud, and says what an update will do to running work.
 func (r *clusterResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+	r.conn.checkAgainstOtherPlans(clusterType, req, resp)
 	var planned, prior clusterModel
 	if req.Plan.Raw.IsNull() || refused(&resp.Diagnostics, getKnown(ctx, req.Plan, &planned)) {
 		return
@@ -48,7 +49,10 @@ func (r *clusterResource) ModifyPlan(ctx context.Context, req resource.ModifyPla
 		resp.Diagnostics.AddWarning("The cluster is replaced because its network is not known yet",
 			"If the network is not really changing, apply what it depends on first, with -target, and this plan will keep the cluster.")
 	}
-	if len(resp.RequiresReplace) > 0 || !unchanged(req.State, req.Plan, "name", "ray_version") {
+	if r.conn.changesRay(ctx, req, prior, planned, &resp.Diagnostics) {
+		resp.RequiresReplace.Append(rayVersionPath)
+	}
+	if len(resp.RequiresReplace) > 0 || !unchanged(req.State, req.Plan, "name") {
 		return
 	}
 	if prior.HeadNeedsRepair.ValueBool() {

@@ -25,6 +25,7 @@ type clusterModel struct {
 	FilesDigest     types.String   `tfsdk:"files_digest"`
 	EffectiveTags   types.Map      `tfsdk:"effective_tags"`
 	ID              types.String   `tfsdk:"id"`
+	CreationID      types.String   `tfsdk:"creation_id"`
 	Name            types.String   `tfsdk:"name"`
 	Labels          fleet.Labels   `tfsdk:"labels"`
 	MaxWorkers      *int           `tfsdk:"max_workers"`
@@ -46,8 +47,9 @@ func (r *clusterResource) Schema(_ context.Context, _ resource.SchemaRequest, re
 		Attributes: fleet.Merge(common, settingsAttributes(), networkAttributes(), suspension, attributes{
 			"ray_version": schema.StringAttribute{
 				MarkdownDescription: "The Ray that every node runs; a node installs it unless its image has it. Without it, an image's own Ray is used, " +
-					"and " + ray.DefaultVersion + " is installed where there is none. A change replaces the cluster.",
-				Optional: true, Validators: checkString("version", ray.CheckRelease), PlanModifiers: replaces,
+					"and " + ray.DefaultVersion + " is installed where there is none. " +
+					"Another version than the one that runs replaces the cluster. Setting it to that one, or removing it, restarts nothing.",
+				Optional: true, Validators: checkString("version", ray.CheckRelease),
 			},
 			"agent_version": schema.StringAttribute{
 				MarkdownDescription: "The version of Rayfleet that the autoscaler and new nodes run. It follows the provider's: " +
@@ -101,7 +103,7 @@ func (r *clusterResource) Schema(_ context.Context, _ resource.SchemaRequest, re
 
 func (m *clusterModel) spec(ref fleet.ClusterRef) fleet.ClusterSpec {
 	spec := fleet.ClusterSpec{
-		Identity: fleet.Identity{ClusterID: ref.ID, Name: ref.Name}, Labels: m.Labels,
+		Identity: fleet.Identity{ClusterID: ref.ID, Name: ref.Name, CreationID: m.CreationID.ValueString()}, Labels: m.Labels,
 		MaxWorkers: m.MaxWorkers, MaxResources: m.MaxResources.spec(), MaxHourlyCost: m.MaxHourlyCost.ValueFloat64Pointer(),
 		Settings: m.settings(), Network: m.network(), Ray: fleet.RayVersion{Version: m.RayVersion.ValueString(), Required: !m.RayVersion.IsNull()},
 		Suspension: m.suspension(), MetricsAddress: m.MetricsAddress.ValueString(),
@@ -113,6 +115,12 @@ func (m *clusterModel) spec(ref fleet.ClusterRef) fleet.ClusterSpec {
 	return spec
 }
 
+// takenOver reports whether another create has adopted the cluster since this state's create was interrupted.
+// A cluster that is being destroyed has no creation ID, and any state that has it may finish that or repair it.
+func (m *clusterModel) takenOver(cluster fleet.ClusterRef, stored fleet.ClusterSpec) bool {
+	return stored.ClusterID == cluster.ID && !stored.Deleting && stored.CreationID != m.CreationID.ValueString()
+}
+
 func (m *clusterModel) load(spec fleet.ClusterSpec) {
 	m.Name, m.Labels = types.StringValue(spec.Name), spec.Labels
 	m.AgentVersion, m.MetricsAddress = stringOrNull(spec.AgentVersion), stringOrNull(spec.MetricsAddress)
@@ -120,8 +128,8 @@ func (m *clusterModel) load(spec fleet.ClusterSpec) {
 	m.WaitForReady, m.Timeouts = types.BoolValue(spec.Waiting.ForReady), timeoutsOf(spec.Waiting.Timeouts)
 	m.settingsModel, m.networkModel, m.suspensionModel = settingsOf(spec.Settings), networkOf(spec.Network), suspensionOf(spec.Suspension)
 	m.FilesDigest, m.EffectiveTags = filesDigest(spec.Settings, spec.HeadMachine().Settings), textMap(fleet.Merge(spec.DefaultTags, spec.Network.Tags))
-	if m.RayVersion = types.StringNull(); spec.Ray.Required {
-		m.RayVersion = types.StringValue(spec.Ray.Version)
+	if m.RayVersion = types.StringNull(); spec.Ray.Current().Required {
+		m.RayVersion = types.StringValue(spec.Ray.Current().Version)
 	}
 	if m.Head = nil; spec.Head != nil {
 		m.Head = new(headOf(*spec.Head))

@@ -14,7 +14,7 @@ func (c *connection) complete(ctx context.Context, spec *fleet.ClusterSpec, stor
 	spec.Generation, spec.DefaultTags = stored.Generation+1, c.defaultTags
 	spec.AgentVersion, spec.Upgrade = stored.AgentVersion, stored.Upgrade
 	// A cluster keeps the default that it was made with, because its nodes must all run one Ray.
-	spec.Ray.Version = cmp.Or(spec.Ray.Version, stored.Ray.Version, ray.DefaultVersion)
+	spec.Ray.Version = cmp.Or(spec.Ray.Version, stored.Ray.Current().Version, ray.DefaultVersion)
 	if spec.Location, err = c.Cloud.Location(ctx); err != nil {
 		return err
 	}

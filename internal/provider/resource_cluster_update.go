@@ -27,7 +27,7 @@ func (r *clusterResource) Update(ctx context.Context, req resource.UpdateRequest
 		return
 	}
 	spec := model.spec(cluster.Owner.Cluster)
-	if !machineChanges(prior.Head.machine(), spec.HeadMachine()) && failed(&resp.Diagnostics, summary, r.prepareForRoll(ctx, cluster, spec, &resp.Diagnostics)) {
+	if !machineChanges(prior.Head.machine(), spec.HeadMachine()) && failed(&resp.Diagnostics, summary, r.prepareForRoll(ctx, cluster, &prior, spec, &resp.Diagnostics)) {
 		return
 	}
 	launched, err := r.update(ctx, cluster, &prior, &spec)
@@ -63,10 +63,35 @@ func (r *clusterResource) Update(ctx context.Context, req resource.UpdateRequest
 	}
 }
 
+// readForUpdate returns the stored spec, and fails if the cluster has been destroyed since the plan was made.
+// A spec that is missing or a tombstone may be written again only by a plan that showed the repair, and a missing one only while VMs are left.
+func readForUpdate(ctx context.Context, cluster lifecycle.Cluster, prior *clusterModel) (fleet.ClusterSpec, store.Version, error) {
+	stored, version, err := cluster.Docs.Spec().ReadOrZero(ctx)
+	if err != nil {
+		return stored, version, err
+	}
+	deleted, repairs := deletedMeanwhile("the cluster "+cluster.Docs.Name, stored.Identity), prior.HeadNeedsRepair.ValueBool()
+	if stored.ClusterID == cluster.Owner.Cluster.ID {
+		if stored.Deleting && !repairs || prior.takenOver(cluster.Owner.Cluster, stored) {
+			err = deleted
+		}
+		return stored, version, err
+	}
+	switch vms, err := cluster.VMs(ctx); {
+	case err != nil:
+		return stored, version, err
+	case len(vms) == 0 || !repairs:
+		return stored, version, deleted
+	case version != store.Absent:
+		return stored, version, errors.New("the name now belongs to another cluster; destroy this one, which removes only its own VMs")
+	}
+	return stored, version, nil
+}
+
 // prepareForRoll runs before an edit of the settings that workers boot with is stored, because the autoscaler starts to replace them at once.
 // It upgrades the cluster first: an older agent would ignore the settings that it does not know, and its VM would count as up to date.
-func (r *clusterResource) prepareForRoll(ctx context.Context, cluster lifecycle.Cluster, spec fleet.ClusterSpec, diags *diag.Diagnostics) error {
-	stored, _, err := cluster.Docs.Spec().ReadOrZero(ctx)
+func (r *clusterResource) prepareForRoll(ctx context.Context, cluster lifecycle.Cluster, prior *clusterModel, spec fleet.ClusterSpec, diags *diag.Diagnostics) error {
+	stored, _, err := readForUpdate(ctx, cluster, prior)
 	if err != nil || stored.ClusterID != spec.ClusterID || spec.Suspension.On || len(stored.Settings.Differences(spec.Settings)) == 0 {
 		return err
 	}
@@ -85,20 +110,21 @@ func (r *clusterResource) prepareForRoll(ctx context.Context, cluster lifecycle.
 
 // update writes the spec after replacing an edited head, so that an edit of head is not lost if the launch never happens.
 func (r *clusterResource) update(ctx context.Context, cluster lifecycle.Cluster, prior *clusterModel, spec *fleet.ClusterSpec) (launched bool, err error) {
-	stored, version, err := cluster.Docs.Spec().ReadOrZero(ctx)
-	switch {
-	case err != nil:
+	stored, version, err := readForUpdate(ctx, cluster, prior)
+	if err != nil {
 		return false, err
-	case version == store.Absent:
+	}
+	if version == store.Absent {
 		stored.AgentVersion = prior.AgentVersion.ValueString()
-	case stored.ClusterID != cluster.Owner.Cluster.ID:
-		return false, errors.New("the name now belongs to another cluster; destroy this one, which removes only its own VMs")
 	}
 	if err := cluster.CheckLocation(ctx, stored); err != nil {
 		return false, err
 	}
 	if err := r.conn.complete(ctx, spec, stored); err != nil {
 		return false, err
+	}
+	if version != store.Absent {
+		spec.Ray = stored.Ray.EditedTo(spec.Ray)
 	}
 	if err := uploadClusterFiles(ctx, cluster, spec); err != nil {
 		return false, err

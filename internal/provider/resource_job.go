@@ -48,7 +48,7 @@ func (r *jobResource) Create(ctx context.Context, req resource.CreateRequest, re
 	if failed(&resp.Diagnostics, summary, err) {
 		return
 	}
-	err = whileCreating(ctx, cluster.Docs.Job(spec.Name), func() error { return r.start(ctx, cluster, spec) })
+	err = whileCreating(ctx, cluster.Docs.Job(spec.Name), spec.Identity, func() error { return r.start(ctx, cluster, spec) })
 	switch {
 	case errors.Is(err, lifecycle.ErrSuspended):
 		resp.Diagnostics.AddWarning("The job has not run", sentence(err))
@@ -104,7 +104,7 @@ func (r *jobResource) Delete(ctx context.Context, req resource.DeleteRequest, re
 	}
 	ctx, cancel := within(ctx, model.Timeouts.orDefaults().Delete, defaultTimeout)
 	defer cancel()
-	err := r.ifStored(ctx, &model, func(cluster lifecycle.Cluster, spec fleet.JobSpec) error { return cluster.DeleteJob(ctx, spec) })
+	err := r.deleteOwn(ctx, &model, func(cluster lifecycle.Cluster, spec fleet.JobSpec) error { return cluster.DeleteJob(ctx, spec) })
 	failed(&resp.Diagnostics, "Cannot delete the job", err)
 }
 

@@ -75,13 +75,14 @@ func (r *jobResource) ValidateConfig(ctx context.Context, req resource.ValidateC
 
 // ModifyPlan replaces the job, which runs it again, only if what it runs or where has changed.
 func (r *jobResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+	r.member.ModifyPlan(ctx, req, resp)
 	var planned, prior jobModel
 	if req.Plan.Raw.IsNull() || refused(&resp.Diagnostics, getKnown(ctx, req.Plan, &planned)) {
 		return
 	}
 	digest, err := plannedPackage(req.Plan, planned)
 	if err != nil {
-		r.conn.reportUnreadable(req, resp, "working_dir", "Cannot read the working directory", err)
+		r.conn.reportUnreadable(ctx, resp, "working_dir", "Cannot read the working directory", err)
 	}
 	if given(planned.WorkingDir) && known(req.Plan, packageAttributes...) {
 		warnOfWorkingDir(&resp.Diagnostics, planned)

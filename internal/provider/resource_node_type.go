@@ -65,6 +65,7 @@ func (r *nodeTypeResource) Schema(_ context.Context, _ resource.SchemaRequest, r
 
 // ModifyPlan looks the machine up, so that the plan shows what its nodes will have and fails if the cloud cannot run it.
 func (r *nodeTypeResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+	r.member.ModifyPlan(ctx, req, resp)
 	var planned, prior nodeTypeModel
 	if req.Plan.Raw.IsNull() || refused(&resp.Diagnostics, getKnown(ctx, req.Plan, &planned)) {
 		return

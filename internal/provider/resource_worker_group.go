@@ -56,7 +56,7 @@ func (r *workerGroupResource) Create(ctx context.Context, req resource.CreateReq
 	model.load(spec)
 	resp.Diagnostics.Append(resp.State.Set(ctx, &model)...)
 	if waitsFor(spec) {
-		reportWait(&resp.Diagnostics, whileCreating(ctx, cluster.Docs.Group(spec.Name), func() error { return cluster.AwaitGroup(ctx, spec) }))
+		reportWait(&resp.Diagnostics, whileCreating(ctx, cluster.Docs.Group(spec.Name), spec.Identity, func() error { return cluster.AwaitGroup(ctx, spec) }))
 	}
 }
 
@@ -85,7 +85,7 @@ func (r *workerGroupResource) Delete(ctx context.Context, req resource.DeleteReq
 	}
 	ctx, cancel := within(ctx, model.Timeouts.orDefaults().Delete, model.declared().DrainTimeout.Length()+defaultTimeout)
 	defer cancel()
-	err := r.ifStored(ctx, &model, func(cluster lifecycle.Cluster, spec fleet.GroupSpec) error { return cluster.DeleteGroup(ctx, spec) })
+	err := r.deleteOwn(ctx, &model, func(cluster lifecycle.Cluster, spec fleet.GroupSpec) error { return cluster.DeleteGroup(ctx, spec) })
 	failed(&resp.Diagnostics, "Cannot delete the worker group", err)
 }
 

@@ -50,6 +50,7 @@ func (r *workerGroupResource) ValidateConfig(ctx context.Context, req resource.V
 
 // ModifyPlan keeps Terraform from fighting the autoscaler: while autoscaling is on, replicas is planned as it was.
 func (r *workerGroupResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+	r.member.ModifyPlan(ctx, req, resp)
 	if req.Plan.Raw.IsNull() {
 		return
 	}

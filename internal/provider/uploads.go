@@ -98,14 +98,14 @@ func digestNow(uploads []upload) (types.String, error) {
 
 // planFilesDigest plans files_digest, and reports whether the files may have changed. Only a resource that
 // is left alone has a known digest, because the same apply may write the files before they are read.
-func (c *connection) planFilesDigest(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse,
+func (c *connection) planFilesDigest(ctx context.Context, resp *resource.ModifyPlanResponse,
 	prior types.String, filesKnown bool, uploads ...upload,
 ) bool {
 	now := types.StringUnknown()
 	if filesKnown {
 		var err error
 		if now, err = digestNow(uploads); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			c.reportUnreadable(req, resp, "files", "Cannot read the files", err)
+			c.reportUnreadable(ctx, resp, "files", "Cannot read the files", err)
 		}
 		warnOfFiles(&resp.Diagnostics, uploads)
 	}
@@ -119,12 +119,16 @@ func (c *connection) planFilesDigest(ctx context.Context, req resource.ModifyPla
 }
 
 // reportUnreadable reports local files that cannot be packed. Before a destroy, Terraform makes an ordinary plan that a provider
-// cannot tell from any other, and an error would stop the destroy. So once there is something to destroy, only the apply fails.
-func (c *connection) reportUnreadable(req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse, attribute, summary string, err error) {
-	// The request has no state for a tainted resource either, but its refresh has opened the cluster.
-	if req.State.Raw.IsNull() && (c == nil || !c.openedCluster.Load()) {
+// cannot tell from any other, and an error would stop the destroy. So the plan fails only if the store surely has no cluster.
+func (c *connection) reportUnreadable(ctx context.Context, resp *resource.ModifyPlanResponse, attribute, summary string, err error) {
+	if c != nil && c.hasNoCluster(ctx) {
 		failed(&resp.Diagnostics, summary, at(attribute, err))
 		return
 	}
 	resp.Diagnostics.AddAttributeWarning(path.Root(attribute), summary, sentence(err)+" Apply will fail until this is fixed.")
+}
+
+func (c *connection) hasNoCluster(ctx context.Context) bool {
+	names, err := store.ClusterNames(ctx, c.Store)
+	return len(names) == 0 && (err == nil || errors.Is(err, store.ErrNoStore))
 }

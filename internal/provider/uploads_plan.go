@@ -10,7 +10,7 @@ import (
 func (r *clusterResource) planFiles(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse, prior, planned clusterModel) bool {
 	files := handedDown(req, planned)
 	settings := files.settings
-	return r.conn.planFilesDigest(ctx, req, resp, prior.FilesDigest, files.filterKnown && files.filesKnown && known(req.Plan, "head"),
+	return r.conn.planFilesDigest(ctx, resp, prior.FilesDigest, files.filterKnown && files.filesKnown && known(req.Plan, "head"),
 		upload{own: settings}, upload{own: planned.Head.machine().Settings, inherited: settings})
 }
 
@@ -25,5 +25,5 @@ func (r *nodeTypeResource) planFiles(ctx context.Context, req resource.ModifyPla
 			filesKnown = false
 		}
 	}
-	return r.conn.planFilesDigest(ctx, req, resp, prior.FilesDigest, filesKnown, files)
+	return r.conn.planFilesDigest(ctx, resp, prior.FilesDigest, filesKnown, files)
 }

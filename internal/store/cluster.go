@@ -90,14 +90,18 @@ func (c Cluster) Scenario() Document[json.RawMessage] {
 	return documentIn[json.RawMessage](c, "status", "scenario")
 }
 
-// Template is what the VMs with a launch hash read at boot. It is written before they are launched, and never differs.
+// Template is what the VMs with a launch hash read at boot. It is written before they are launched.
 func (c Cluster) Template(hash string) Document[fleet.Template] {
 	return documentIn[fleet.Template](c, "templates", hash)
 }
 
-// PutTemplate stores a template under its hash, unless it is there.
+// PutTemplate stores a template under its hash, unless it is there. An edit of ray_version keeps the hash, so it is written over the old one.
 func (c Cluster) PutTemplate(ctx context.Context, template fleet.Template) error {
-	if _, err := c.Template(template.Hash()).Write(ctx, template, Absent); !errors.Is(err, ErrConflict) {
+	expected := Absent
+	if template.Ray.Edited != nil {
+		expected = Overwrite
+	}
+	if _, err := c.Template(template.Hash()).Write(ctx, template, expected); !errors.Is(err, ErrConflict) {
 		return err
 	}
 	return nil

@@ -1,0 +1,100 @@
+package provider
+
+import (
+	"fmt"
+	"strings"
+	"sync"
+
+	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/terraform-plugin-go/tftypes"
+
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+)
+
+// plannedObjects compares the plans of one run's resources, which Terraform makes one at a time and in no fixed order.
+// Of two plans that clash, the later one reports it.
+type plannedObjects struct {
+	mutex  sync.Mutex
+	byName map[objectName]objectPlans
+}
+
+// objectPlans is what a run plans for one name.
+type objectPlans struct {
+	// kept and deleted are keyed by id and creation_id.
+	kept, deleted map[string]bool
+	created       bool
+}
+
+// knownText returns "" for an attribute that is null, unknown or not there.
+func knownText(object tftypes.Value, attribute string) (text string) {
+	if value := rawAttribute(object, attribute); value.IsKnown() && !value.IsNull() {
+		// Only attributes that are strings are asked for.
+		_ = value.As(&text)
+	}
+	return text
+}
+
+// nameIn returns the name of a state or a plan. Its path is empty if that is not known yet.
+func nameIn(typeName string, object tftypes.Value) objectName {
+	name := knownText(object, "name")
+	if typeName == clusterType || name == "" {
+		return objectName{typeName, name}
+	}
+	for _, attribute := range []string{"effective_cluster", "cluster"} {
+		if cluster, err := fleet.ParseClusterRef(knownText(object, attribute)); err == nil {
+			return objectName{typeName, cluster.Name + "/" + name}
+		}
+	}
+	return objectName{typeName, ""}
+}
+
+// checkAgainstOtherPlans refuses to delete an object that another resource keeps, and warns if one is deleted only to be created again.
+func (c *connection) checkAgainstOtherPlans(typeName string, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+	if c == nil {
+		return
+	}
+	c.planned.mutex.Lock()
+	defer c.planned.mutex.Unlock()
+	record := func(name objectName, edit func(*objectPlans)) {
+		if name.path == "" {
+			return
+		}
+		plans := c.planned.byName[name]
+		edit(&plans)
+		c.planned.byName[name] = plans
+		plans.report(name, resp)
+	}
+	before := nameIn(typeName, req.State.Raw)
+	creation := map[string]bool{knownText(req.State.Raw, "id") + " " + knownText(req.State.Raw, "creation_id"): true}
+	switch {
+	case req.State.Raw.IsNull():
+		// Terraform also plans the second half of a replacement with no state.
+		record(nameIn(typeName, req.Plan.Raw), func(plans *objectPlans) { plans.created = true })
+	case knownText(req.Plan.Raw, "name") == knownText(req.State.Raw, "name"):
+		record(before, func(plans *objectPlans) { plans.kept = fleet.Merge(plans.kept, creation) })
+	default:
+		record(before, func(plans *objectPlans) { plans.deleted = fleet.Merge(plans.deleted, creation) })
+	}
+}
+
+func (p objectPlans) report(name objectName, resp *resource.ModifyPlanResponse) {
+	noun := nounOf(name.typeName)
+	for creation := range p.deleted {
+		if p.kept[creation] {
+			resp.Diagnostics.AddError("The plan would delete a "+noun+" that is still declared", fmt.Sprintf(
+				"Two resources in the state stand for the %s %s. The plan keeps one and deletes the other, which would delete the %[1]s itself. "+
+					"Find the two with terraform state list, and drop the one that no longer has that name in the configuration:\n\n  terraform state rm %[3]s.EXAMPLE",
+				noun, name.path, name.typeName))
+			return
+		}
+	}
+	if p.created && len(p.deleted) > 0 {
+		resp.Diagnostics.AddWarning("The "+noun+" "+name.path+" will be deleted and created again", fmt.Sprintf(
+			"One resource gives up this name and another takes it, so the %s is not carried over. If you renamed its block, keep it as it is with:\n\n"+
+				"  moved {\n    from = %s.OLD\n    to   = %[2]s.NEW\n  }", noun, name.typeName))
+	}
+}
+
+func nounOf(typeName string) string {
+	return strings.ReplaceAll(strings.TrimPrefix(typeName, "rayfleet_"), "_", " ")
+}
