@@ -23,7 +23,7 @@ func (d *decider) report(p packing) fleet.Report {
 			Reason: unmet.Reason, Count: unmet.Count, Demand: p.describe(unmet.Kind, unmet.Index), Detail: unmet.Detail,
 		})
 	}
-	report.Unmet = append(report.Unmet, p.stuck...)
+	report.Unmet = limitUnmet(append(report.Unmet, p.stuck...))
 
 	for _, g := range sortedValues(d.groups) {
 		if count := p.deferred[g.Name]; count > 0 && waiting[g.Name] == "" {
