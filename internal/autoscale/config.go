@@ -13,6 +13,8 @@ import (
 // Ray is the part of Ray's control service that the loop uses.
 type Ray interface {
 	State(ctx context.Context) (fleet.RayState, error)
+	// Holders returns what keeps each node in use, by VM. It may be slow.
+	Holders(ctx context.Context) (map[string]fleet.Holders, error)
 	Drain(ctx context.Context, drain fleet.Drain) (accepted bool, err error)
 	Show(ctx context.Context, progress fleet.RayProgress) error
 	ReportCapacity(ctx context.Context, capacity fleet.RayCapacity) error

@@ -33,6 +33,8 @@ type Snapshot struct {
 	Ray     fleet.RayState
 	Ledger  fleet.Ledger
 	Answers Answers
+	// Holders are what kept each VM in use a few seconds ago. They are only reported, and decide nothing.
+	Holders map[string]fleet.Holders
 	// Prices are the lookups, by instance type, that an earlier decision asked for.
 	Prices map[string]PriceLookup
 	Memory Memory
@@ -154,8 +156,10 @@ func Decide(snapshot Snapshot) Decision {
 	d.storeGroups()
 	d.out.Actions.Launches = d.unansweredLaunches()
 	d.out.Actions.Drains, d.out.Actions.Terminations = d.removalActions()
+	d.noteDeadlines()
 	d.out.Report, d.out.Problem = d.report(packing), packing.problem
 	d.out.Report.HeadListed = slices.ContainsFunc(d.Listing.VMs, func(vm cloud.VM) bool { return vm.ID == d.HeadVM })
+	d.reportHolders()
 	d.out.Capacity = d.capacity()
 	d.stopHead()
 	return d.out

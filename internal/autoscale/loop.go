@@ -39,6 +39,7 @@ type loop struct {
 	listing   *poller[[]cloud.VM]
 	jobs      *poller[[]fleet.RayJob]
 	prices    *priceFinder
+	holders   *holderReader
 	actor     *actor
 	publisher *publisher
 	memory    Memory
@@ -82,6 +83,7 @@ func Run(ctx context.Context, config Config) error {
 	l.listing = newPoller(calls, l.lister.list)
 	l.jobs = newPoller(calls, func(ctx context.Context) ([]fleet.RayJob, error) { return config.Jobs.List(ctx) })
 	l.prices = newPriceFinder(calls, config.Cloud)
+	l.holders = &holderReader{poller: newPoller(calls, config.Ray.Holders)}
 	l.logReader = &nodeLogReader{docs: docs, headVM: config.Head.ID}
 	l.logs = newPoller(calls, l.logReader.read)
 	l.actor = newActor(calls, config, held, l.listing.refreshSoon)
@@ -217,6 +219,7 @@ func (l *loop) gather(ctx context.Context) (Snapshot, error) {
 	case snapshot.Specs.Cluster.Deleting:
 		return snapshot, errors.New("the cluster is being destroyed")
 	}
+	snapshot.Holders = l.holders.latest(snapshot)
 	if wantsJobs(snapshot) {
 		if listed, at, err := l.jobs.latest(jobsInterval); err == nil && snapshot.Now.Sub(at) < jobsMaxAge {
 			snapshot.Jobs = &jobs.Listing{At: at, Jobs: listed}

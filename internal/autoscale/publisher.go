@@ -2,6 +2,7 @@ package autoscale
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -36,6 +37,8 @@ type publisher struct {
 	version  store.Version
 	progress fleet.RayProgress
 	shownAt  time.Time
+	// reportErr is why the last write of the report failed, if it did.
+	reportErr error
 
 	capacity   fleet.RayCapacity
 	capacityAt time.Time
@@ -88,8 +91,13 @@ func (p *publisher) write(ctx context.Context) error {
 	}
 	report.Warnings = slices.Concat(report.Warnings, processWarnings(p.chronicle.events.value.Events, p.Head.ID, report.Nodes, p.Scheduler.Now()))
 	if p.Monitor != nil {
+		// While the store refuses the report, only the health check can say so.
+		served := report
+		if p.reportErr != nil {
+			served.Stalled = cmp.Or(report.Stalled, p.reportErr.Error())
+		}
 		var unserved error
-		if report.MetricsURL, unserved = p.Monitor.Update(report, p.chronicle.spent); unserved != nil {
+		if report.MetricsURL, unserved = p.Monitor.Update(served, p.chronicle.spent); unserved != nil {
 			report.Problems = append(slices.Clip(report.Problems), unserved.Error())
 		}
 	}
@@ -126,14 +134,22 @@ func (p *publisher) writeReport(ctx context.Context, report fleet.Report) error 
 	if compared.At = p.report.At; age < loadInterval {
 		compared.Load = p.report.Load
 	}
+	if slices.EqualFunc(report.Nodes, p.report.Nodes, sameButForSizes) {
+		compared.Nodes = p.report.Nodes
+	}
 	if age < fleet.ReportInterval && sameDocument(compared, p.report) {
 		return nil
 	}
 	report.At = p.Scheduler.Now()
 	version, err := writeOwned(ctx, p.lease, p.docs.Report(), report, p.version)
-	if err == nil {
+	switch {
+	case err == nil:
 		p.report, p.version = report, version
+	case p.reportErr == nil && !errors.Is(err, ErrSuperseded):
+		// The event is stored when the store takes writes again, and then explains the gap.
+		p.record([]fleet.Event{{What: "report failed", Group: fleet.HeadGroup, Reason: err.Error()}})
 	}
+	p.reportErr = err
 	return err
 }
 

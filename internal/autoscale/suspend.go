@@ -52,6 +52,9 @@ func (d *decider) suspend(w *worker, g *group, deadline time.Time) {
 	case g.suspended == "" && removal.Suspended:
 		removal.Suspended, removal.Deadline = false, d.Now.Add(g.DrainTimeout.Length())
 		removal.Reason = "it was draining when its group was resumed or deleted"
+	case g.Deleting && departing && !removal.IfIdle && removal.Deadline.IsZero():
+		// A drain that had no deadline must not make the deletion outlast drain_timeout.
+		removal.Deadline = d.Now.Add(g.DrainTimeout.Length())
 	case g.suspended == "":
 		return
 	case !departing || removal.IfIdle:
@@ -78,6 +81,9 @@ func (d *decider) stopHead() {
 		return
 	}
 	deadline := d.cluster.Suspension.Deadline(ledger.SuspendedSince)
+	if d.headIsToGo() {
+		d.out.Report.HeadJobsListed, d.out.Report.HeadHeldBy = d.Jobs != nil, d.headHolders()
+	}
 	switch {
 	case !d.headIsToGo():
 	case len(d.workers)+len(ledger.Launches) > 0:
@@ -105,6 +111,9 @@ func (d *decider) announceStop(readAt ...time.Time) {
 	d.out.Memory.announcedAt = cmp.Or(d.Memory.announcedAt, d.Now)
 	if slices.MinFunc(readAt, time.Time.Compare).After(d.out.Memory.announcedAt) {
 		ledger.Stopping = &fleet.Stopping{Epoch: ledger.Lease.Epoch, Final: true}
+		if holders := d.out.Report.HeadHeldBy; len(holders) > 0 {
+			d.note(fleet.Event{What: fleet.EventWorkKilled, Group: fleet.HeadGroup, Node: d.HeadVM, Reason: killedAtDeadline(holders, "the cluster is suspended")})
+		}
 		d.note(fleet.Event{What: "stopping", Group: fleet.HeadGroup, Node: d.HeadVM, Reason: "the cluster is suspended or has been cleaned up"})
 	}
 }

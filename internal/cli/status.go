@@ -81,6 +81,8 @@ func checkStatus(status lifecycle.Status) error {
 		return fail(exitUnhealthy, "has "+counted(len(status.Problems), "problem"))
 	case status.Phase == lifecycle.Starting:
 		return fail(exitWaiting, "is starting")
+	case len(status.HeldVMs) > 0:
+		return fail(exitWaiting, "keeps "+counted(len(status.HeldVMs), "VM")+" running, with no deadline, for work that may never end")
 	case len(status.Unmet) > 0:
 		return fail(exitWaiting, "has unmet demand")
 	case slices.ContainsFunc(status.Backoffs, func(b lifecycle.GroupBackoff) bool { return time.Now().Before(b.RetryAt) }):

@@ -210,7 +210,11 @@ func (s statusText) jobs() (rows []string) {
 
 func (s statusText) nodes() (rows []string) {
 	for _, node := range s.Nodes {
-		rows = append(rows, fmt.Sprintf("%s\t%s\t%s\t%s\t%s", node.ID, node.Group, node.IP, node.State, oneLine(node.Reason)))
+		detail := node.Reason
+		if len(node.HeldBy) > 0 {
+			detail = strings.TrimPrefix(detail+"; held by "+node.HeldBy.String(), "; ")
+		}
+		rows = append(rows, fmt.Sprintf("%s\t%s\t%s\t%s\t%s", node.ID, node.Group, node.IP, node.State, oneLine(detail)))
 	}
 	return rows
 }

@@ -72,6 +72,8 @@ type Removal struct {
 	Suspended bool `json:"suspended,omitzero"`
 	// Deadline is when the VM goes although it still has work. Zero is never.
 	Deadline time.Time `json:"deadline,omitzero"`
+	// Overdue says that an event has named the work that the deadline ends.
+	Overdue bool `json:"overdue,omitzero"`
 	// Deadlines are all that Ray may have been sent for this removal. Any other that Ray shows is someone else's.
 	Deadlines []time.Time `json:"deadlines,omitempty"`
 }

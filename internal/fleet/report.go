@@ -17,6 +17,9 @@ type Report struct {
 	Stalled string `json:"stalled,omitzero"`
 	// HeadWaitsFor is what must happen before a head that is to go can.
 	HeadWaitsFor string `json:"head_waits_for,omitzero"`
+	// While the head is to go, HeadJobsListed says that Ray's jobs are known, and HeadHeldBy names those that have not ended.
+	HeadJobsListed bool    `json:"head_jobs_listed,omitzero"`
+	HeadHeldBy     Holders `json:"head_held_by,omitempty"`
 	// Withdrawn are the runs of deleted jobs that the autoscaler has stopped, and will not submit.
 	Withdrawn []string `json:"withdrawn,omitempty"`
 	// Problems do not stop the autoscaler, but need the user.
@@ -81,6 +84,8 @@ type NodeReport struct {
 	IP    string    `json:"ip"`
 	// Reason says why a draining node goes.
 	Reason string `json:"reason,omitzero"`
+	// HeldBy is what keeps the node in use. It may lag the rest by seconds.
+	HeldBy Holders `json:"held_by,omitzero"`
 }
 
 // Unmet is demand that no launch will serve as things stand.

@@ -6,21 +6,44 @@ import (
 	"fmt"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/dirlock"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/store"
 )
 
 // Destroy removes every VM and document of the cluster. It can be repeated from any point at which it was killed.
 func (c Cluster) Destroy(ctx context.Context) error {
-	ownsDocuments, err := c.markDeleting(ctx)
-	if err != nil {
+	return c.Deleting(ctx, func() error {
+		ownsDocuments, err := c.markDeleting(ctx)
+		switch {
+		case ownsDocuments && (refusesWrites(err) || errors.Is(err, dirlock.ErrLocked)):
+			return c.destroyUnmarked(ctx)
+		case err != nil:
+			return err
+		default:
+			return c.clearAway(ctx, ownsDocuments)
+		}
+	})
+}
+
+// destroyUnmarked destroys a cluster whose store refuses the tombstone. Terminating VMs needs no write, and may itself make room for one.
+func (c Cluster) destroyUnmarked(ctx context.Context) error {
+	if err := c.terminateAll(ctx, true); err != nil {
 		return err
+	}
+	ownsDocuments, err := c.markDeleting(ctx)
+	if refusesWrites(err) && ownsDocuments {
+		// No tombstone keeps a job's create from launching a head until the spec is gone, so the VMs are listed once more below.
+		ownsDocuments, err = false, c.deleteDocuments(ctx)
+	}
+	if err != nil {
+		return fmt.Errorf("every VM of the cluster was terminated, but its documents remain; destroy again when the store is mended: %w", err)
 	}
 	return c.clearAway(ctx, ownsDocuments)
 }
 
-// clearAway removes the cluster's VMs, and then the documents if they are its own and marked as deleting.
-func (c Cluster) clearAway(ctx context.Context, ownsDocuments bool) error {
+// terminateAll removes the cluster's VMs. If the documents are its own, that includes the launches in flight that they record.
+func (c Cluster) terminateAll(ctx context.Context, ownsDocuments bool) error {
 	// A launch that cannot be resolved keeps the documents for another try, but spares no VM that is listed.
 	var unresolved error
 	// The head goes first, because it launches the rest.
@@ -40,8 +63,13 @@ func (c Cluster) clearAway(ctx context.Context, ownsDocuments bool) error {
 	if unresolved != nil {
 		return fmt.Errorf("every listed VM is gone, but a launch in flight could not be resolved; destroy again: %w", unresolved)
 	}
-	if !ownsDocuments {
-		return nil
+	return nil
+}
+
+// clearAway removes the cluster's VMs, and then the documents if they are its own and marked as deleting.
+func (c Cluster) clearAway(ctx context.Context, ownsDocuments bool) error {
+	if err := c.terminateAll(ctx, ownsDocuments); err != nil || !ownsDocuments {
+		return err
 	}
 	// Another destroy may have finished meanwhile, and a new cluster taken the name.
 	switch spec, _, err := c.Docs.Spec().ReadOrZero(ctx); {
@@ -50,6 +78,10 @@ func (c Cluster) clearAway(ctx context.Context, ownsDocuments bool) error {
 	case !spec.Deleting:
 		return errors.New("an apply took the cluster back meanwhile, so its documents are kept; apply again to repair it, or destroy again")
 	}
+	return c.deleteDocuments(ctx)
+}
+
+func (c Cluster) deleteDocuments(ctx context.Context) error {
 	if err := c.Docs.Clear(ctx); err != nil {
 		return err
 	}

@@ -116,20 +116,30 @@ func (c Cluster) AwaitGroup(ctx context.Context, spec fleet.GroupSpec) error {
 // With no autoscaler to do it, the VMs are terminated at once. A later group of the same name is left alone.
 func (c Cluster) DeleteGroup(ctx context.Context, spec fleet.GroupSpec) error {
 	document := c.Docs.Group(spec.Name)
-	tombstone, err := markDeleted(ctx, document, spec, func(tombstone *fleet.GroupSpec, stored fleet.GroupSpec) {
-		tombstone.UID, tombstone.Generation = stored.UID, stored.Generation+1
-	})
-	if err != nil {
+	var tombstone fleet.GroupSpec
+	mark := func() (err error) {
+		tombstone, err = markDeleted(ctx, document, spec, func(tombstone *fleet.GroupSpec, stored fleet.GroupSpec) {
+			tombstone.UID, tombstone.Generation = stored.UID, stored.Generation+1
+		})
+		return err
+	}
+	marked, err := c.markOrOutwait(ctx, mark, groupIsEmpty(spec.Name))
+	if err == nil && !marked {
+		err = c.deleteGroupUnmarked(ctx, spec.Name, mark)
+	}
+	if err != nil || !marked {
 		return unlessSuperseded(err)
 	}
 	stillOwn := func() error { return checkTombstone(ctx, document, spec.Identity) }
 	inGroup := func(vm cloud.VM) bool { return vm.Group == spec.Name }
 	stands := c.awaiting(ctx, "group "+spec.Name+" to drain")
-	drained, err := c.awaitDeletion(ctx, spec.DrainTimeout.Length(), stillOwn, func(seen observation) bool {
+	drained, unconfirmed := false, needsNoConfirmation(groupIsEmpty(spec.Name))
+	_, err = c.awaitDeletion(ctx, spec.DrainTimeout.Length(), stillOwn, func(seen observation) bool {
 		report, acknowledged := seen.reportOn(tombstone)
 		left := report.Launching + len(slices.DeleteFunc(seen.workers, not(inGroup)))
 		stands(fmt.Sprintf("%d VMs left, which get %s to finish their work", left, spec.DrainTimeout))
-		return acknowledged && left == 0
+		drained = acknowledged && left == 0
+		return drained || unconfirmed(seen)
 	})
 	if err == nil && !drained {
 		var vms []cloud.VM

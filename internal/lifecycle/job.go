@@ -113,14 +113,24 @@ func (c Cluster) AwaitJob(ctx context.Context, spec fleet.JobSpec) error {
 // DeleteJob stops a job and deletes its spec and files. It never waits for, or wakes, an absent head. A later job of the same name is left alone.
 func (c Cluster) DeleteJob(ctx context.Context, spec fleet.JobSpec) error {
 	document := c.Docs.Job(spec.Name)
-	if _, err := markDeleted(ctx, document, spec, func(*fleet.JobSpec, fleet.JobSpec) {}); err != nil {
+	mark := func() error {
+		_, err := markDeleted(ctx, document, spec, func(*fleet.JobSpec, fleet.JobSpec) {})
+		return err
+	}
+	marked, err := c.markOrOutwait(ctx, mark, jobIsIdle(spec.Name))
+	if err == nil && !marked {
+		err = c.deleteJobUnmarked(ctx, spec.Name, mark)
+	}
+	if err != nil || !marked {
 		return unlessSuperseded(err)
 	}
 	stillOwn := func() error { return checkTombstone(ctx, document, spec.Identity) }
 	stands := c.awaiting(ctx, "job "+spec.Name+" to stop")
-	stopped, err := c.awaitDeletion(ctx, 0, stillOwn, func(seen observation) bool {
+	stopped, unconfirmed := false, needsNoConfirmation(jobIsIdle(spec.Name))
+	_, err = c.awaitDeletion(ctx, 0, stillOwn, func(seen observation) bool {
 		stands(string(seen.job(spec).Status))
-		return slices.Contains(seen.report.Withdrawn, spec.RunID)
+		stopped = slices.Contains(seen.report.Withdrawn, spec.RunID)
+		return stopped || unconfirmed(seen)
 	})
 	if err != nil {
 		return unlessSuperseded(fmt.Errorf("waiting for job %s to stop: %w", spec.Name, err))

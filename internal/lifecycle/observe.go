@@ -131,8 +131,10 @@ func (o observation) nodes() []fleet.NodeReport {
 			node = fleet.NodeReport{ID: vm.ID, Group: vm.Group, IP: vm.IP, State: fleet.NodePending}
 		}
 		if !o.headRuns() || vm.Epoch != o.head.Epoch {
-			node.State, node.Reason = fleet.NodeDraining, "its head is gone"
+			node.State, node.Reason, node.HeldBy = fleet.NodeDraining, "its head is gone", nil
 		}
+		// The report leaves out an empty list, and the status shows it.
+		node.HeldBy = append(fleet.Holders{}, node.HeldBy...)
 		if !vm.Stopped {
 			nodes = append(nodes, node)
 		}

@@ -32,6 +32,11 @@ func (o observation) asleep(specs fleet.Specs) bool {
 	return specs.Cluster.Suspension.On || o.stoppedItself() && hold != nil && hold.Policy.EndsHead() && !o.ledger.HasWork(specs.Jobs)
 }
 
+// lingers reports whether the cluster is asleep, yet has VMs that have long failed to end themselves.
+func (o observation) lingers(specs fleet.Specs) bool {
+	return o.asleep(specs) && o.anyRuns && time.Since(o.report.At) > silenceUntilFrozen && time.Since(o.record.Launch.At) > silenceUntilFrozen
+}
+
 // Head is whether a cluster has a head, and whether it lacks one that it should have.
 type Head struct {
 	Runs, Missing bool
@@ -57,10 +62,8 @@ func (c Cluster) headOf(ctx context.Context, seen observation) (Head, error) {
 		return Head{Runs: true, epoch: seen.record.Epoch}, nil
 	}
 	specs, err := c.Specs(ctx)
-	asleep := seen.asleep(specs)
-	silent := time.Since(seen.report.At) > silenceUntilFrozen && time.Since(seen.record.Launch.At) > silenceUntilFrozen
 	died := seen.head.ID != "" && !seen.stoppedItself()
-	return Head{Missing: !asleep, Lingers: asleep && seen.anyRuns && silent, died: died, stopReason: seen.head.StopReason, epoch: seen.record.Epoch}, err
+	return Head{Missing: !seen.asleep(specs), Lingers: seen.lingers(specs), died: died, stopReason: seen.head.StopReason, epoch: seen.record.Epoch}, err
 }
 
 // Wake calls launch if the cluster lacks a head that it should have, and reports whether it did. Whatever

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/store"
 )
 
 // Phase is the state of a cluster as a whole.
@@ -55,6 +56,8 @@ type Status struct {
 	Cost          Cost              `json:"cost"`
 	// Warnings are worth knowing, but do not make the cluster unhealthy as Problems do.
 	Warnings []string `json:"warnings"`
+	// HeldVMs are to be terminated when their work ends, have no deadline, and are held by something that may never end.
+	HeldVMs []string `json:"held_vms"`
 }
 
 // GroupBackoff is a group whose last launch failed.
@@ -93,7 +96,7 @@ func AbsentStatus(name string) Status {
 	return Status{
 		Name: name, Phase: Absent,
 		Groups: []GroupStatus{}, Nodes: []fleet.NodeReport{}, Unmet: []fleet.Unmet{}, Jobs: []JobStatus{}, Problems: []string{},
-		Usage: []fleet.GroupLoad{}, Backoffs: []GroupBackoff{}, Warnings: []string{},
+		Usage: []fleet.GroupLoad{}, Backoffs: []GroupBackoff{}, Warnings: []string{}, HeldVMs: []string{},
 	}
 }
 
@@ -111,6 +114,15 @@ func (c Cluster) Status(ctx context.Context) (Status, error) {
 	status.ID, status.Nodes = c.Owner.Cluster.String(), seen.nodes()
 	status.Phase, status.Detail = c.phase(ctx, specs, seen)
 	status.Jobs = c.jobStatuses(ctx, specs, seen)
+	if err := c.checkWrites(); err != nil {
+		status.Problems = append(status.Problems, err.Error())
+		if status.Phase == Ready || status.Phase == Degraded {
+			status.Phase, status.Detail = Degraded, "the autoscaler cannot scale, because "+err.Error()
+		}
+	}
+	if seen.lingers(specs) {
+		status.Problems = append(status.Problems, "the cluster should have no VM, but some failed to end themselves and are still billed; terraform apply terminates them")
+	}
 	// A history that cannot be read is no reason to withhold the rest.
 	history, err := c.historyUntil(ctx, seen.report)
 	if err != nil {
@@ -123,6 +135,7 @@ func (c Cluster) Status(ctx context.Context) (Status, error) {
 		status.HeadID = seen.head.ID
 		if specs.Cluster != nil {
 			status.Warnings = append(status.Warnings, c.headWarnings(ctx, *specs.Cluster, seen)...)
+			status.addHeld(seen.heldVMs(*specs.Cluster))
 		}
 	} else {
 		// What a dead head last said no longer holds.
@@ -136,6 +149,14 @@ func (c Cluster) Status(ctx context.Context) (Status, error) {
 	status.Warnings = append(status.Warnings, seen.report.Warnings...)
 	status.Groups = append(status.Groups, c.groupStatuses(ctx, specs, seen.report, status.Nodes)...)
 	return status, nil
+}
+
+// checkWrites asks the store itself, because an autoscaler that cannot write cannot report that either.
+func (c Cluster) checkWrites() error {
+	if checker, ok := c.Docs.Store.(store.WriteChecker); ok {
+		return checker.CheckWrites()
+	}
+	return nil
 }
 
 func (s *Status) addReported(report fleet.Report) {
@@ -182,7 +203,11 @@ func (c Cluster) phase(ctx context.Context, specs fleet.Specs, seen observation)
 	case !seen.reported():
 		return Starting, "the head is booting"
 	case age > silenceUntilDead:
-		return Degraded, fmt.Sprintf("the autoscaler last reported %s ago, so what follows may be out of date", age.Round(time.Second))
+		detail := fmt.Sprintf("the autoscaler last reported %s ago, so what follows may be out of date", age.Round(time.Second))
+		if c.Cloud.Traits().Remote {
+			detail += "; it has crashed, the head is frozen, or the bucket refuses the head's writes"
+		}
+		return Degraded, detail
 	case seen.report.Stalled != "":
 		return Degraded, "the autoscaler is not scaling: " + seen.report.Stalled
 	case seen.report.HeadWaitsFor != "":
@@ -230,7 +255,10 @@ func (c Cluster) groupStatuses(ctx context.Context, specs fleet.Specs, report fl
 	for _, name := range slices.Sorted(maps.Keys(groups)) {
 		group := groups[name]
 		group.Name = name
-		sorted = append(sorted, group)
+		// A group that was deleted without the autoscaler's confirmation keeps its tombstone.
+		if !specs.Groups[name].Deleting || group.Ready+group.Pending+group.Draining+report.Group(name).Launching > 0 {
+			sorted = append(sorted, group)
+		}
 	}
 	return sorted
 }

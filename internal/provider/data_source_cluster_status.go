@@ -31,7 +31,7 @@ type clusterStatusModel struct {
 	Problems     []string           `tfsdk:"problems"`
 }
 
-// These four convert from their JSON twins, so the compiler keeps the data source and the command alike.
+// These convert from their JSON twins, so the compiler keeps the data source and the command alike.
 type (
 	groupStatusModel struct {
 		Name     string `tfsdk:"name"`
@@ -49,6 +49,14 @@ type (
 		State  fleet.NodeState `tfsdk:"state"`
 		IP     string          `tfsdk:"ip"`
 		Reason string          `tfsdk:"reason"`
+		HeldBy []holderModel   `tfsdk:"held_by"`
+	}
+	holderModel struct {
+		Kind  fleet.HolderKind `tfsdk:"kind"`
+		Class string           `tfsdk:"class"`
+		Name  string           `tfsdk:"name"`
+		Count int              `tfsdk:"count"`
+		Bytes int64            `tfsdk:"bytes"`
 	}
 	unmetModel struct {
 		Reason fleet.Reason `tfsdk:"reason"`
@@ -120,6 +128,13 @@ func (d *clusterStatusDataSource) Schema(_ context.Context, _ datasource.SchemaR
 				"state":  text("`pending`, `ready` or `draining`."),
 				"ip":     text("Its IP address."),
 				"reason": text("Why it is draining, or empty."),
+				"held_by": list("What keeps it in use, as of a few seconds ago.", fields{
+					"kind":  text("`tasks`, `actors`, `placement_groups`, `objects`, or `tasks_or_actors` if Ray has not said which."),
+					"class": text("The actors' class, or empty."),
+					"name":  text("The actor's name or the placement group's ID, or empty. An entry with no class and no name sums up the rest of its kind."),
+					"count": number("How many actors or placement groups, or 0."),
+					"bytes": number("The size of the objects, or 0."),
+				}),
 			}),
 			"unmet": list("Demand that no launch will serve as things stand.", fields{
 				"reason": text("A stable code, such as `max_replicas` or `no_matching_labels`."),
@@ -155,7 +170,7 @@ func (d *clusterStatusDataSource) Read(ctx context.Context, req datasource.ReadR
 		Phase: stringOrNull(status.Phase), Detail: types.StringValue(status.Detail), Problems: status.Problems,
 		HeadAddress: stringOrNull(status.HeadAddress), DashboardURL: stringOrNull(status.DashboardURL),
 		Groups: convertEach(status.Groups, func(g lifecycle.GroupStatus) groupStatusModel { return groupStatusModel(g) }),
-		Nodes:  convertEach(status.Nodes, func(n fleet.NodeReport) nodeStatusModel { return nodeStatusModel(n) }),
+		Nodes:  convertEach(status.Nodes, nodeStatusOf),
 		Unmet:  convertEach(status.Unmet, func(u fleet.Unmet) unmetModel { return unmetModel(u) }),
 		Jobs:   convertEach(status.Jobs, func(j lifecycle.JobStatus) jobStatusModel { return jobStatusModel(j) }),
 	})...)
@@ -177,6 +192,11 @@ func (d *clusterStatusDataSource) status(ctx context.Context, model clusterStatu
 		return lifecycle.Status{}, err
 	}
 	return cluster.Status(ctx)
+}
+
+func nodeStatusOf(node fleet.NodeReport) nodeStatusModel {
+	heldBy := convertEach(node.HeldBy, func(h fleet.Holder) holderModel { return holderModel(h) })
+	return nodeStatusModel{ID: node.ID, Group: node.Group, State: node.State, IP: node.IP, Reason: node.Reason, HeldBy: heldBy}
 }
 
 func convertEach[From, To any](from []From, convert func(From) To) []To {

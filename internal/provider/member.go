@@ -245,7 +245,7 @@ func (r *member[S, P]) deleteOwn(ctx context.Context, m specModel[S], remove fun
 		if err != nil || !P(&spec).Identify().SameCreation(m.common().identity(cluster)) {
 			return err
 		}
-		return remove(cluster, spec)
+		return cluster.Deleting(ctx, func() error { return remove(cluster, spec) })
 	})
 }
 

@@ -51,6 +51,9 @@ func (r *clusterResource) Update(ctx context.Context, req resource.UpdateRequest
 	if !launched && !woken && model.WaitForReady.ValueBool() {
 		awaitHeadFiles(ctx, cluster, spec, &resp.Diagnostics)
 	}
+	if spec.Suspension.On {
+		warnIfRunning(&resp.Diagnostics, "cluster", cluster.CheckSuspended(ctx))
+	}
 	specs, err := cluster.Specs(ctx)
 	if failed(&resp.Diagnostics, summary, err) {
 		return

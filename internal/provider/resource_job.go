@@ -105,6 +105,10 @@ func (r *jobResource) Delete(ctx context.Context, req resource.DeleteRequest, re
 	ctx, cancel := within(ctx, model.Timeouts.orDefaults().Delete, defaultTimeout)
 	defer cancel()
 	err := r.deleteOwn(ctx, &model, func(cluster lifecycle.Cluster, spec fleet.JobSpec) error { return cluster.DeleteJob(ctx, spec) })
+	if errors.Is(err, lifecycle.ErrJobNotStopped) {
+		resp.Diagnostics.AddWarning("The deleted job may still run", sentence(err))
+		return
+	}
 	failed(&resp.Diagnostics, "Cannot delete the job", err)
 }
 

@@ -76,6 +76,9 @@ func (r *workerGroupResource) Update(ctx context.Context, req resource.UpdateReq
 	if before := prior.declared(); waitsFor(spec) && (spec.Minimum() > before.Minimum() || spec.NodeType != before.NodeType || before.Suspension.On) {
 		reportWait(&resp.Diagnostics, cluster.AwaitGroup(ctx, spec))
 	}
+	if spec.Suspension.On {
+		warnIfRunning(&resp.Diagnostics, "worker group", cluster.CheckGroupSuspended(ctx, spec))
+	}
 }
 
 func (r *workerGroupResource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {

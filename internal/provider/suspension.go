@@ -3,6 +3,7 @@ package provider
 import (
 	"context"
 
+	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema/booldefault"
 	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
@@ -57,6 +58,13 @@ func (m suspensionModel) suspension() fleet.Suspension {
 		suspension.Options = &fleet.SuspendOptions{Force: options.Force, GracePeriod: fleet.Duration(options.GracePeriod.ValueString())}
 	}
 	return suspension
+}
+
+// warnIfRunning takes the outcome of a check of a suspension. It only warns, because the suspension is stored.
+func warnIfRunning(diags *diag.Diagnostics, subject string, err error) {
+	if err != nil {
+		diags.AddWarning("The suspended "+subject+" still has running VMs", sentence(err))
+	}
 }
 
 func suspensionOf(spec fleet.Suspension) suspensionModel {

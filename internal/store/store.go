@@ -21,6 +21,8 @@ var (
 	ErrNotFound = errors.New("not found")
 	// ErrDenied means that this identity may not use the object. To one that may not list, a bucket also says so of a missing object.
 	ErrDenied = errors.New("access denied")
+	// ErrUnwritable means that the store is full or read-only. It can still be read, and may still delete.
+	ErrUnwritable = errors.New("the store cannot be written")
 	// ErrConflict means that the object is not at the expected version.
 	ErrConflict = errors.New("changed by someone else")
 	// ErrNoStore means that the directory or bucket is missing, which says nothing about what it held.
@@ -31,6 +33,12 @@ var (
 type Entry struct {
 	Key     string
 	Version Version
+}
+
+// WriteChecker is a Store that can tell, without writing, why a write would fail for every writer. A bucket cannot.
+type WriteChecker interface {
+	// CheckWrites returns nil if it knows of no such cause.
+	CheckWrites() error
 }
 
 // Store is a strongly consistent object store. Keys are paths separated by slashes.

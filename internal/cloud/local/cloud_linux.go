@@ -12,10 +12,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gofrs/flock"
 	"github.com/prometheus/procfs"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/dirlock"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 )
 
@@ -183,16 +183,11 @@ func (c *localCloud) removeUnfinished() error {
 	return err
 }
 
-func (c *localCloud) exclusively(ctx context.Context, change func() error) (err error) {
+func (c *localCloud) exclusively(ctx context.Context, change func() error) error {
 	if err := os.Mkdir(c.root, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	lock := flock.New(c.root, flock.SetFlag(os.O_RDONLY))
-	if _, err := lock.TryLockContext(ctx, lockRetry); err != nil {
-		return fmt.Errorf("locking %s: %w", c.root, err)
-	}
-	defer func() { err = errors.Join(err, lock.Unlock()) }()
-	return change()
+	return dirlock.Do(ctx, c.root, change)
 }
 
 // ListTerminated has nothing to return, because a VM that ends itself stays listed until it is terminated.

@@ -71,6 +71,7 @@ func (Actor_State) EnumDescriptor() ([]byte, []int) {
 type Actor struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Id            []byte                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Name          string                 `protobuf:"bytes,12,opt,name=name,proto3" json:"name,omitempty"`
 	ClassName     string                 `protobuf:"bytes,23,opt,name=class_name,json=className,proto3" json:"class_name,omitempty"`
 	Resources     map[string]float64     `protobuf:"bytes,28,rep,name=resources,proto3" json:"resources,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"fixed64,2,opt,name=value"`
 	NodeId        []byte                 `protobuf:"bytes,29,opt,name=node_id,json=nodeId,proto3" json:"node_id,omitempty"`
@@ -113,6 +114,13 @@ func (x *Actor) GetId() []byte {
 		return x.Id
 	}
 	return nil
+}
+
+func (x *Actor) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
 }
 
 func (x *Actor) GetClassName() string {
@@ -234,6 +242,7 @@ func (x *FindActorReply) GetActor() *Actor {
 
 type ListActorsRequest struct {
 	state         protoimpl.MessageState     `protogen:"open.v1"`
+	Limit         int64                      `protobuf:"varint,2,opt,name=limit,proto3" json:"limit,omitempty"`
 	Filters       *ListActorsRequest_Filters `protobuf:"bytes,3,opt,name=filters,proto3" json:"filters,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -267,6 +276,13 @@ func (x *ListActorsRequest) ProtoReflect() protoreflect.Message {
 // Deprecated: Use ListActorsRequest.ProtoReflect.Descriptor instead.
 func (*ListActorsRequest) Descriptor() ([]byte, []int) {
 	return file_internal_ray_wire_actors_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *ListActorsRequest) GetLimit() int64 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
 }
 
 func (x *ListActorsRequest) GetFilters() *ListActorsRequest_Filters {
@@ -464,9 +480,10 @@ var File_internal_ray_wire_actors_proto protoreflect.FileDescriptor
 
 const file_internal_ray_wire_actors_proto_rawDesc = "" +
 	"\n" +
-	"\x1einternal/ray/wire/actors.proto\x12\aray.rpc\"\xf8\x01\n" +
+	"\x1einternal/ray/wire/actors.proto\x12\aray.rpc\"\x8c\x02\n" +
 	"\x05Actor\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\fR\x02id\x12\x1d\n" +
+	"\x02id\x18\x01 \x01(\fR\x02id\x12\x12\n" +
+	"\x04name\x18\f \x01(\tR\x04name\x12\x1d\n" +
 	"\n" +
 	"class_name\x18\x17 \x01(\tR\tclassName\x12;\n" +
 	"\tresources\x18\x1c \x03(\v2\x1d.ray.rpc.Actor.ResourcesEntryR\tresources\x12\x17\n" +
@@ -481,8 +498,9 @@ const file_internal_ray_wire_actors_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1c\n" +
 	"\tnamespace\x18\x02 \x01(\tR\tnamespace\"6\n" +
 	"\x0eFindActorReply\x12$\n" +
-	"\x05actor\x18\x02 \x01(\v2\x0e.ray.rpc.ActorR\x05actor\"\x88\x01\n" +
-	"\x11ListActorsRequest\x12<\n" +
+	"\x05actor\x18\x02 \x01(\v2\x0e.ray.rpc.ActorR\x05actor\"\x9e\x01\n" +
+	"\x11ListActorsRequest\x12\x14\n" +
+	"\x05limit\x18\x02 \x01(\x03R\x05limit\x12<\n" +
 	"\afilters\x18\x03 \x01(\v2\".ray.rpc.ListActorsRequest.FiltersR\afilters\x1a5\n" +
 	"\aFilters\x12*\n" +
 	"\x05state\x18\x03 \x01(\x0e2\x14.ray.rpc.Actor.StateR\x05state\"9\n" +

@@ -11,18 +11,13 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
-	"time"
 
-	"github.com/gofrs/flock"
-
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/dirlock"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/store"
 )
 
-const (
-	lockRetry = 5 * time.Millisecond
-	// scratchName is the file that a write fills before renaming it. The lock lets all writes share it.
-	scratchName = ".writing"
-)
+// scratchName is the file that a write fills before renaming it. The lock lets all writes share it.
+const scratchName = ".writing"
 
 // Store keeps each object in a file. A version is the hash of the content.
 type Store struct {
@@ -96,7 +91,7 @@ func (s *Store) Delete(ctx context.Context, key string) error {
 }
 
 // change runs edit on the file of a key while no other process changes the store.
-func (s *Store) change(ctx context.Context, key string, edit func(path string) error) (err error) {
+func (s *Store) change(ctx context.Context, key string, edit func(path string) error) error {
 	path, err := s.path(key)
 	if err != nil {
 		return err
@@ -104,12 +99,7 @@ func (s *Store) change(ctx context.Context, key string, edit func(path string) e
 	if err := s.checkRoot(); err != nil {
 		return err
 	}
-	lock := flock.New(s.root, flock.SetFlag(os.O_RDONLY))
-	if _, err := lock.TryLockContext(ctx, lockRetry); err != nil {
-		return fmt.Errorf("locking %s: %w", s.root, err)
-	}
-	defer func() { err = errors.Join(err, lock.Unlock()) }()
-	return edit(path)
+	return s.classify(dirlock.Do(ctx, s.root, func() error { return edit(path) }))
 }
 
 func (s *Store) replace(path string, data []byte) error {

@@ -1,0 +1,117 @@
+package ray
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/wire"
+)
+
+const (
+	// maxListedActors bounds the work of Ray's control service, and a reply of about a kilobyte an actor.
+	maxListedActors = 10_000
+	holdersPerKind  = 3
+	maxNameLength   = 64
+)
+
+// Holders returns what keeps each live node in use, by VM. It reads the nodes again, so that they and the actors are of the same moment.
+func (c *Client) Holders(ctx context.Context) (map[string]fleet.Holders, error) {
+	state, err := c.service.GetClusterResourceState(ctx, &wire.StateRequest{})
+	if err != nil {
+		return nil, fmt.Errorf("reading Ray's state: %w", err)
+	}
+	request := &wire.ListActorsRequest{Limit: maxListedActors, Filters: &wire.ListActorsRequest_Filters{State: wire.Actor_ALIVE}}
+	reply, err := wire.NewActorInfoGcsServiceClient(c.conn).GetAllActorInfo(ctx, request)
+	if err != nil {
+		return nil, fmt.Errorf("listing Ray's actors: %w", err)
+	}
+	return holdersByVM(state.GetState().GetNodes(), reply.GetActors()), nil
+}
+
+func holdersByVM(nodes []*wire.Node, actors []*wire.Actor) map[string]fleet.Holders {
+	byNode := map[string][]*wire.Actor{}
+	for _, actor := range actors {
+		byNode[string(actor.GetNodeId())] = append(byNode[string(actor.GetNodeId())], actor)
+	}
+	// With a list that was cut short, what seems to be tasks may be actors.
+	rest := fleet.HeldByTasks
+	if len(actors) >= maxListedActors {
+		rest = fleet.HeldByWork
+	}
+	holders := map[string]fleet.Holders{}
+	for _, node := range nodes {
+		if node.GetStatus() != wire.Node_DEAD && node.GetStatus() != wire.Node_IDLE {
+			holders[node.GetInstanceId()] = holdersOf(node, byNode[string(node.GetId())], rest).Abridged(holdersPerKind)
+		}
+	}
+	return holders
+}
+
+// holdersOf does not use the node's own account of its activity, which Ray leaves as it was when the activity ends.
+func holdersOf(node *wire.Node, actors []*wire.Actor, rest fleet.HolderKind) fleet.Holders {
+	holders := actorHolders(actors)
+	for _, label := range slices.Sorted(maps.Keys(node.GetDynamicLabels())) {
+		if id, ok := strings.CutPrefix(label, gangLabelPrefix); ok {
+			holders = append(holders, fleet.Holder{Kind: fleet.HeldByPlacementGroups, Name: id, Count: 1})
+		}
+	}
+	if pinned := node.GetTotal()[fleet.ObjectStoreMemory] - node.GetAvailable()[fleet.ObjectStoreMemory]; pinned > 0 {
+		holders = append(holders, fleet.Holder{Kind: fleet.HeldByObjects, Bytes: int64(pinned)})
+	}
+	// A task that asks for no resources shows only in that the node is not idle.
+	if runsTasks(node, actors) || len(holders) == 0 && node.GetStatus() == wire.Node_RUNNING {
+		holders = slices.Insert(holders, 0, fleet.Holder{Kind: rest})
+	}
+	return holders
+}
+
+// actorHolders counts the actors by class and name. Named ones come first, because those are the ones that a user can look up and kill.
+func actorHolders(actors []*wire.Actor) fleet.Holders {
+	counts := map[fleet.Holder]int{}
+	for _, actor := range actors {
+		counts[fleet.Holder{Kind: fleet.HeldByActors, Class: shortened(actor.GetClassName()), Name: shortened(actor.GetName())}]++
+	}
+	var holders fleet.Holders
+	for holder, count := range counts {
+		holder.Count = count
+		holders = append(holders, holder)
+	}
+	slices.SortFunc(holders, func(a, b fleet.Holder) int {
+		return cmp.Or(min(len(b.Name), 1)-min(len(a.Name), 1), b.Count-a.Count, cmp.Compare(a.Class, b.Class), cmp.Compare(a.Name, b.Name))
+	})
+	return holders
+}
+
+func shortened(name string) string {
+	if len(name) <= maxNameLength {
+		return name
+	}
+	return strings.ToValidUTF8(name[:maxNameLength], "") + "…"
+}
+
+// runsTasks reports whether more of some resource is in use than the node's actors and placement groups account for.
+func runsTasks(node *wire.Node, actors []*wire.Actor) bool {
+	unexplained := map[string]fleet.Quantity{}
+	for name, total := range node.GetTotal() {
+		inBundle := bundleResource.FindStringSubmatch(name)
+		// A bundle's resource is listed for its index and for its whole group, and work in the bundle always uses the latter.
+		if name == fleet.ObjectStoreMemory || inBundle != nil && inBundle[1] != "" {
+			continue
+		}
+		unexplained[name] += fleet.QuantityOf(total) - fleet.QuantityOf(node.GetAvailable()[name])
+		if inBundle != nil {
+			unexplained[strings.TrimSuffix(name, inBundle[0])] -= fleet.QuantityOf(total)
+		}
+	}
+	for _, actor := range actors {
+		for name, amount := range actor.GetResources() {
+			unexplained[name] -= fleet.QuantityOf(amount)
+		}
+	}
+	return slices.ContainsFunc(slices.Collect(maps.Values(unexplained)), func(amount fleet.Quantity) bool { return amount > 0 })
+}
