@@ -28,12 +28,13 @@ func CheckTarget(target string) error {
 
 // Pack returns a tar archive of source, whose top entry has the name of the target. Links within a directory stay links.
 func (f Filter) Pack(source, target string) ([]byte, error) {
-	entries, err := f.list(source)
+	entries, size, err := f.list(source)
 	if err != nil {
 		return nil, err
 	}
-	var packed bytes.Buffer
-	writer := tar.NewWriter(&packed)
+	// An entry's header and padding take up to two blocks, and so does the archive's end.
+	packed := bytes.NewBuffer(make([]byte, 0, size+1024*int64(len(entries)+1)))
+	writer := tar.NewWriter(packed)
 	for _, e := range entries {
 		if err := add(writer, e.file, path.Join(path.Base(target), e.within), e); err != nil {
 			return nil, err
@@ -43,19 +44,18 @@ func (f Filter) Pack(source, target string) ([]byte, error) {
 	return packed.Bytes(), err
 }
 
-// list returns what the filter keeps of source, and fails if that is too large before any of it is read.
-func (f Filter) list(source string) (entries []entry, err error) {
-	var size int64
+// list returns what the filter keeps of source, and its size. It fails if that is too large before any of it is read.
+func (f Filter) list(source string) (entries []entry, size int64, err error) {
 	err = f.walk(source, false, func(e entry) error {
 		if entries, size = append(entries, e), size+e.Size(); size <= mostBytes {
 			return nil
 		}
 		if e.within == "." {
-			return fmt.Errorf("%s holds more than %d MiB; put large data in the image or a bucket", source, mostBytes>>20)
+			return fmt.Errorf("%s holds more than %d MiB, the limit for one entry of files; put large data in the image or a bucket", source, mostBytes>>20)
 		}
-		return fmt.Errorf("%s holds more than %d MiB; %s", source, mostBytes>>20, f.sizeRemedy(entries))
+		return fmt.Errorf("%s holds more than %d MiB, the limit for one entry of files; %s", source, mostBytes>>20, f.sizeRemedy(entries))
 	})
-	return entries, err
+	return entries, size, err
 }
 
 func (f Filter) sizeRemedy(entries []entry) string {

@@ -1,7 +1,6 @@
 package archive
 
 import (
-	"archive/zip"
 	"bytes"
 	"errors"
 	"os"
@@ -43,24 +42,5 @@ func TestCheckTarget(t *testing.T) {
 		if err := CheckTarget(target); (err == nil) != valid {
 			t.Errorf("%q gave %v", target, err)
 		}
-	}
-}
-
-func TestZipTakesWhatIsNotExcludedAndNoMoreThanRayDoes(t *testing.T) {
-	dir := t.TempDir()
-	err := errors.Join(os.Mkdir(dir+"/data", 0o700), os.WriteFile(dir+"/data/big", nil, 0o600), os.Truncate(dir+"/data/big", mostZipBytes),
-		os.WriteFile(dir+"/a.py", nil, 0o600), os.WriteFile(dir+"/terraform.tfstate", nil, 0o600))
-	if err != nil {
-		t.Fatal(err)
-	}
-	if _, err := JobFilter(nil, false).Zip(dir); err == nil {
-		t.Error("it took more than Ray does")
-	}
-	packed, err := JobFilter([]string{"data/b*"}, false).Zip(dir)
-	if err != nil {
-		t.Fatal(err)
-	}
-	if read, err := zip.NewReader(bytes.NewReader(packed), int64(len(packed))); err != nil || len(read.File) != 1 || read.File[0].Name != "a.py" {
-		t.Fatalf("it holds %+v (%v)", read, err)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -23,7 +24,9 @@ type Filter struct {
 	// globs are matched against a name and against a path within the directory. Nothing brings back what they exclude.
 	globs []string
 	// patterns are in gitignore syntax, and win over Git's own rules.
-	patterns     []string
+	patterns []string
+	// legacyGlobs are matched as globs are, but a negated pattern wins over them.
+	legacyGlobs  []string
 	useGitignore bool
 	// attribute is where the user adds an exclusion.
 	attribute string
@@ -34,9 +37,16 @@ func FilesFilter(patterns []string, useGitignore bool) Filter {
 	return Filter{globs: slices.Concat(DefaultExcludes, terraformFiles), patterns: patterns, useGitignore: useGitignore, attribute: "files_exclude"}
 }
 
-// JobFilter returns the filter of a job's working directory. Each glob is matched against a name and against a path within it.
-func JobFilter(globs []string, useGitignore bool) Filter {
-	filter := Filter{globs: slices.Concat(globs, terraformFiles), useGitignore: useGitignore, attribute: "excludes"}
+// misreadAsGlob matches the patterns that, read as globs, exclude what their author meant to keep.
+var misreadAsGlob = regexp.MustCompile(`\[!|^/?\*+/$`)
+
+// JobFilter returns the filter of a job's working directory. The patterns are in gitignore syntax.
+// Version 0.1.0 read them as globs, so that "venv/" also matched a link. What it left out is still left out.
+func JobFilter(patterns []string, useGitignore bool) Filter {
+	filter := Filter{
+		globs: slices.Clone(terraformFiles), patterns: patterns, legacyGlobs: slices.DeleteFunc(slices.Clone(patterns), misreadAsGlob.MatchString),
+		useGitignore: useGitignore, attribute: "excludes",
+	}
 	if useGitignore {
 		filter.globs = append(filter.globs, ".git")
 	}
@@ -164,7 +174,7 @@ func (w walker) walkEntry(e, parent entry, rules gitRules) (err error) {
 		name += "/"
 	}
 	match := w.matcher.MatchDetail(name)
-	if match.Ignored || e.matchingGlob(w.globs) != "" {
+	if match.Ignored || e.matchingGlob(w.globs) != "" || !match.Negate && e.matchingGlob(w.legacyGlobs) != "" {
 		return nil
 	}
 	ignored := w.readsGit && (parent.gitIgnored || rules.ignores(e.file, e.IsDir()))

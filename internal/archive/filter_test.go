@@ -2,7 +2,6 @@ package archive
 
 import (
 	"archive/tar"
-	"archive/zip"
 	"bytes"
 	"crypto/sha256"
 	"errors"
@@ -84,12 +83,17 @@ func TestArchivesWithoutFiltersAreThoseOfTheFirstRelease(t *testing.T) {
 		must(t, err)
 		return fmt.Sprintf("%x", sha256.Sum256(packed))
 	}
+	legacyDigest := func(source string, excludes ...string) string {
+		digest, err := LegacyDigest(source, excludes, false)
+		must(t, err)
+		return digest
+	}
 	for _, source := range []string{dir, link, "./", "a/.."} {
 		got := map[string]string{
 			"directory":     digest(FilesFilter(nil, false).Pack(source, "~/app")),
 			"file":          digest(FilesFilter(nil, false).Pack(source+"/run.sh", "/etc/start")),
-			"job":           digest(JobFilter(DefaultExcludes, false).Zip(source)),
-			"job, excludes": digest(JobFilter([]string{"data/*.bin", "runs/"}, false).Zip(source)),
+			"job":           legacyDigest(source, DefaultExcludes...),
+			"job, excludes": legacyDigest(source, "data/*.bin", "runs/"),
 		}
 		if diff := cmp.Diff(map[string]string{
 			"directory":     "88e2360339e2d3b33c1da72e37c16f911544de96a02aefa40cea691c68f3d467",
@@ -142,15 +146,7 @@ func TestASourceIsCopiedEvenIfARuleMatchesIt(t *testing.T) {
 func TestAJobCanUseGitignore(t *testing.T) {
 	dir := newTree(t, ".git/HEAD", ".env", "app.py", "notes.md")
 	writeFile(t, dir, ".gitignore", ".env\n")
-	packed, err := JobFilter([]string{"*.md"}, true).Zip(dir)
-	must(t, err)
-	reader, err := zip.NewReader(bytes.NewReader(packed), int64(len(packed)))
-	must(t, err)
-	var names []string
-	for _, file := range reader.File {
-		names = append(names, file.Name)
-	}
-	requireNames(t, names, ".gitignore", "app.py")
+	requireNames(t, zipped(t, JobFilter([]string{"*.md"}, true), dir), ".gitignore", "app.py")
 }
 
 func TestWhatIsLeftOutDoesNotCountTowardsTheSizeLimit(t *testing.T) {

@@ -3,51 +3,135 @@ package archive
 import (
 	"archive/zip"
 	"bytes"
+	"crypto/sha256"
 	"fmt"
+	"io"
 	"os"
+	"strings"
 )
 
-// mostZipBytes is the limit of Ray's dashboard on an upload.
-const mostZipBytes = 100 << 20
+const (
+	// mostZipBytes is the limit of Ray's dashboard on an upload.
+	mostZipBytes = 100 << 20
+	// A zip has zipEndBytes of its own, and for each entry zipEntryBytes and its name twice.
+	zipEndBytes, zipEntryBytes = 22, 92
+	// digestPrefix tells a Digest from a LegacyDigest.
+	digestPrefix = "sha256:"
+)
 
-// Zip returns a directory's files as Ray takes a working directory.
-// It is not compressed, so that its bytes do not depend on the release of Go.
-func (f Filter) Zip(dir string) ([]byte, error) {
-	entries, err := f.list(dir)
+// Zip returns a directory as Ray takes a working directory, and its Digest.
+func (f Filter) Zip(dir string) (packed []byte, digest string, err error) {
+	entries, size, err := f.listForZip(dir)
+	if err != nil {
+		return nil, "", err
+	}
+	buffer := bytes.NewBuffer(make([]byte, 0, size))
+	digest, err = writeZip(buffer, entries)
+	return buffer.Bytes(), digest, err
+}
+
+// Digest changes with the names and contents of a directory's files, and with whether they are executable.
+// Empty directories do not count. Git does not track them, so they differ between checkouts.
+func (f Filter) Digest(dir string) (string, error) {
+	entries, _, err := f.listForZip(dir)
+	if err != nil {
+		return "", err
+	}
+	return writeZip(io.Discard, entries)
+}
+
+// LegacyDigest returns the digest that version 0.1.0 gave a directory: the SHA-256 of a zip with no modes and no directories,
+// and with the excludes read as plain globs.
+func LegacyDigest(dir string, excludes []string, useGitignore bool) (string, error) {
+	filter := JobFilter(nil, useGitignore)
+	filter.globs = append(filter.globs, excludes...)
+	entries, _, err := filter.listForZip(dir)
+	if err != nil {
+		return "", err
+	}
+	hash := sha256.New()
+	writer := zip.NewWriter(hash)
+	for _, e := range entries {
+		if !e.IsDir() {
+			if _, err := addToZip(writer, &zip.FileHeader{Name: e.within}, e); err != nil {
+				return "", err
+			}
+		}
+	}
+	err = writer.Close()
+	return fmt.Sprintf("%x", hash.Sum(nil)), err
+}
+
+// IsLegacyDigest reports whether a digest is of version 0.1.0's kind.
+func IsLegacyDigest(digest string) bool {
+	return digest != "" && !strings.HasPrefix(digest, digestPrefix)
+}
+
+// listForZip returns the files and empty directories that the filter keeps, and the size of their zip.
+// It fails if that is too large, before any file is read.
+func (f Filter) listForZip(dir string) (entries []entry, size int64, err error) {
+	size = zipEndBytes
+	err = f.walk(dir, false, func(e entry) (err error) {
+		switch {
+		case e.within == "." && !e.IsDir():
+			return fmt.Errorf("%s is a file; name the directory that holds it", dir)
+		case e.IsDir():
+			// As in Ray, a directory is not made if all that it holds is left out.
+			if children, err := os.ReadDir(e.file); err != nil || len(children) > 0 || e.within == "." {
+				return err
+			}
+		default:
+			// Ray unpacks no links, so a link to a file becomes the file.
+			if e.FileInfo, err = os.Stat(e.file); err != nil || !e.Mode().IsRegular() {
+				return fmt.Errorf("%s is neither a file nor a link to one; add it to excludes", e.file)
+			}
+			size += e.Size()
+		}
+		if entries, size = append(entries, e), size+zipEntryBytes+2*int64(len(e.within)); size >= mostZipBytes {
+			return fmt.Errorf("%s holds %d MiB or more, and Ray takes less than that; %s", dir, mostZipBytes>>20, f.sizeRemedy(entries))
+		}
+		return nil
+	})
+	return entries, size, err
+}
+
+func writeZip(to io.Writer, entries []entry) (digest string, err error) {
+	writer, hash := zip.NewWriter(to), sha256.New()
+	for _, e := range entries {
+		header := &zip.FileHeader{Name: e.within}
+		if e.IsDir() {
+			if _, err := writer.Create(e.within + "/"); err != nil {
+				return "", err
+			}
+			continue
+		}
+		// Any other file gets the node's default mode.
+		executable := e.Mode()&0o100 != 0
+		if executable {
+			header.SetMode(0o755)
+		}
+		sum, err := addToZip(writer, header, e)
+		if err != nil {
+			return "", err
+		}
+		fmt.Fprintf(hash, "%x %t %x\n", e.within, executable, sum)
+	}
+	return fmt.Sprintf("%s%x", digestPrefix, hash.Sum(nil)), writer.Close()
+}
+
+// addToZip adds a file without compressing it, and returns the SHA-256 of its content.
+func addToZip(writer *zip.Writer, header *zip.FileHeader, e entry) ([]byte, error) {
+	file, err := os.Open(e.file)
 	if err != nil {
 		return nil, err
 	}
-	if !entries[0].IsDir() {
-		return nil, fmt.Errorf("%s is a file; name the directory that holds it", dir)
-	}
-	var packed bytes.Buffer
-	writer := zip.NewWriter(&packed)
-	for _, e := range entries {
-		if e.IsDir() {
-			continue
-		}
-		if err := addToZip(writer, e); err != nil {
-			return nil, err
-		}
-	}
-	if err = writer.Close(); err == nil && packed.Len() >= mostZipBytes {
-		err = fmt.Errorf("%s holds %d MiB, and Ray takes less than %d; %s", dir, packed.Len()>>20, mostZipBytes>>20, f.sizeRemedy(entries))
-	}
-	return packed.Bytes(), err
-}
-
-func addToZip(writer *zip.Writer, e entry) error {
-	// Ray unpacks no links, so a link to a file becomes the file.
-	if target, err := os.Stat(e.file); err != nil || !target.Mode().IsRegular() {
-		return fmt.Errorf("%s is neither a file nor a link to one; add it to excludes", e.file)
-	}
-	content, err := os.ReadFile(e.file)
+	defer file.Close()
+	content, err := writer.CreateHeader(header)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	file, err := writer.CreateHeader(&zip.FileHeader{Name: e.within, Method: zip.Store})
-	if err == nil {
-		_, err = file.Write(content)
-	}
-	return err
+	// A file that is still growing is cut at the size that was checked.
+	hash := sha256.New()
+	_, err = io.Copy(io.MultiWriter(content, hash), io.LimitReader(file, e.Size()))
+	return hash.Sum(nil), err
 }

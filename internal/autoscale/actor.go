@@ -44,6 +44,8 @@ type actor struct {
 	// packages are the working directories of the jobs that are being submitted.
 	packages map[actionKey][]byte
 	inbox    Answers
+
+	copyingLargeLog sync.Mutex
 }
 
 func newActor(calls *background, config Config, held *lease, cloudChanged func()) *actor {

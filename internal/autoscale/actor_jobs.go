@@ -4,15 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/jobs"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/store"
 )
-
-// logCopyInterval bounds what is lost of a job's log when its node goes without warning.
-const logCopyInterval = 15 * time.Second
 
 // RayJobs is the part of Ray's Jobs API that the loop uses.
 type RayJobs interface {
@@ -21,7 +17,8 @@ type RayJobs interface {
 	Submit(ctx context.Context, id string, run fleet.JobRun, workingDir []byte) error
 	// Stop succeeds if there is no such job.
 	Stop(ctx context.Context, id string) error
-	Log(ctx context.Context, id string) (string, error)
+	// OpenLog fails with fleet.ErrNoJobLog if the log has been deleted.
+	OpenLog(ctx context.Context, logURL string) (fleet.JobLogStream, error)
 }
 
 // jobKey is the same for submitting and stopping an attempt, so that a stop never overtakes its submission.
@@ -30,7 +27,7 @@ func jobKey(action jobs.Action) actionKey {
 	switch action.Verb {
 	case jobs.Submit, jobs.Stop:
 		return actionKey{"run", action.SubmissionID}
-	case jobs.CopyLog, jobs.SaveLog:
+	case jobs.CopyLog, jobs.CopyLogOften, jobs.SaveLog, jobs.RecoverLog:
 		return actionKey{"log", action.SubmissionID}
 	default:
 		return actionKey{string(action.Verb), action.Job}
@@ -47,8 +44,13 @@ func (a *actor) actOnJob(ctx context.Context, action jobs.Action, spec fleet.Job
 		}
 	case jobs.Stop:
 		err = a.Jobs.Stop(ctx, action.SubmissionID)
-	case jobs.CopyLog, jobs.SaveLog:
-		err = a.copyLog(ctx, action)
+	case jobs.CopyLog, jobs.CopyLogOften, jobs.SaveLog, jobs.RecoverLog:
+		if err = a.copyLog(ctx, action); errors.Is(err, errLogNotLeft) {
+			return nil
+		}
+		if errors.Is(err, fleet.ErrNoJobLog) {
+			answer.Rejection, err = err.Error(), nil
+		}
 	case jobs.Purge:
 		err = a.docs.DeleteJobFiles(ctx, action.Job)
 	}
@@ -91,20 +93,4 @@ func (a *actor) jobPackage(ctx context.Context, key actionKey, spec fleet.JobSpe
 		return nil, fmt.Errorf("downloading its working_dir took more than %s", callTimeout)
 	}
 	return data, nil
-}
-
-// copyLog reads the stored log's version before it confirms the lease, so that it never replaces a later autoscaler's copy.
-func (a *actor) copyLog(ctx context.Context, action jobs.Action) error {
-	version, err := a.docs.JobLogVersion(ctx, action.Job)
-	if err == nil {
-		_, _, err = a.lease.confirm(ctx)
-	}
-	if err != nil {
-		return err
-	}
-	text, err := a.Jobs.Log(ctx, action.SubmissionID)
-	if err == nil {
-		_, err = a.docs.JobLog(action.Job).Write(ctx, fleet.JobLog{RunID: action.RunID, Text: text}, version)
-	}
-	return err
 }

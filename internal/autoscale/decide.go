@@ -173,7 +173,7 @@ func (d *decider) stepJobs() {
 		}
 	}
 	stepped := jobs.Step(jobs.Input{
-		Draining: draining,
+		Draining: draining, Dead: d.deadNodes(),
 		Now:      d.Now, Epoch: d.Ledger.Lease.Epoch, Ray: cmp.Or(d.headNode(), &fleet.RayNode{}).ID, Specs: d.Specs.Jobs, SpecsComplete: len(d.Specs.Unreadable) == 0,
 		Records: d.Ledger.Jobs, Hold: d.Ledger.Hold, Listing: d.Jobs, Answers: d.Answers.Jobs, Paused: d.cluster.Suspension.On,
 	})

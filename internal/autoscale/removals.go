@@ -156,6 +156,7 @@ func (d *decider) removalActions() (drains []fleet.Drain, terminations []string)
 		case !found || w.Ending || slices.ContainsFunc(d.out.Actions.Launches, replayable):
 		case d.awaitsOverdueDrain(w, removal):
 			drain()
+		case d.isLeavingLog(w, removal):
 		case !d.mayDrain(w, removal):
 			terminations = append(terminations, w.ID)
 		case needsDrain(w, removal):

@@ -92,7 +92,7 @@ func (d *decider) overLimit(usage, part binpack.Usage) string {
 // mayDrainIdle reports whether Ray calls the worker idle and has not just refused to let it go.
 func (d *decider) mayDrainIdle(w *worker) bool {
 	_, refused := d.out.Memory.refusedAt[w.ID]
-	return w.is(fleet.RayIdle) && !refused && !d.departing(w) && d.groups[w.Group] != nil && !slices.Contains(d.logNodes, w.node.ID)
+	return w.is(fleet.RayIdle) && !refused && !d.departing(w) && d.groups[w.Group] != nil && !d.mayHoldUnsavedLog(w)
 }
 
 // idleTooLong reports whether the worker goes unless pending demand or its group's minimum needs it.

@@ -1,23 +1,28 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/lifecycle"
-	"github.com/rayfleet/terraform-provider-rayfleet/internal/store"
 )
 
 // logReading is the stored end of a log at one moment.
 type logReading struct {
 	text string
+	// start is the offset of the text in the whole log, if that is known.
+	start int64
+	// warning says what the log may lack.
+	warning string
 	// missing says why there is no log.
 	missing error
 	// ended says that no more will come, and failure then what to exit with.
@@ -80,17 +85,49 @@ func printLog(cmd *cobra.Command, cluster lifecycle.Cluster, source logSource, f
 			if last.missing == nil && !done {
 				cmd.PrintErrln("Waiting:", log.missing)
 			}
-			log.text = last.text
+			log.text, log.start = last.text, last.start
 		}
-		added, joined := addedTo(last.text, log.text)
-		if last = log; !joined {
+		if !done {
+			log.text = toLastCharacter(log.text)
+		}
+		added, joined := log.since(last)
+		switch {
+		case last.text == "" && log.text != "" && log.start > 0:
+			cmd.PrintErrf("(only the last %d MiB of the log are kept)\n", fleet.MaxJobLogBytes>>20)
+		case !joined:
 			cmd.PrintErrln("(the log starts again here, or has lost lines)")
 		}
+		last, added = log, strings.ToValidUTF8(added, string(utf8.RuneError))
 		if _, err := io.WriteString(cmd.OutOrStdout(), screenOf(cmd.OutOrStdout()).passOn(added)); err != nil {
 			return true, err
 		}
+		if done && log.warning != "" {
+			cmd.PrintErrln("Warning:", log.warning)
+		}
 		return done, log.failure
 	})
+}
+
+// since returns what is new after an earlier reading. Offsets place the two even where all the lines are alike.
+func (log logReading) since(earlier logReading) (added string, joined bool) {
+	cutOff := max(log.start-earlier.start, 0)
+	if cutOff > int64(len(earlier.text)) {
+		return log.text, false
+	}
+	if added, joined = strings.CutPrefix(log.text, earlier.text[cutOff:]); joined || log.start+earlier.start > 0 {
+		return added, joined
+	}
+	return addedTo(earlier.text, log.text)
+}
+
+// toLastCharacter drops a character that the text ends in the middle of. The next reading has all of it.
+func toLastCharacter(text string) string {
+	for i := len(text) - 1; i >= 0 && i > len(text)-utf8.UTFMax; i-- {
+		if utf8.RuneStart(text[i]) && !utf8.FullRuneInString(text[i:]) {
+			return text[:i]
+		}
+	}
+	return text
 }
 
 func jobSpec(ctx context.Context, cluster lifecycle.Cluster, job string) (fleet.JobSpec, error) {
@@ -110,8 +147,9 @@ func jobLog(job string) logSource {
 		if err != nil {
 			return log, err
 		}
-		if log.text, err = cluster.JobLog(ctx, spec); errors.Is(err, store.ErrNotFound) {
-			return logReading{missing: fmt.Errorf("job %s has no log: it has not started, or delete_self has purged it", job)}, nil
+		stored, err := cluster.JobLog(ctx, spec)
+		if log.missing, log.warning = stored.Missing, stored.Warning; err == nil {
+			log.text, log.start, err = stored.Output()
 		}
 		return log, err
 	}
@@ -131,6 +169,8 @@ func untilFinished(job string) logSource {
 		}
 		log, err := jobLog(job)(ctx, cluster)
 		if seen = true; i >= 0 && status.Jobs[i].Status.Finished() {
+			// Only the status knows of a head that was lost and is not yet replaced.
+			log.warning = cmp.Or(status.Jobs[i].LogWarning, log.warning)
 			if log.ended = true; status.Jobs[i].Status == fleet.JobFailed {
 				message, _, _ := strings.Cut(status.Jobs[i].Message, "\n")
 				log.failure = codedError{fmt.Errorf("job %s failed: %s", job, oneLine(message)), exitJobFailed}

@@ -59,7 +59,7 @@ func TestFollowingAJobEndsWithItsResult(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.run("logs", "--follow", "--job", "train", "demo").exits(exitFailed).says("no job named train")
 		r.job(fleet.JobPending, "")
-		r.run("logs", "--job", "train", "demo").exits(exitFailed).says("has not started")
+		r.run("logs", "--job", "train", "demo").exits(exitFailed).says("it has not started")
 		following := r.run("logs", "--follow", "--job", "train", "demo")
 		r.job(fleet.JobRunning, "one\n")
 		r.refresh()

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -48,6 +49,8 @@ type JobSpec struct {
 	WorkingDir   string   `json:"working_dir,omitzero"`
 	Excludes     []string `json:"excludes,omitzero"`
 	UseGitignore *bool    `json:"use_gitignore,omitzero"`
+	// WorkingDirDigest covers what in the package makes a change a new run. Version 0.1.0 did not record it.
+	WorkingDirDigest string `json:"working_dir_digest,omitzero"`
 	// Cluster and ClusterSelector are as declared. The selector was used once, to choose the cluster.
 	Cluster         string `json:"cluster,omitzero"`
 	ClusterSelector Labels `json:"cluster_selector,omitzero"`
@@ -84,6 +87,9 @@ func (r JobRun) Hash() string {
 	_ = json.Unmarshal([]byte(r.RuntimeEnv), &env)
 	return DeriveID(r.Entrypoint, string(r.Package), fmt.Sprint(env), r.Resources.Resources().String(), fmt.Sprintf("%q %q", r.LabelSelector, r.Triggers))
 }
+
+// SourceDigest returns the digest by which Terraform knows the working directory. In version 0.1.0 that was the package's.
+func (j JobSpec) SourceDigest() string { return cmp.Or(j.WorkingDirDigest, string(j.Run.Package)) }
 
 // Rules returns the job's clean-up in its most general form. A job that chose its cluster by selector has none.
 func (j JobSpec) Rules() []DeletionRule {
@@ -141,6 +147,8 @@ type JobRecord struct {
 	FinishedAt time.Time `json:"finished_at,omitzero"`
 	// Attempt is nil between attempts.
 	Attempt *JobAttempt `json:"attempt,omitzero"`
+	// LogGap is set if the latest attempt has ended and its log was not saved.
+	LogGap LogGap `json:"log_gap,omitzero"`
 	// Fired is the strongest clean-up that this run has caused.
 	Fired Policy `json:"fired,omitzero"`
 	// Purged says that the run's package and log are deleted.
@@ -160,6 +168,8 @@ type JobAttempt struct {
 	Seen bool `json:"seen,omitzero"`
 	// Stopping is why the attempt is being stopped, if it is.
 	Stopping StopReason `json:"stopping,omitzero"`
+	// NodeDiedAt is when its node was first seen dead while Ray still listed it as running.
+	NodeDiedAt time.Time `json:"node_died_at,omitzero"`
 	// EndedAt is when Ray was first seen to have ended it. Its log is saved before it counts as over.
 	EndedAt time.Time `json:"ended_at,omitzero"`
 	// Succeeded is kept from then on, so that losing the head meanwhile does not run the job again.
@@ -176,12 +186,6 @@ const (
 	StopWithdrawn StopReason = "it was deleted or replaced"
 )
 
-// JobLog is the output of a run's latest attempt, or its end if that is long.
-type JobLog struct {
-	RunID string `json:"run_id"`
-	Text  string `json:"text"`
-}
-
 // RayJob is a submission or a driver, of any origin, as Ray lists it.
 type RayJob struct {
 	// SubmissionID is empty for a driver that was not submitted.
@@ -192,6 +196,8 @@ type RayJob struct {
 	StartedAt time.Time
 	// Node is Ray's ID of the node that serves the job's log.
 	Node string
+	// LogURL is where that node serves it. It is empty until the entrypoint starts.
+	LogURL string
 }
 
 // Hold is the latch of a clean-up. It keeps the workers at zero, or the cluster asleep, until new work comes.

@@ -17,6 +17,8 @@ type NodeLog struct {
 	Python Python `json:"python,omitzero"`
 	// Files is set by a head that copies edited files while it runs. A head that version 0.1.0 launched does not.
 	Files *HeadFiles `json:"files,omitzero"`
+	// JobLogs are left by a worker that has been drained, by submission ID.
+	JobLogs map[string]JobLog `json:"job_logs,omitempty"`
 }
 
 // EventsOf returns the events of a VM's log. Users' code runs on that VM and can write the log, so unknown kinds are left out.

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
-	"github.com/rayfleet/terraform-provider-rayfleet/internal/store"
 )
 
 var (
@@ -27,16 +26,15 @@ type JobStatus struct {
 	Attempts int             `json:"attempts"`
 	// LogTail is the last lines of a finished job's log.
 	LogTail string `json:"log_tail"`
+	// LogWarning says why those may not be the last lines that the job printed.
+	LogWarning string `json:"log_warning,omitzero"`
 }
 
 // job says where a run stands. The ledger of a dead head still calls it running, and the next head will conclude the same as this.
 func (o observation) job(spec fleet.JobSpec) JobStatus {
-	record := o.ledger.Jobs[spec.Name]
-	if record.RunID != spec.RunID {
-		record = fleet.JobRecord{Status: fleet.JobPending}
-	}
+	record := recordOf(o.ledger, spec)
 	status := JobStatus{Name: spec.Name, Status: record.Status, Message: record.Message, Attempts: record.Attempts}
-	lost := record.Attempt != nil && (!o.headRuns() || record.Attempt.Epoch != o.record.Epoch)
+	lost := o.headLost(record)
 	switch {
 	case record.Status.Finished():
 	case lost && record.Attempt.Succeeded:
@@ -59,26 +57,11 @@ func (c Cluster) jobStatuses(ctx context.Context, specs fleet.Specs, seen observ
 		}
 		status := seen.job(specs.Jobs[name])
 		if status.Status.Finished() {
-			status.LogTail = c.jobLogTail(ctx, specs.Jobs[name])
+			status.LogTail, status.LogWarning = c.jobLogEnd(ctx, specs.Jobs[name], seen, "")
 		}
 		statuses = append(statuses, status)
 	}
 	return statuses
-}
-
-func (c Cluster) jobLogTail(ctx context.Context, spec fleet.JobSpec) string {
-	// A log that is missing or unreadable is no reason to withhold the result.
-	text, _ := c.JobLog(ctx, spec)
-	return lastLines(text, "")
-}
-
-// JobLog returns the log of a job's present run, or fails with store.ErrNotFound.
-func (c Cluster) JobLog(ctx context.Context, spec fleet.JobSpec) (string, error) {
-	log, _, err := c.Docs.JobLog(spec.Name).Read(ctx)
-	if err == nil && log.RunID != spec.RunID {
-		return "", store.ErrNotFound
-	}
-	return log.Text, err
 }
 
 // AwaitJob returns when a run has succeeded. If it fails, the error is ErrJobFailed with the end of its log.
@@ -94,8 +77,12 @@ func (c Cluster) AwaitJob(ctx context.Context, spec fleet.JobSpec) error {
 			return true, nil
 		case status.Status == fleet.JobFailed:
 			err := fmt.Errorf("job %s %w: %s", spec.Name, ErrJobFailed, status.Message)
-			if text, _ := c.JobLog(ctx, spec); text != "" {
-				err = fmt.Errorf("%w\n\nIts log ends:\n%s", err, lastLines(text, "  "))
+			lines, warning := c.jobLogEnd(ctx, spec, seen, "  ")
+			if warning != "" {
+				err = fmt.Errorf("%w\n\nNote: %s", err, warning)
+			}
+			if lines != "" {
+				err = fmt.Errorf("%w\n\nIts log ends:\n%s", err, lines)
 			}
 			return true, err
 		case seen.headRuns():

@@ -26,8 +26,14 @@ const (
 
 // supervise ends the node if the process is the GCS or the raylet, without which it cannot work. Any other process is restarted.
 func (n *node) supervise(ctx context.Context, sh shell, env []string, process rayProcess) error {
+	var logDir *os.Root
 	if process.kind == raylet {
 		defer n.protectSession(process)()
+		// The directory stays open after the raylet has ended, and no link in it can lead this privileged process elsewhere.
+		var err error
+		if logDir, err = os.OpenRoot(process.pathOf("--log_dir")); err == nil {
+			defer logDir.Close()
+		}
 	}
 	if err := process.awaitEnd(ctx); err != nil {
 		return err
@@ -36,6 +42,9 @@ func (n *node) supervise(ctx context.Context, sh shell, env []string, process ra
 	switch {
 	case process.kind == raylet && !n.self.Tags.IsHead() && strings.Contains(log, "AUTOSCALER_DRAIN"):
 		n.log.Info("the node has been drained, and waits to be terminated")
+		if logDir != nil {
+			n.leaveJobLogs(ctx, logDir)
+		}
 		return nil
 	case process.kind == raylet || process.kind == gcs:
 		n.showLog(process, log)
@@ -89,11 +98,15 @@ func (n *node) showLog(process rayProcess, log string) {
 	}
 }
 
+// pathOf returns the path in a flag through the process's own view of the file system, which may be the container's.
+func (p rayProcess) pathOf(flag string) string {
+	return "/proc/" + strconv.Itoa(p.pid) + "/root" + p.flag(flag)
+}
+
 // protectSession locks Ray's temporary directory, which holds its sockets and runtime environments, until release is called.
 // systemd-tmpfiles, which deletes old files from /tmp, skips a directory that is locked.
 func (n *node) protectSession(raylet rayProcess) (release func()) {
-	// The raylet's own view of the file system also finds a directory that the container has mounted from the VM.
-	lock := flock.New("/proc/"+strconv.Itoa(raylet.pid)+"/root"+raylet.flag("--temp_dir"), flock.SetFlag(os.O_RDONLY))
+	lock := flock.New(raylet.pathOf("--temp_dir"), flock.SetFlag(os.O_RDONLY))
 	if _, err := lock.TryRLock(); err != nil {
 		n.log.Warn("the cleaning of /tmp may delete Ray's session", "cause", err)
 	}

@@ -65,11 +65,12 @@ type (
 		Detail string       `tfsdk:"detail"`
 	}
 	jobStatusModel struct {
-		Name     string          `tfsdk:"name"`
-		Status   fleet.JobStatus `tfsdk:"status"`
-		Message  string          `tfsdk:"message"`
-		Attempts int             `tfsdk:"attempts"`
-		LogTail  string          `tfsdk:"log_tail"`
+		Name       string          `tfsdk:"name"`
+		Status     fleet.JobStatus `tfsdk:"status"`
+		Message    string          `tfsdk:"message"`
+		Attempts   int             `tfsdk:"attempts"`
+		LogTail    string          `tfsdk:"log_tail"`
+		LogWarning string          `tfsdk:"log_warning"`
 	}
 )
 
@@ -143,11 +144,12 @@ func (d *clusterStatusDataSource) Schema(_ context.Context, _ datasource.SchemaR
 				"detail": text("The nearest group and what it lacks."),
 			}),
 			"jobs": list("The cluster's `rayfleet_job`s. `ray job list` shows those submitted to Ray directly.", fields{
-				"name":     text("The job's name."),
-				"status":   text("`pending`, `running`, `suspended`, `succeeded` or `failed`."),
-				"message":  text("What it waits for or why it failed, or empty."),
-				"attempts": number("How often this run has been submitted."),
-				"log_tail": text("The last 20 lines of a finished job's log. The `logs` command prints the rest."),
+				"name":        text("The job's name."),
+				"status":      text("`pending`, `running`, `suspended`, `succeeded` or `failed`."),
+				"message":     text("What it waits for or why it failed, or empty."),
+				"attempts":    number("How often this run has been submitted."),
+				"log_tail":    text("The last 20 lines of a finished job's log. The `logs` command prints the rest."),
+				"log_warning": text("Why `log_tail` may not be the last lines that the job printed. It is usually empty."),
 			}),
 			"problems": schema.ListAttribute{
 				MarkdownDescription: "Faults that need the user, such as a damaged document.", ElementType: types.StringType, Computed: true,

@@ -112,26 +112,6 @@ func (r *jobResource) Delete(ctx context.Context, req resource.DeleteRequest, re
 	failed(&resp.Diagnostics, "Cannot delete the job", err)
 }
 
-// spec keeps the stored run unless it runs something else. It packs the directory only if the plan has no digest for it.
-func (m *jobModel) spec(ctx context.Context, in parent, stored fleet.JobSpec) (spec fleet.JobSpec, err error) {
-	spec = m.declared()
-	spec.Identity, spec.RunID = m.identity(in.Cluster), stored.RunID
-	var packed []byte
-	if spec.WorkingDir != "" && spec.Run.Package == "" {
-		if packed, err = m.filter().Zip(spec.WorkingDir); err != nil {
-			return spec, at("working_dir", err)
-		}
-		spec.Run.Package = store.DigestOf(packed)
-	}
-	if stored.RunID != "" && stored.Run.Hash() == spec.Run.Hash() {
-		return spec, nil
-	}
-	if spec.RunID = fleet.NewID(); packed != nil {
-		err = in.Docs.PutJobPackage(ctx, spec.Name, packed)
-	}
-	return spec, err
-}
-
 func hasLabels(cluster fleet.ClusterSpec, wanted fleet.Labels) bool {
 	for key, value := range wanted {
 		if has, found := cluster.Labels[key]; !found || has != value {

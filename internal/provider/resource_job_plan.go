@@ -3,18 +3,15 @@ package provider
 import (
 	"context"
 	"encoding/json"
-	"errors"
-	"io/fs"
 	"maps"
 	"slices"
 
 	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/tfsdk"
-	"github.com/hashicorp/terraform-plugin-framework/types"
 
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/archive"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
-	"github.com/rayfleet/terraform-provider-rayfleet/internal/store"
 )
 
 func (r *jobResource) ValidateConfig(ctx context.Context, req resource.ValidateConfigRequest, resp *resource.ValidateConfigResponse) {
@@ -67,6 +64,13 @@ func (r *jobResource) ValidateConfig(ctx context.Context, req resource.ValidateC
 		}
 	}
 
+	for _, pattern := range m.Excludes {
+		// Version 0.1.0 accepted such a pattern, so it is no error.
+		if err := archive.CheckPattern(pattern); err != nil && pattern != "" {
+			resp.Diagnostics.AddAttributeWarning(path.Root("excludes"), "A pattern excludes nothing", sentence(err))
+		}
+	}
+
 	var env map[string]json.RawMessage
 	if json.Unmarshal([]byte(m.RuntimeEnv.ValueString()), &env) == nil && env["working_dir"] != nil && !m.WorkingDir.IsNull() {
 		refuse("runtime_env", "Two working directories", "Both working_dir and runtime_env name a working directory. Keep one of them.")
@@ -80,14 +84,18 @@ func (r *jobResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanReq
 	if req.Plan.Raw.IsNull() || refused(&resp.Diagnostics, getKnown(ctx, req.Plan, &planned)) {
 		return
 	}
-	digest, err := plannedPackage(req.Plan, planned)
+	noted, diags := req.Private.GetKey(ctx, upgradedDigestsKey)
+	if refused(&resp.Diagnostics, diags) || !req.State.Raw.IsNull() && refused(&resp.Diagnostics, req.State.Get(ctx, &prior)) {
+		return
+	}
+	digest, err := plannedDigest(req.Plan, planned, prior.WorkingDirDigest.ValueString(), noted)
 	if err != nil {
 		r.conn.reportUnreadable(ctx, resp, "working_dir", "Cannot read the working directory", err)
 	}
 	if given(planned.WorkingDir) && known(req.Plan, packageAttributes...) {
 		warnOfWorkingDir(&resp.Diagnostics, planned)
 	}
-	if resp.Diagnostics.HasError() || req.State.Raw.IsNull() || refused(&resp.Diagnostics, req.State.Get(ctx, &prior)) {
+	if resp.Diagnostics.HasError() || req.State.Raw.IsNull() {
 		return
 	}
 	resp.Diagnostics.Append(resp.Plan.SetAttribute(ctx, path.Root("working_dir_digest"), digest)...)
@@ -108,27 +116,6 @@ func (r *jobResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanReq
 	if stays, err := r.staysOn(ctx, req.Plan, planned, prior); !failed(&resp.Diagnostics, "Cannot tell whether the job moves", err) && !stays {
 		resp.RequiresReplace.Append(path.Root("cluster"), path.Root("cluster_selector"))
 	}
-}
-
-// packageAttributes decide what is in a job's package.
-var packageAttributes = []string{"working_dir", "excludes", "use_gitignore"}
-
-// plannedPackage is unknown if the directory is missing, because the same apply may write it.
-func plannedPackage(plan tfsdk.Plan, m jobModel) (types.String, error) {
-	switch {
-	case !known(plan, packageAttributes...):
-		return types.StringUnknown(), nil
-	case m.WorkingDir.IsNull():
-		return types.StringNull(), nil
-	}
-	packed, err := m.filter().Zip(m.WorkingDir.ValueString())
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return types.StringUnknown(), nil
-	case err != nil:
-		return types.StringUnknown(), err
-	}
-	return stringOrNull(store.DigestOf(packed)), nil
 }
 
 // staysOn reports whether a new way of naming the cluster still names the one that the job is bound to.

@@ -59,6 +59,14 @@ func checkRuntimeEnv(text string) error {
 	return nil
 }
 
+// checkExclude also accepts the globs that version 0.1.0 accepted.
+func checkExclude(pattern string) error {
+	if _, err := path.Match(pattern, ""); err == nil {
+		return nil
+	}
+	return archive.CheckPattern(pattern)
+}
+
 func durationAttribute(description string) schema.Attribute {
 	return schema.StringAttribute{MarkdownDescription: description, Optional: true, Validators: validDuration}
 }
@@ -82,12 +90,9 @@ func runAttributes() attributes {
 
 func (r *jobResource) Schema(_ context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
 	policy := []validator.String{stringvalidator.OneOf(convertEach(fleet.Policies, func(p fleet.Policy) string { return string(p) })...)}
-	excludes := textListAttribute("Patterns of what to leave out of `working_dir`, each matched against a name and against a path within it. "+
+	excludes := textListAttribute("What to leave out of `working_dir`, in the syntax of `.gitignore`. "+
 		"Defaults to `.git`, `.terraform` and `__pycache__`. Terraform's state, plan and variable files are always left out.",
-		checkString("pattern", func(pattern string) error {
-			_, err := path.Match(pattern, "")
-			return err
-		}))
+		checkString("pattern", checkExclude))
 	excludes.Computed, excludes.Default = true, listdefault.StaticValue(types.ListValueMust(types.StringType,
 		convertEach(archive.DefaultExcludes, func(pattern string) attr.Value { return types.StringValue(pattern) })))
 
@@ -107,7 +112,7 @@ func (r *jobResource) Schema(_ context.Context, _ resource.SchemaRequest, resp *
 			"excludes":      excludes,
 			"use_gitignore": useGitignoreAttribute("`working_dir`"),
 			"working_dir_digest": schema.StringAttribute{
-				MarkdownDescription: "The SHA-256 of the packed `working_dir`.", Computed: true, PlanModifiers: keepsState,
+				MarkdownDescription: "Changes with the files of `working_dir`: their names, their contents and whether they are executable.", Computed: true, PlanModifiers: keepsState,
 			},
 
 			"active_deadline": durationAttribute("How long the job may take, waiting for capacity and retries included. After that it is stopped, and has failed."),
@@ -154,6 +159,7 @@ func (m *jobModel) filter() archive.Filter {
 	return archive.JobFilter(m.Excludes, m.UseGitignore.ValueBool())
 }
 
+// run has the directory's digest in place of its package's, which is known only when it is packed.
 func (m *jobModel) run() fleet.JobRun {
 	return fleet.JobRun{
 		Entrypoint: m.Entrypoint.ValueString(), Package: fleet.Digest(m.WorkingDirDigest.ValueString()), RuntimeEnv: m.RuntimeEnv.ValueString(),
@@ -181,7 +187,7 @@ func (m *jobModel) declared() fleet.JobSpec {
 func (m *jobModel) load(spec fleet.JobSpec) {
 	m.EffectiveCluster, m.Cluster, m.ClusterSelector = m.clusterID(), stringOrNull(spec.Cluster), spec.ClusterSelector
 	m.Entrypoint, m.RuntimeEnv, m.Triggers = stringOrNull(spec.Run.Entrypoint), stringOrNull(spec.Run.RuntimeEnv), spec.Run.Triggers
-	m.WorkingDir, m.Excludes, m.WorkingDirDigest = stringOrNull(spec.WorkingDir), spec.Excludes, stringOrNull(spec.Run.Package)
+	m.WorkingDir, m.Excludes, m.WorkingDirDigest = stringOrNull(spec.WorkingDir), spec.Excludes, stringOrNull(spec.SourceDigest())
 	m.UseGitignore = types.BoolPointerValue(spec.UseGitignore)
 	m.Resources, m.LabelSelector = amountsOf(spec.Run.Resources), spec.Run.LabelSelector
 	m.ActiveDeadline, m.MaxRetries, m.Timeouts = stringOrNull(spec.ActiveDeadline), numberOf(spec.MaxRetries), timeoutsOf(spec.Timeouts)

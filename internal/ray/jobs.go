@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"strings"
@@ -16,8 +17,8 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 )
 
-// mostLogBytes is how much of the end of a job's log is kept.
-const mostLogBytes = 8 << 20
+// dialTimeout ends the wait for a worker that is gone.
+const dialTimeout = 10 * time.Second
 
 // Jobs talks to Ray's Jobs API.
 type Jobs struct {
@@ -28,7 +29,8 @@ type Jobs struct {
 
 // NewJobs returns a client of the dashboard at a URL. It uses no proxy, since it runs on the head.
 func NewJobs(dashboardURL, token string, control *Client) *Jobs {
-	return &Jobs{url: dashboardURL, token: token, control: control, client: http.Client{Transport: &http.Transport{}}}
+	transport := &http.Transport{DialContext: (&net.Dialer{Timeout: dialTimeout}).DialContext, IdleConnTimeout: time.Minute}
+	return &Jobs{url: dashboardURL, token: token, control: control, client: http.Client{Transport: transport}}
 }
 
 // answerError is an answer other than 200.
@@ -43,12 +45,19 @@ func (e *answerError) Error() string {
 	return fmt.Sprintf("status %d: %s", e.status, text[strings.LastIndex(text, "\n")+1:])
 }
 
+func (j *Jobs) newRequest(ctx context.Context, method, address string, body []byte) (*http.Request, error) {
+	request, err := http.NewRequestWithContext(ctx, method, address, bytes.NewReader(body))
+	if err == nil {
+		request.Header.Set("Authorization", "Bearer "+j.token)
+	}
+	return request, err
+}
+
 func (j *Jobs) call(ctx context.Context, method, path string, body []byte) ([]byte, error) {
-	request, err := http.NewRequestWithContext(ctx, method, j.url+path, bytes.NewReader(body))
+	request, err := j.newRequest(ctx, method, j.url+path, body)
 	if err != nil {
 		return nil, err
 	}
-	request.Header.Set("Authorization", "Bearer "+j.token)
 	response, err := j.client.Do(request)
 	if err != nil {
 		return nil, err
@@ -69,6 +78,7 @@ func (j *Jobs) List(ctx context.Context) ([]fleet.RayJob, error) {
 		Message      string `json:"message"`
 		StartTime    int64  `json:"start_time"`
 		Node         string `json:"driver_node_id"`
+		Agent        string `json:"driver_agent_http_address"`
 	}
 	answer, err := j.call(ctx, http.MethodGet, "/api/jobs/", nil)
 	if err == nil {
@@ -80,15 +90,23 @@ func (j *Jobs) List(ctx context.Context) ([]fleet.RayJob, error) {
 	statuses := map[string]fleet.JobStatus{"PENDING": fleet.JobPending, "SUCCEEDED": fleet.JobSucceeded, "FAILED": fleet.JobFailed, "STOPPED": fleet.JobFailed}
 	jobs := make([]fleet.RayJob, len(listed))
 	for i, job := range listed {
-		// A failure's message goes on with a traceback, or with the end of the log, which is kept apart.
-		message, _, _ := strings.Cut(job.Message, ", last available logs")
-		message, _, _ = strings.Cut(message, "Full traceback:")
 		jobs[i] = fleet.RayJob{
 			SubmissionID: job.SubmissionID, Status: cmp.Or(statuses[job.Status], fleet.JobRunning),
-			Message: strings.TrimSpace(message), StartedAt: time.UnixMilli(job.StartTime), Node: job.Node,
+			Message: shortMessage(job.Message), StartedAt: time.UnixMilli(job.StartTime), Node: job.Node, LogURL: jobLogURL(job.Agent, job.SubmissionID),
 		}
 	}
 	return jobs, nil
+}
+
+// shortMessage cuts from a failure's message a traceback, or the end of the log, which is kept apart.
+func shortMessage(message string) string {
+	// Ray 2.52 fails to quote a log that is not valid UTF-8, and reports its own error in place of the job's.
+	if strings.HasPrefix(message, "Traceback") && strings.Contains(message, "get_last_n_log_lines") {
+		return "Job entrypoint command failed. Ray lost its exit code, because it could not read the log."
+	}
+	message, _, _ = strings.Cut(message, ", last available logs")
+	message, _, _ = strings.Cut(message, "Full traceback:")
+	return strings.TrimSpace(message)
 }
 
 type submission struct {
@@ -160,16 +178,4 @@ func (j *Jobs) Stop(ctx context.Context, id string) error {
 	}
 	_, err = j.call(ctx, http.MethodPost, "/api/jobs/"+url.PathEscape(id)+"/stop", nil)
 	return err
-}
-
-// Log returns the end of what a job has printed.
-func (j *Jobs) Log(ctx context.Context, id string) (string, error) {
-	var log struct {
-		Logs string `json:"logs"`
-	}
-	answer, err := j.call(ctx, http.MethodGet, "/api/jobs/"+url.PathEscape(id)+"/logs", nil)
-	if err == nil {
-		err = json.Unmarshal(answer, &log)
-	}
-	return strings.ToValidUTF8(log.Logs[max(len(log.Logs)-mostLogBytes, 0):], ""), err
 }

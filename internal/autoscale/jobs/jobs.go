@@ -11,9 +11,6 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 )
 
-// logPatience is how long an attempt that has ended waits for its log, which may have gone with its node.
-const logPatience = 30 * time.Second
-
 // Input is all that a step depends on.
 type Input struct {
 	Now   time.Time
@@ -32,6 +29,8 @@ type Input struct {
 	Answers []Answer
 	// Draining are the Ray nodes that are being drained.
 	Draining []string
+	// Dead gives the VM of each Ray node that is dead.
+	Dead map[string]string
 }
 
 // Listing is every job that Ray has.
@@ -49,25 +48,37 @@ func (l Listing) Busy() bool {
 // Verb is a kind of action.
 type Verb string
 
-// The actions on a job. CopyLog is repeated at leisure, and SaveLog urgently.
+// The actions on a job.
 const (
-	Submit  Verb = "submit"
-	Stop    Verb = "stop"
-	CopyLog Verb = "copy the log of"
-	SaveLog Verb = "save the log of"
-	Purge   Verb = "purge"
+	Submit Verb = "submit"
+	Stop   Verb = "stop"
+	Purge  Verb = "purge"
+	// CopyLog and CopyLogOften copy the log of a running job. A copy that began before the job ended never counts as the last.
+	CopyLog      Verb = "copy the log of"
+	CopyLogOften Verb = "keep copying the log of"
+	// SaveLog makes the last copy from the job's node, and RecoverLog from what a drained node has left in the store.
+	SaveLog    Verb = "save the log of"
+	RecoverLog Verb = "recover the log of"
 )
 
 // Action repeats in every Output until it has taken effect.
 type Action struct {
 	Verb                     Verb
 	Job, RunID, SubmissionID string
+	Attempt                  int
+	// A log is read from its LogURL, or from what its VM has left.
+	LogURL, VM string
+}
+
+func (a Action) with(verb Verb) Action {
+	a.Verb = verb
+	return a
 }
 
 // Answer says that an action is done with.
 type Answer struct {
 	Action
-	// Rejection is why Ray will never take a submission.
+	// Rejection is why Ray will never take a submission, or never give a log.
 	Rejection string
 }
 
@@ -106,7 +117,7 @@ func (s *step) note(job, what, reason string) {
 
 func (s *step) answered(action Action) (Answer, bool) {
 	for _, answer := range s.Answers {
-		if answer.Action == action {
+		if answer.Verb == action.Verb && answer.Job == action.Job && answer.RunID == action.RunID && answer.SubmissionID == action.SubmissionID {
 			return answer, true
 		}
 	}
@@ -145,7 +156,8 @@ func (s *step) advance(name string) fleet.JobRecord {
 		record = s.finish(name, record, fleet.JobFailed, string(fleet.StopDeadline))
 	default:
 		record.Status, record.StartedAt, record.Attempts = fleet.JobPending, cmp.Or(record.StartedAt, s.Now), record.Attempts+1
-		record.Attempt = &fleet.JobAttempt{SubmissionID: fmt.Sprintf("rayfleet-%s-%s-%d", name, record.RunID, record.Attempts), Epoch: s.Epoch, Ray: s.Ray}
+		id := fmt.Sprintf("%s%s-%s-%d", fleet.SubmissionPrefix, name, record.RunID, record.Attempts)
+		record.Attempt, record.LogGap = &fleet.JobAttempt{SubmissionID: id, Epoch: s.Epoch, Ray: s.Ray}, ""
 		s.note(name, "submitting", fmt.Sprintf("attempt %d", record.Attempts))
 		record = s.follow(name, spec, record)
 	}
@@ -175,24 +187,24 @@ func (s *step) reasonToStop(spec fleet.JobSpec, record fleet.JobRecord) fleet.St
 func (s *step) follow(name string, spec fleet.JobSpec, record fleet.JobRecord) fleet.JobRecord {
 	attempt := *record.Attempt
 	record.Attempt = &attempt
-	action := func(verb Verb) Action { return Action{verb, name, record.RunID, attempt.SubmissionID} }
-	want := func(verb Verb) { s.out.Actions = append(s.out.Actions, action(verb)) }
+	action := Action{Job: name, RunID: record.RunID, SubmissionID: attempt.SubmissionID, Attempt: record.Attempts}
+	want := func(verb Verb) { s.out.Actions = append(s.out.Actions, action.with(verb)) }
 	if attempt.Epoch != s.Epoch || attempt.Ray != "" && attempt.Ray != s.Ray {
-		return s.conclude(name, spec, record, "its head was lost")
+		return s.conclude(name, spec, record, "its head was lost", fleet.LogHeadLost)
 	}
-	if answer, _ := s.answered(action(Submit)); answer.Rejection != "" && !attempt.Seen {
-		return s.conclude(name, spec, record, answer.Rejection)
+	if answer, _ := s.answered(action.with(Submit)); answer.Rejection != "" && !attempt.Seen {
+		return s.conclude(name, spec, record, answer.Rejection, fleet.LogNeverStarted)
 	}
 	if s.Listing == nil {
 		return record
 	}
 	index := slices.IndexFunc(s.Listing.Jobs, func(job fleet.RayJob) bool { return job.SubmissionID == attempt.SubmissionID })
 	if index < 0 {
-		switch _, stopped := s.answered(action(Stop)); {
+		switch _, stopped := s.answered(action.with(Stop)); {
 		case attempt.Seen:
-			return s.conclude(name, spec, record, "it was deleted from Ray")
+			return s.conclude(name, spec, record, "it was deleted from Ray", fleet.LogDeleted)
 		case stopped && s.Listing.At.After(attempt.DoubtUntil):
-			return s.conclude(name, spec, record, "it was never submitted")
+			return s.conclude(name, spec, record, "it was never submitted", fleet.LogNeverStarted)
 		case attempt.Stopping != "":
 			want(Stop)
 		case spec.RunID == record.RunID:
@@ -201,32 +213,37 @@ func (s *step) follow(name string, spec fleet.JobSpec, record fleet.JobRecord) f
 		return record
 	}
 	job := s.Listing.Jobs[index]
-	attempt.Seen, s.out.LogNodes = true, append(s.out.LogNodes, job.Node)
-	if !job.Status.Finished() {
+	if attempt.Seen = true; !job.Status.Finished() {
+		s.keepNodeOf(job, &attempt)
+		action.LogURL = job.LogURL
 		switch record.Status, record.Message = job.Status, job.Message; {
 		case attempt.Stopping != "":
 			want(Stop)
 		case job.Status != fleet.JobRunning:
 		case slices.Contains(s.Draining, job.Node):
-			// The node will go the moment that the job ends, with no time for a last copy.
-			want(SaveLog)
+			// The node may be terminated while the job still runs.
+			want(CopyLogOften)
 		default:
 			want(CopyLog)
 		}
 		return record
 	}
 	attempt.EndedAt, attempt.Succeeded = cmp.Or(attempt.EndedAt, s.Now), job.Status == fleet.JobSucceeded
-	if _, saved := s.answered(action(SaveLog)); !saved && attempt.Stopping != fleet.StopWithdrawn && s.Now.Sub(attempt.EndedAt) < logPatience {
-		want(SaveLog)
-		return record
+	if attempt.Stopping == fleet.StopWithdrawn {
+		return s.conclude(name, spec, record, job.Message, "")
 	}
-	return s.conclude(name, spec, record, job.Message)
+	if gap, over := s.saveLog(action, job, attempt.EndedAt); over {
+		return s.conclude(name, spec, record, job.Message, gap)
+	}
+	return record
 }
 
 // conclude ends an attempt, with a message that applies if it has not succeeded. The run goes on if the attempt was only suspended, or may be retried.
-func (s *step) conclude(name string, spec fleet.JobSpec, record fleet.JobRecord, message string) fleet.JobRecord {
+func (s *step) conclude(name string, spec fleet.JobSpec, record fleet.JobRecord, message string, gap fleet.LogGap) fleet.JobRecord {
 	stopping, succeeded := record.Attempt.Stopping, record.Attempt.Succeeded
-	record.Attempt = nil
+	if record.Attempt, record.LogGap = nil, gap; gap != "" && gap != fleet.LogNeverStarted {
+		s.note(name, "log may be incomplete", string(gap))
+	}
 	switch {
 	case succeeded:
 		return s.finish(name, record, fleet.JobSucceeded, "")

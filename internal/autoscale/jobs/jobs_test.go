@@ -47,7 +47,7 @@ func (s *story) expect(after time.Duration, want string) {
 }
 
 func (s *story) rayLists(status fleet.JobStatus) {
-	s.Listing = &Listing{Jobs: []fleet.RayJob{{SubmissionID: s.Records["a"].Attempt.SubmissionID, Status: status}}}
+	s.Listing = &Listing{Jobs: []fleet.RayJob{{SubmissionID: s.Records["a"].Attempt.SubmissionID, Status: status, Node: "node", LogURL: "url"}}}
 }
 
 func (s *story) done() { s.Answers = []Answer{{Action: s.last.Actions[0]}} }
@@ -77,8 +77,9 @@ func TestARunFinishesOnlyWithItsLogSavedOrLost(t *testing.T) {
 	s.expect(0, "pending: submit 1")
 	s.rayLists(fleet.JobSucceeded)
 	s.expect(0, "pending: save 1")
-	s.expect(logPatience-time.Second, "pending: save 1")
+	s.expect(LogTimeout-time.Second, "pending: save 1")
 	s.expect(time.Second, "succeeded")
+	s.requireGap(fleet.LogCopyFailed)
 
 	s.edit(func(j *fleet.JobSpec) { j.MaxRetries, j.ActiveDeadline, j.Suspend = 3, "1s", true })
 	s.Epoch++

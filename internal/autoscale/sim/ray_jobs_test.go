@@ -2,7 +2,9 @@ package sim
 
 import (
 	"context"
+	"io"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
@@ -28,6 +30,7 @@ type job struct {
 
 func (r *ray) run(j *job, length time.Duration, outcome fleet.JobStatus) {
 	j.Status, j.StartedAt, j.Node = fleet.JobRunning, time.Now().Add(r.headSkew), r.head.node.id
+	j.LogURL = "the log of " + j.SubmissionID
 	j.task = &work{demand: fleet.Demand{Resources: fleet.Resources{fleet.CPU: fleet.One}, Count: 1}}
 	r.jobs = append(r.jobs, j)
 	r.add(j.task)
@@ -76,6 +79,8 @@ func (c rayClient) Stop(ctx context.Context, id string) error {
 	})
 }
 
-func (c rayClient) Log(ctx context.Context, id string) (string, error) {
-	return read(ctx, c.p, &c.rayService, func() (string, error) { return "the log of " + id, nil })
+func (c rayClient) OpenLog(ctx context.Context, logURL string) (fleet.JobLogStream, error) {
+	return read(ctx, c.p, &c.rayService, func() (fleet.JobLogStream, error) {
+		return fleet.JobLogStream{ReadCloser: io.NopCloser(strings.NewReader(logURL)), End: int64(len(logURL))}, nil
+	})
 }

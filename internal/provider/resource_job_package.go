@@ -1,0 +1,113 @@
+package provider
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io/fs"
+
+	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/terraform-plugin-framework/tfsdk"
+	"github.com/hashicorp/terraform-plugin-framework/types"
+
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/archive"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/store"
+)
+
+// packageAttributes decide what is in a job's package.
+var packageAttributes = []string{"working_dir", "excludes", "use_gitignore"}
+
+// A job that version 0.1.0 created keeps that version's digest, which misses file modes and covers what excludes now leave out.
+// Its private state holds, under upgradedDigestsKey, a map from that digest to the present kind of digest of the same directory.
+const upgradedDigestsKey = "upgraded_digests"
+
+// Read notes the upgraded digest of a job that version 0.1.0 created, so that a later chmod counts as a change.
+func (r *jobResource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
+	r.member.Read(ctx, req, resp)
+	var m jobModel
+	if resp.Diagnostics.HasError() || resp.State.Raw.IsNull() || refused(&resp.Diagnostics, resp.State.Get(ctx, &m)) || !m.hasLegacyDigest() {
+		return
+	}
+	noted, diags := req.Private.GetKey(ctx, upgradedDigestsKey)
+	stored := m.WorkingDirDigest.ValueString()
+	if refused(&resp.Diagnostics, diags) || upgradedDigest(noted, stored) != "" || !m.matchesLegacy(stored) {
+		return
+	}
+	// The plan reports a directory that cannot be read.
+	if digest, err := m.filter().Digest(m.WorkingDir.ValueString()); err == nil {
+		noted, _ = json.Marshal(map[string]string{stored: digest})
+		resp.Diagnostics.Append(resp.Private.SetKey(ctx, upgradedDigestsKey, noted)...)
+	}
+}
+
+// upgradedDigest returns "" if none has been noted for the legacy digest.
+func upgradedDigest(noted []byte, legacy string) string {
+	var digests map[string]string
+	_ = json.Unmarshal(noted, &digests)
+	return digests[legacy]
+}
+
+func (m *jobModel) hasLegacyDigest() bool {
+	return archive.IsLegacyDigest(m.WorkingDirDigest.ValueString())
+}
+
+// matchesLegacy reports whether version 0.1.0 would give the directory this digest.
+func (m *jobModel) matchesLegacy(digest string) bool {
+	if !archive.IsLegacyDigest(digest) {
+		return false
+	}
+	legacy, err := archive.LegacyDigest(m.WorkingDir.ValueString(), m.Excludes, m.UseGitignore.ValueBool())
+	return err == nil && legacy == digest
+}
+
+// plannedDigest is unknown if the directory is missing, because the same apply may write it.
+// It is the prior digest while the directory is unchanged. Noted is the private state's upgraded digests.
+func plannedDigest(plan tfsdk.Plan, m jobModel, prior string, noted []byte) (types.String, error) {
+	switch {
+	case !known(plan, packageAttributes...):
+		return types.StringUnknown(), nil
+	case m.WorkingDir.IsNull():
+		return types.StringNull(), nil
+	}
+	digest, err := m.filter().Digest(m.WorkingDir.ValueString())
+	switch upgraded := upgradedDigest(noted, prior); {
+	case upgraded == "" && m.matchesLegacy(prior), err == nil && upgraded == digest:
+		digest = prior
+	case errors.Is(err, fs.ErrNotExist):
+		return types.StringUnknown(), nil
+	case err != nil:
+		return types.StringUnknown(), err
+	}
+	return types.StringValue(digest), nil
+}
+
+// spec keeps the stored run unless it runs something else. It packs the directory only if the plan has not found it unchanged.
+func (m *jobModel) spec(ctx context.Context, in parent, stored fleet.JobSpec) (fleet.JobSpec, error) {
+	spec := m.declared()
+	spec.Identity, spec.RunID = m.identity(in.Cluster), stored.RunID
+	spec.Run.Package, spec.WorkingDirDigest = stored.Run.Package, stored.WorkingDirDigest
+	same := stored.RunID != "" && stored.Run.Hash() == spec.Run.Hash()
+	if same && !m.WorkingDirDigest.IsUnknown() && m.WorkingDirDigest.ValueString() == stored.SourceDigest() {
+		return spec, nil
+	}
+
+	var packed []byte
+	var digest string
+	if spec.WorkingDir != "" {
+		var err error
+		if packed, digest, err = m.filter().Zip(spec.WorkingDir); err != nil {
+			return spec, at("working_dir", err)
+		}
+	}
+	// A create may be taking over a run that an earlier apply stopped waiting for.
+	if same && (digest == stored.SourceDigest() || packed != nil && m.matchesLegacy(stored.SourceDigest())) {
+		return spec, nil
+	}
+	spec.RunID, spec.Run.Package, spec.WorkingDirDigest = fleet.NewID(), "", digest
+	if packed == nil {
+		return spec, nil
+	}
+	spec.Run.Package = store.DigestOf(packed)
+	return spec, in.Docs.PutJobPackage(ctx, spec.Name, packed)
+}
