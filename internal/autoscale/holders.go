@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// The holders are read every holdersInterval, and later by perHolderDelay for each actor, since a long list is slow for Ray to make.
+	// The holders are read every holdersInterval, and later by perHolderDelay for each node and each actor, since a long list is slow for Ray to make.
 	holdersInterval = 2 * time.Second
 	perHolderDelay  = 3 * time.Millisecond
 	// nodesInDetail bounds the report. Further nodes show only how many holders they have of each kind.
@@ -40,7 +40,7 @@ func (r *holderReader) latest(snapshot Snapshot) map[string]fleet.Holders {
 	}
 	holders, at, _ := r.poller.latest(holdersInterval + r.delay)
 	if !at.Equal(r.readAt) {
-		r.readAt, r.delay = at, 0
+		r.readAt, r.delay = at, time.Duration(len(holders))*perHolderDelay
 		for _, holder := range slices.Concat(slices.Collect(maps.Values(holders))...) {
 			r.delay += time.Duration(holder.Count) * perHolderDelay
 		}

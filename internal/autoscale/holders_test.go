@@ -78,6 +78,21 @@ func TestDeletingAGroupBoundsADrainThatHadNoDeadline(t *testing.T) {
 	}
 }
 
+func TestARefusedReportBecomesOneEventWhenTheStoreRecovers(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.start()
+		r.writesFail.Store(true)
+		r.after(time.Minute, 0, 0)
+		r.writesFail.Store(false)
+		r.after(time.Minute, 0, 0)
+		log, err := r.docs.Events().Read(r.Context())
+		failures := slices.DeleteFunc(log.Events, func(event fleet.Event) bool { return event.What != "report failed" })
+		if len(failures) != 1 || !strings.Contains(failures[0].Reason, errOutage.Error()) {
+			t.Fatalf("the events are %+v (%v)", failures, err)
+		}
+	})
+}
+
 func TestOnlySoManyNodesNameTheirHoldersAndDrainingOnesComeFirst(t *testing.T) {
 	s := newStory(t, "a")
 	s.Holders = map[string]fleet.Holders{}

@@ -46,10 +46,20 @@ type storedSpec struct {
 
 // Remove destroys the cluster, unless its spec has been written since it was found.
 func (g Garbage) Remove(ctx context.Context) error {
+	return g.Deleting(ctx, func() error { return g.remove(ctx) })
+}
+
+func (g Garbage) remove(ctx context.Context) error {
 	if g.found.version != store.Absent && g.found.ClusterID != g.Owner.Cluster.ID {
 		return g.clearAway(ctx, false)
 	}
 	err := g.writeTombstone(ctx, g.found.ClusterSpec, g.found.version)
+	if refusesWrites(err) {
+		// A refused write has not compared the versions.
+		if _, version, readErr := g.Docs.Spec().ReadOrZero(ctx); readErr == nil && version == g.found.version {
+			return g.destroyUnmarked(ctx)
+		}
+	}
 	if errors.Is(err, store.ErrConflict) {
 		return errors.New("its spec has just been written, so it is kept; run gc again")
 	}

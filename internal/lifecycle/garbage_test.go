@@ -172,3 +172,15 @@ func TestADestroyThatIsOvertakenSparesTheNextCluster(t *testing.T) {
 		}
 	})
 }
+
+func TestGarbageIsRemovedFromAFullStore(t *testing.T) {
+	withGarbageRig(t, func(r *rig) {
+		r.editSpec(func(spec *fleet.ClusterSpec) { spec.Creating = 1 })
+		garbage, _, err := Site{Store: refusingStore{r.Docs.Store, store.ErrUnwritable}, Cloud: r.fake}.FindGarbage(r.Context())
+		r.must(err)
+		r.must(garbage[0].Remove(r.Context()))
+		if vms, err := r.VMs(r.Context()); len(vms) > 0 || err != nil {
+			r.Fatalf("%+v are left (%v)", vms, err)
+		}
+	})
+}

@@ -52,3 +52,18 @@ func TestHolders(t *testing.T) {
 		}
 	}
 }
+
+// BenchmarkHolders is the largest case: every node of a very large cluster has one of as many named actors as are read.
+func BenchmarkHolders(b *testing.B) {
+	var nodes []*wire.Node
+	var actors []*wire.Actor
+	for i := range maxListedActors {
+		id := fmt.Sprint("vm-", i)
+		nodes = append(nodes, &wire.Node{Id: []byte(id), InstanceId: id, Status: wire.Node_RUNNING, Total: map[string]float64{"CPU": 8, "memory": 3e10}})
+		actors = append(actors, &wire.Actor{NodeId: []byte(id), ClassName: "Worker", Name: id, Resources: map[string]float64{"CPU": 1}})
+	}
+	b.ReportAllocs()
+	for b.Loop() {
+		holdersByVM(nodes, actors)
+	}
+}
