@@ -36,6 +36,7 @@ func newSimulateCommand() *cobra.Command {
 			}
 			start := time.Now()
 			plan := binpack.Pack(problem)
+			plan.Unmet = binpack.MarkInfeasible(problem, plan.Unmet)
 			run := simulation{problem, plan, time.Since(start)}
 			if asJSON {
 				return printJSON(cmd.OutOrStdout(), run.document())
@@ -78,13 +79,14 @@ type simulatedPlacement struct {
 
 // simulatedUnmet has exactly one of Demand, Gang, Floor and Minimum.
 type simulatedUnmet struct {
-	Demand  *int         `json:"demand,omitempty"`
-	Gang    *int         `json:"gang,omitempty"`
-	Floor   *int         `json:"floor,omitempty"`
-	Minimum *int         `json:"minimum,omitempty"`
-	Count   int          `json:"count"`
-	Reason  fleet.Reason `json:"reason"`
-	Detail  string       `json:"detail"`
+	Demand     *int         `json:"demand,omitempty"`
+	Gang       *int         `json:"gang,omitempty"`
+	Floor      *int         `json:"floor,omitempty"`
+	Minimum    *int         `json:"minimum,omitempty"`
+	Count      int          `json:"count"`
+	Reason     fleet.Reason `json:"reason"`
+	Detail     string       `json:"detail"`
+	Infeasible bool         `json:"infeasible"`
 }
 
 func (s simulation) document() simulationDocument {
@@ -106,7 +108,7 @@ func (s simulation) document() simulationDocument {
 		document.Placements = append(document.Placements, placement)
 	}
 	for _, u := range s.plan.Unmet {
-		unmet := simulatedUnmet{Count: u.Count, Reason: u.Reason, Detail: u.Detail}
+		unmet := simulatedUnmet{Count: u.Count, Reason: u.Reason, Detail: u.Detail, Infeasible: u.Infeasible}
 		switch u.Kind {
 		case binpack.KindDemand:
 			unmet.Demand = &u.Index
@@ -189,7 +191,7 @@ func (s simulation) unmetLines() []string {
 	if len(s.plan.Unmet) == 0 {
 		return nil
 	}
-	lines := []string{"", "Unmet:", "  WHAT\tCOUNT\tREASON\tDETAIL"}
+	lines := []string{"", "Unmet:", "  WHAT\tCOUNT\tREASON\tCAN FIT\tDETAIL"}
 	for _, u := range s.plan.Unmet {
 		what := fmt.Sprintf("%s %d", u.Kind, u.Index)
 		switch u.Kind {
@@ -198,7 +200,11 @@ func (s simulation) unmetLines() []string {
 		case binpack.KindMinimum:
 			what = "minimum of " + s.problem.Groups[u.Index].Name
 		}
-		lines = append(lines, fmt.Sprintf("  %s\t%d\t%s\t%s", what, u.Count, u.Reason, u.Detail))
+		canFit := "later"
+		if u.Infeasible {
+			canFit = "never"
+		}
+		lines = append(lines, fmt.Sprintf("  %s\t%d\t%s\t%s\t%s", what, u.Count, u.Reason, canFit, u.Detail))
 	}
 	return lines
 }

@@ -47,8 +47,8 @@ Placements:
   gpu    2 of nodes[0]  1 of demand 0
 
 Unmet:
-  WHAT              COUNT  REASON                  DETAIL
-  demand 1 (CPU=9)  1      insufficient_resources  ` + simulatedDetail + "\n\n"
+  WHAT              COUNT  REASON                  CAN FIT  DETAIL
+  demand 1 (CPU=9)  1      insufficient_resources  never    ` + simulatedDetail + "\n\n"
 	got, _, _ := strings.Cut(out, "Planned in ")
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
@@ -64,10 +64,24 @@ func TestSimulatePrintsJSON(t *testing.T) {
 	want := `{"launch": {"gpu": 3}, "hourly_cost": 3.6,
 		"placements": [{"group": "gpu", "nodes": 3, "demands": {}, "bundles": {"0.0": 1}},
 		               {"group": "gpu", "running": 0, "nodes": 2, "demands": {"0": 1}}],
-		"unmet": [{"demand": 1, "count": 1, "reason": "insufficient_resources", "detail": ` + strconv.Quote(simulatedDetail) + `}],
+		"unmet": [{"demand": 1, "count": 1, "reason": "insufficient_resources", "detail": ` + strconv.Quote(simulatedDetail) + `, "infeasible": true}],
 		"plan_seconds":`
 	if !strings.HasPrefix(squeezed(out), squeezed(want)) {
 		t.Errorf("got %s", out)
+	}
+}
+
+func TestSimulateTellsQueuedFromInfeasibleDemand(t *testing.T) {
+	out, err := runSimulate(`{
+  "groups": [{"name": "cpu", "resources": {"CPU": 2}, "max_replicas": 2}],
+  "nodes": [{"group": "cpu", "count": 2}],
+  "gangs": [{"strategy": "STRICT_SPREAD", "bundles": [{"resources": {"CPU": 1}, "count": 2}]},
+            {"strategy": "STRICT_SPREAD", "bundles": [{"resources": {"CPU": 1}, "count": 3}]}]
+}`, "-")
+	for _, want := range []string{"gang 0  2      max_replicas  later ", "gang 1  3      max_replicas  never ", `raise max_replicas of group "cpu" from 2 to 3`} {
+		if err != nil || !strings.Contains(out, want) {
+			t.Errorf("no %q in %s, with the error %v", want, out, err)
+		}
 	}
 }
 

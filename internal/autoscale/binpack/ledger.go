@@ -45,6 +45,13 @@ const (
 	roundingNoise        = 1e-3
 )
 
+func stepsPerUnit(resource string) float64 {
+	if resource == fleet.Memory || resource == fleet.ObjectStoreMemory {
+		return 1
+	}
+	return float64(fleet.One)
+}
+
 // openLedger adds a row for each group and for each limit of the cluster.
 func (m *model) openLedger() {
 	add := func(what limit, left float64, amount func(*group) float64) {
@@ -70,10 +77,7 @@ func (m *model) openLedger() {
 		add(limit{reason: fleet.ReasonMaxWorkers}, float64(*limits.MaxWorkers-inUse.Workers), func(*group) float64 { return 1 })
 	}
 	for _, name := range slices.Sorted(maps.Keys(limits.MaxResources)) {
-		scale := float64(fleet.One)
-		if name == fleet.Memory || name == fleet.ObjectStoreMemory {
-			scale = 1
-		}
+		scale := stepsPerUnit(name)
 		add(limit{fleet.ReasonMaxResources, name}, (limits.MaxResources[name].Float()-inUse.Resources[name])*scale,
 			func(g *group) float64 { return g.Resources[name].Float() * scale })
 	}

@@ -37,6 +37,9 @@ type group struct {
 	empty *load
 }
 
+// suits reports whether a new node of the group can hold an item.
+func (g *group) suits(it *item) bool { return it.choice(g.look) != noChoice && g.empty.fitsOne(it) }
+
 // pool is a set of machines that the demand at hand cannot tell apart.
 type pool struct {
 	// group is nil for the head and for nodes that joined by themselves.

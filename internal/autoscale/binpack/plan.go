@@ -54,4 +54,6 @@ type Unmet struct {
 	Reason fleet.Reason
 	// Detail is a sentence that names the nearest group and what it lacks.
 	Detail string
+	// Infeasible says that waiting cannot help. Only MarkInfeasible sets it.
+	Infeasible bool
 }

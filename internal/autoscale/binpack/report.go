@@ -24,7 +24,7 @@ func (m *model) report(o *outcome) Plan {
 	plan.Placements = m.placements(o)
 	for _, s := range o.unmet {
 		reason, detail := m.explain(s)
-		plan.Unmet = append(plan.Unmet, Unmet{s.kind, s.index, s.count, reason, detail})
+		plan.Unmet = append(plan.Unmet, Unmet{Kind: s.kind, Index: s.index, Count: s.count, Reason: reason, Detail: detail})
 	}
 	slices.SortStableFunc(plan.Unmet, func(a, b Unmet) int {
 		return cmp.Or(cmp.Compare(a.Kind, b.Kind), a.Index-b.Index)

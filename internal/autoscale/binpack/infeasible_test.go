@@ -1,0 +1,156 @@
+package binpack_test
+
+import (
+	"math"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/binpack"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+)
+
+func TestInfeasibleDemandIsToldFromQueuedDemand(t *testing.T) {
+	two, none := group("two", cpus(4), 1, atMost(2)), group("none", cpus(4), 1, atMost(0))
+	full := list(running("n1", two, cpus(0)), running("n2", two, cpus(0)))
+	spread := func(bundles int) []fleet.Gang { return list(gang(fleet.StrictSpread, tasks(bundles, cpus(1)))) }
+	task, gpuTask := list(tasks(1, cpus(1))), list(tasks(1, resources(0, 1, 0)))
+	head := binpack.Node{Count: 1, Total: fleet.Resources{fleet.CPU: fleet.One, "licence": fleet.One}}
+	pinned := list(tasks(1, cpus(1), "ray.io/node-id=n1"))
+	type limits = binpack.Limits
+	const queued = ""
+	for name, c := range map[string]struct {
+		given problem
+		// want is the reason and the end of the detail.
+		reason fleet.Reason
+		want   string
+	}{
+		"STRICT_SPREAD beyond max_replicas":  {problem{Groups: list(two), Gangs: spread(3)}, "max_replicas", `raise max_replicas of group "two" from 2 to 3`},
+		"the same while its nodes are busy":  {problem{Groups: list(two), Nodes: full, Gangs: spread(3)}, "max_replicas", "from 2 to 3"},
+		"STRICT_SPREAD behind busy nodes":    {problem{Groups: list(two), Nodes: full, Gangs: spread(2)}, "max_replicas", queued},
+		"STRICT_SPREAD that can use a head":  {problem{Groups: list(two), Nodes: append(full[:2:2], head), Gangs: spread(3)}, "max_replicas", queued},
+		"STRICT_SPREAD over two full groups": {problem{Groups: list(two, group("one", cpus(4), 2, atMost(1))), Gangs: spread(4)}, "max_replicas", `"two" from 2 to 3`},
+		"the last bundle of a STRICT_SPREAD group": {
+			problem{Groups: list(two), Nodes: list(running("n1", two, cpus(3), "pg"), running("n2", two, cpus(3), "pg")), Gangs: spread(1)},
+			"max_replicas", "from 2 to 3",
+		},
+		"PACK beyond max_replicas": {problem{Groups: list(two), Gangs: list(gang(fleet.Pack, tasks(5, cpus(3))))}, "max_replicas", "from 2 to 5"},
+		"STRICT_PACK beyond a node": {
+			problem{Groups: list(two), Gangs: list(gang(fleet.StrictPack, tasks(5, cpus(1))))}, "insufficient_resources", "CPU=4 where 5 is needed",
+		},
+		"max_workers alone": {
+			problem{Groups: list(none, small), Gangs: spread(3), Limits: limits{MaxWorkers: new(1)}}, "max_workers", "raise the cluster's max_workers from 1 to 3",
+		},
+		"two limits": {
+			problem{Groups: list(two), Gangs: spread(3), Limits: limits{MaxWorkers: new(1)}}, "max_replicas", "from 2 to 3, and the cluster's max_workers from 1 to 3",
+		},
+		"max_resources": {
+			problem{Groups: list(gpu), Demands: gpuTask, Limits: limits{MaxResources: fleet.Resources{fleet.GPU: fleet.One}}}, "max_resources", "for GPU from 1 to 2",
+		},
+		"a node dearer than max_hourly_cost": {
+			problem{Groups: list(gpu), Demands: gpuTask, Limits: limits{MaxHourlyCost: new(0.3)}}, "max_hourly_cost", "max_hourly_cost from 0.3 to 5",
+		},
+		"such a node that is running": {problem{Groups: list(two), Nodes: full, Demands: task, Limits: limits{MaxHourlyCost: new(0.3)}}, "max_replicas", queued},
+		"other workers fill max_workers": {
+			problem{Groups: list(two, gpu), Nodes: full, Demands: gpuTask, Limits: limits{MaxWorkers: new(2)}}, "max_workers", queued,
+		},
+		"another group's minimum fills max_workers": {
+			problem{Groups: list(group("kept", cpus(4), 1, atLeast(2)), gpu), Demands: gpuTask, Limits: limits{MaxWorkers: new(2)}},
+			"max_workers", "from 2 to 3. The groups' minimums count against the cluster's limits",
+		},
+		"a minimum beyond max_workers": {
+			problem{Groups: list(group("kept", cpus(4), 1, atLeast(3))), Limits: limits{MaxWorkers: new(2)}},
+			"max_workers", "from 2 to 3. The groups' minimums count against the cluster's limits",
+		},
+		"max_replicas of 0": {problem{Groups: list(none), Demands: task}, "max_replicas", `"none" from 0 to 1`},
+		"a fixed size": {
+			problem{Groups: list(group("fixed", cpus(4), 1, atLeast(1), atMost(1), func(g *binpack.Group) { g.Fixed = true })), Gangs: spread(2)},
+			"fixed_size", `raise replicas of group "fixed" from 1 to 2`,
+		},
+		"more tasks than the limits hold":   {problem{Groups: list(two), Demands: list(tasks(100, cpus(1)))}, "max_replicas", queued},
+		"a floor beyond the limits":         {problem{Groups: list(two), Floors: list(floor(tasks(100, cpus(1))))}, "max_replicas", "from 2 to 25"},
+		"a floor behind departing nodes":    {problem{Groups: list(group("g", cpus(4), 1, atMost(2), departing(1))), Floors: list(floor(tasks(8, cpus(1))))}, "max_replicas", queued},
+		"a suspended group":                 {problem{Groups: list(group("g", cpus(4), 1, blocked(fleet.ReasonSuspended))), Demands: task}, "suspended", queued},
+		"a backed-off group that is small":  {problem{Groups: list(group("g", cpus(4), 1, atMost(2), blocked(fleet.ReasonBackedOff))), Gangs: spread(3)}, "max_replicas", "from 2 to 3"},
+		"a resource that a busy head has":   {problem{Groups: list(two), Nodes: list(head), Demands: list(tasks(1, fleet.Resources{"licence": fleet.One}))}, "insufficient_resources", queued},
+		"a resource that no node has":       {problem{Groups: list(two), Nodes: full, Demands: gpuTask}, "insufficient_resources", "GPU=0 where 1 is needed"},
+		"a pin to a node that is busy":      {problem{Groups: list(two), Nodes: full, Demands: pinned}, "pinned", queued},
+		"a pin to a node that does not run": {problem{Groups: list(two), Demands: pinned}, "pinned", "a new node would not help"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := counted(c.given)
+			unmet := binpack.MarkInfeasible(p, binpack.Pack(p).Unmet)
+			if len(unmet) != 1 || unmet[0].Reason != c.reason || unmet[0].Infeasible != (c.want != queued) || !strings.HasSuffix(unmet[0].Detail, c.want) {
+				t.Fatalf("got %+v, want %s and %q", unmet, c.reason, c.want)
+			}
+		})
+	}
+}
+
+// alone returns a problem with nothing but one unmet entry, on idle nodes, and with no group held back.
+func alone(p binpack.Problem, u binpack.Unmet, nodes []binpack.Node) binpack.Problem {
+	q := binpack.Problem{Groups: slices.Clone(p.Groups), Limits: p.Limits}
+	for i := range q.Groups {
+		q.Groups[i].Blocked, q.Groups[i].Departing = "", 0
+	}
+	for _, n := range nodes {
+		n.Available = n.Total
+		q.Nodes = append(q.Nodes, n)
+	}
+	switch u.Kind {
+	case binpack.KindDemand:
+		q.Demands = list(p.Demands[u.Index])
+		q.Demands[0].Count = 1
+	case binpack.KindGang:
+		q.Gangs = list(p.Gangs[u.Index])
+	case binpack.KindFloor:
+		q.Floors = list(p.Floors[u.Index])
+	}
+	return counted(q)
+}
+
+var raise = regexp.MustCompile(`(max_replicas|max_workers|max_hourly_cost|max_resources)(?: of group "(\w+)"| for (\w+))? from \S+ to (\d+(?:\.\d+)?)`)
+
+// raised follows the advice in a detail.
+func raised(p binpack.Problem, detail string) binpack.Problem {
+	for _, match := range raise.FindAllStringSubmatch(detail, -1) {
+		switch value, _ := strconv.ParseFloat(match[4], 64); match[1] {
+		case "max_replicas":
+			groupNamed(p, match[2]).Max = int(value)
+		case "max_workers":
+			p.Limits.MaxWorkers = new(int(value))
+		case "max_hourly_cost":
+			p.Limits.MaxHourlyCost = &value
+		case "max_resources":
+			p.Limits.MaxResources = fleet.Resources{match[3]: fleet.QuantityOf(math.Ceil(value))}
+		}
+	}
+	return p
+}
+
+func TestInfeasibleDemandFitsNoIdleClusterUntilTheNamedLimitsRise(t *testing.T) {
+	forAll(t, anyProblem, func(t *rapid.T, p binpack.Problem, plan binpack.Plan) {
+		for _, u := range binpack.MarkInfeasible(p, plan.Unmet) {
+			if !u.Infeasible || u.Kind == binpack.KindMinimum {
+				continue
+			}
+			isServed := func(q binpack.Problem) bool { return unmetOf(binpack.Pack(q), u.Kind, 0) == 0 }
+			holders := slices.DeleteFunc(slices.Clone(p.Nodes), func(n binpack.Node) bool {
+				return u.Kind != binpack.KindGang || !slices.Contains(n.Gangs, p.Gangs[u.Index].ID)
+			})
+			if isServed(alone(p, u, p.Nodes)) || isServed(alone(p, u, holders)) {
+				t.Fatalf("%+v fits an idle cluster", u)
+			}
+			// Minimums that the limits hold back would take the new room first.
+			q := alone(p, u, holders)
+			minimumsFit := !slices.ContainsFunc(binpack.Pack(q).Unmet, func(u binpack.Unmet) bool { return u.Kind == binpack.KindMinimum })
+			if raise.MatchString(u.Detail) && minimumsFit && !isServed(raised(q, u.Detail)) {
+				t.Fatalf("%+v is still unmet with those limits", u)
+			}
+		}
+	})
+}
