@@ -16,6 +16,7 @@ require (
 	github.com/aws/aws-sdk-go-v2/service/sts v1.57.2
 	github.com/aws/smithy-go v1.31.2
 	github.com/cockroachdb/datadriven v1.0.3
+	github.com/docker/go-units v0.5.0
 	github.com/fsouza/fake-gcs-server v1.56.1
 	github.com/git-pkgs/gitignore v1.4.0
 	github.com/go-json-experiment/json v1.27.2

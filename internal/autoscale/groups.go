@@ -22,8 +22,10 @@ type group struct {
 	nodeType           fleet.NodeTypeSpec
 	template           fleet.Template
 	hash               string
-	// expected is what a new node will offer.
-	expected fleet.Resources
+	// expected is what a new node will offer. Until one has joined, its memory is the most that it can have, and assured has the least.
+	expected, assured fleet.Resources
+	// measuring says, if it does, why the group launches no more until a node has joined.
+	measuring string
 	// placements are where the group may launch, best first, and next is where it will.
 	placements []fleet.Placement
 	next       fleet.Placement

@@ -107,20 +107,6 @@ func TestTasksThatRayCountsTwiceLaunchNothing(t *testing.T) {
 	s.expect(200*time.Millisecond, "launch 2 a")
 }
 
-func TestMemoryIsLearnedFromNodesThatJoined(t *testing.T) {
-	s := newStory(t, "a")
-	s.editType("a", func(spec *fleet.NodeTypeSpec) { spec.Offer.Measured = fleet.Resources{fleet.Memory: fleet.Units(16e9)} })
-	s.Ray.Demands = []fleet.Demand{{Resources: fleet.Resources{fleet.Memory: fleet.Units(15e9)}, Count: 1}}
-	s.expect(0, "launch 1 a")
-	s.answer(nil, "a1")
-	s.node("a1").Total = fleet.Resources{fleet.CPU: fleet.One, fleet.Memory: fleet.Units(11e9)}
-	s.idle(time.Minute, "a1")
-	s.expect(time.Minute, "release a1")
-	s.gone("a1")
-	s.expect(time.Hour, "")
-	s.expectUnmet(fleet.ReasonInsufficientResources)
-}
-
 func TestAGroupWithoutItsNodeTypeKeepsItsVMsAndLaunchesNothing(t *testing.T) {
 	s := newStory(t, "a")
 	s.edit("a", func(g *fleet.GroupSpec) { g.MinReplicas = 2 })

@@ -2,29 +2,6 @@ package autoscale
 
 import "github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 
-// learnMeasured notes the least memory that a launch hash's nodes really
-// have, so that a task too large for them does not launch one after another.
-func (d *decider) learnMeasured() {
-	measured := map[string]fleet.Resources{}
-	for _, w := range d.workers {
-		if !w.inRay() {
-			continue
-		}
-		for _, name := range []string{fleet.Memory, fleet.ObjectStoreMemory} {
-			if amount, least := w.node.Total[name], measured[w.LaunchHash][name]; amount > 0 && (least == 0 || amount < least) {
-				measured[w.LaunchHash] = fleet.Merge(measured[w.LaunchHash], fleet.Resources{name: amount})
-			}
-		}
-	}
-	for _, g := range d.groups {
-		if last, known := d.Ledger.Measured[g.hash]; known && measured[g.hash] == nil {
-			measured[g.hash] = last
-		}
-		g.expected = fleet.Merge(g.nodeType.Offer.Measured, measured[g.hash], g.template.Shape.Resources)
-	}
-	d.out.Ledger.Measured = measured
-}
-
 // kind is what decides how much of the cluster's limits a VM takes.
 type kind struct {
 	hash   string

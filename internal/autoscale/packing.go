@@ -72,6 +72,7 @@ func (d *decider) pack() packing {
 	d.steer(&p)
 	d.findStuck(&p)
 	d.awaitDepartures(&p)
+	d.awaitMeasurements(&p)
 	return p
 }
 

@@ -149,7 +149,10 @@ func TestCapacityCountsEveryGroupAtItsMaximum(t *testing.T) {
 	s.Ray.Nodes = append(s.Ray.Nodes,
 		fleet.RayNode{ID: "joined by itself", Total: cpus(100)}, fleet.RayNode{ID: "dead", Status: fleet.RayDead, Total: cpus(1000)})
 	s.expect(time.Second, "")
-	want := fleet.RayCapacity{CPUs: 2 + 4*2 + 4*4 + 100, Memory: 8 * 8 * gibibyte, OtherResources: []string{fleet.GPU, "detected", "node:__internal_head__"}}
+	want := fleet.RayCapacity{
+		CPUs: 2 + 4*2 + 4*4 + 100, Memory: 8 * (8 * gibibyte * 7 / 10),
+		OtherResources: []string{fleet.GPU, "detected", "node:__internal_head__", fleet.ObjectStoreMemory},
+	}
 	if diff := cmp.Diff(want, s.last.Capacity); diff != "" {
 		t.Errorf("the capacity (-want +got):\n%s", diff)
 	}

@@ -32,7 +32,7 @@ func (d *decider) report(p packing) fleet.Report {
 		if g.unusable != "" && !g.Deleting {
 			waiting[g.Name] = g.unusable
 		}
-		waiting[g.Name] = cmp.Or(g.suspended, waiting[g.Name], g.rolling)
+		waiting[g.Name] = cmp.Or(g.suspended, waiting[g.Name], g.measuring, g.rolling)
 		report.Groups = append(report.Groups, fleet.GroupReport{
 			Name: g.Name, UID: g.UID, Generation: g.Generation, Launching: g.unlisted, Waiting: waiting[g.Name], Backoff: d.backoffOf(g),
 		})

@@ -15,8 +15,9 @@ type Ledger struct {
 	Groups   map[string]GroupMemory `json:"groups,omitempty"`
 	// SoldOut holds back launches by instance type, market and place.
 	SoldOut map[string]Backoff `json:"sold_out,omitempty"`
-	// Measured is the memory that joined nodes really had, by launch hash.
-	Measured map[string]Resources `json:"measured,omitempty"`
+	// Measured is the least memory that joined nodes have had since MeasuredAt, by launch hash.
+	Measured   map[string]Resources `json:"measured,omitempty"`
+	MeasuredAt map[string]time.Time `json:"measured_at,omitempty"`
 	// Sizes, by launch hash, and Prices, by launch hash and market, keep an edited node type from changing what its earlier VMs count for.
 	Sizes  map[string]Resources `json:"sizes,omitempty"`
 	Prices map[string]float64   `json:"prices,omitempty"`

@@ -17,7 +17,7 @@ type Shape struct {
 type Offer struct {
 	// Defaults are the resources and labels of the instance type. Memory is not among them: Ray measures it.
 	Defaults Shape `json:"defaults"`
-	// Measured estimates, on the high side, the resources that Ray measures at start.
+	// Measured has the whole memory of the machine, from which the autoscaler estimates what Ray will measure at start.
 	Measured Resources `json:"measured,omitempty"`
 	// Architecture is amd64 or arm64. It is empty where VMs run the launching program itself.
 	Architecture string `json:"architecture,omitzero"`

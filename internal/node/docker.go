@@ -93,7 +93,7 @@ func (n *node) pull(ctx context.Context, vm shell, docker fleet.Docker) error {
 		return nil
 	}
 	args := []string{"pull", "--quiet"}
-	if platform, given := optionValue(docker.RunOptions, "--platform"); given {
+	if platform, given := fleet.OptionValue(docker.RunOptions, "--platform"); given {
 		args = append(args, "--platform", platform)
 	}
 	n.log.Info("pulling the container image", "image", docker.Image)
@@ -114,22 +114,10 @@ func (n *node) callRegistry(ctx context.Context, vm shell, input string, args ..
 	})
 }
 
-// optionValue returns the value of an option that is written as one word or as two.
-func optionValue(options []string, name string) (value string, given bool) {
-	for i, option := range options {
-		if rest, ok := strings.CutPrefix(option, name+"="); ok {
-			value, given = rest, true
-		} else if option == name && i+1 < len(options) {
-			value, given = options[i+1], true
-		}
-	}
-	return value, given
-}
-
 // gpuDevices returns the device files of a container that gets all GPUs. NVIDIA's hook grants them without systemd's knowledge,
 // so the next `systemctl daemon-reload` would revoke them unless Docker is told of them too.
 func gpuDevices(ctx context.Context, vm shell, template fleet.Template) []string {
-	gpus, given := optionValue(template.Docker.RunOptions, "--gpus")
+	gpus, given := fleet.OptionValue(template.Docker.RunOptions, "--gpus")
 	if given && gpus != "all" || !given && template.Shape.Resources[fleet.GPU] == 0 {
 		return nil
 	}
@@ -144,7 +132,7 @@ func dockerRun(template fleet.Template, devices []string) []string {
 	// Of a repeated limit Docker takes the last, so run_options can replace these.
 	args := []string{"docker", "run", "--detach", "--init", "--name", containerName, "--network", "host", "--ulimit", "nofile=1048576", "--ulimit", "memlock=-1"}
 	given := func(name string) bool {
-		_, given := optionValue(template.Docker.RunOptions, name)
+		_, given := fleet.OptionValue(template.Docker.RunOptions, name)
 		return given
 	}
 	// Ray's object store is in shared memory, of which Docker gives 64 MB. The VM's own is half its memory.

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/prometheus/procfs"
+
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 )
 
 const processPoll = 250 * time.Millisecond
@@ -79,7 +81,7 @@ func processesWith(marker string) ([]rayProcess, error) {
 
 // flag returns the value of a flag in the process's arguments.
 func (p rayProcess) flag(name string) string {
-	value, _ := optionValue(p.args, name)
+	value, _ := fleet.OptionValue(p.args, name)
 	return value
 }
 
