@@ -134,6 +134,21 @@ func TestFloorsAndUnmetDemand(t *testing.T) {
 			snapshotExplainsTheSame(s)
 			d.do(`ray.cancel(pinned); remove_placement_group(group)`)
 		})
+		s.fromZero("a group beyond max_replicas", map[string]int{}, func() {
+			d.do(`group = placement_group([{"CPU": 1}] * 3, strategy="STRICT_SPREAD", bundle_label_selector=[{"zone": "b"}] * 3)`)
+			unmet := s.awaitUnmet(fleet.ReasonMaxReplicas)
+			s.requireContains(unmet.Detail, `raise max_replicas of group "dear" from 2 to 3`)
+			if output, err := s.rayfleet("status", "--check", clusterName); !unmet.Infeasible || err == nil || !strings.Contains(output, "3 can never fit") {
+				t.Fatalf("%+v is not shown as infeasible: %v\n%s", unmet, err, output)
+			}
+			d.do(`remove_placement_group(group)`)
+		})
+		s.fromZero("tasks that need nearly all of the machine's memory", map[string]int{"gpu": 1}, func() {
+			d.do(`import os; large = labels.options(num_gpus=1, memory=os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") - 300 * 2**20)`)
+			d.do(`refs = [large.remote(), large.remote()]`)
+			s.awaitUnmet(fleet.ReasonInsufficientResources)
+			d.do(`[ray.cancel(ref) for ref in refs]`)
+		})
 		d.do(`request_resources(num_cpus=1)`)
 		operateOn(s, s.awaitSize("cheap", 1)[0])
 	}}, resource.TestStep{
@@ -157,7 +172,7 @@ resource "rayfleet_capacity_request" "warm" {
 			s.eventually("one node is left for request_resources()", func() bool { return len(s.status().Nodes) == 1 })
 			d.do(`request_resources(bundles=[])`)
 			s.eventually("no node is left", func() bool { return len(s.status().Nodes) == 0 })
-			if diff := cmp.Diff(map[string]int{"cheap": 1, "dear": 2}, s.launches()); diff != "" {
+			if diff := cmp.Diff(map[string]int{"cheap": 1, "dear": 2, "gpu": 1}, s.launches()); diff != "" {
 				t.Fatalf("the launches (-want +got):\n%s", diff)
 			}
 		},

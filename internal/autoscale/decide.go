@@ -82,6 +82,7 @@ type Memory struct {
 	overdueSince   map[string]time.Time
 	offers         map[string]offers
 	fitting        map[string]fit
+	infeasible     map[string]bool
 	overLimitSince time.Time
 	announcedAt    time.Time
 }
@@ -174,7 +175,7 @@ func (d *decider) stepJobs() {
 	}
 	stepped := jobs.Step(jobs.Input{
 		Draining: draining, Dead: d.deadNodes(),
-		Now:      d.Now, Epoch: d.Ledger.Lease.Epoch, Ray: cmp.Or(d.headNode(), &fleet.RayNode{}).ID, Specs: d.Specs.Jobs, SpecsComplete: len(d.Specs.Unreadable) == 0,
+		Now: d.Now, Epoch: d.Ledger.Lease.Epoch, Ray: cmp.Or(d.headNode(), &fleet.RayNode{}).ID, Specs: d.Specs.Jobs, SpecsComplete: len(d.Specs.Unreadable) == 0,
 		Records: d.Ledger.Jobs, Hold: d.Ledger.Hold, Listing: d.Jobs, Answers: d.Answers.Jobs, Paused: d.cluster.Suspension.On,
 	})
 	d.out.Ledger.Jobs, d.out.Ledger.Hold, d.out.Actions.Jobs, d.logNodes = stepped.Records, stepped.Hold, stepped.Actions, stepped.LogNodes

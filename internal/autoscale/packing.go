@@ -17,6 +17,8 @@ type packing struct {
 	workers  []*worker
 	rayNodes []*fleet.RayNode
 	stuck    []fleet.Unmet
+	// unmet is the plan's, with the entries marked that can never fit.
+	unmet []binpack.Unmet
 	// deferred counts, by group, the launches that wait for departing VMs to free their places.
 	deferred map[string]int
 }
@@ -71,6 +73,7 @@ func (d *decider) pack() packing {
 	p.plan = binpack.Pack(p.problem)
 	d.steer(&p)
 	d.findStuck(&p)
+	d.findInfeasible(&p)
 	d.awaitDepartures(&p)
 	d.awaitMeasurements(&p)
 	return p
@@ -152,7 +155,7 @@ func (d *decider) floors() []binpack.Floor {
 		floors = append(floors, binpack.Floor{Name: "request_resources()", Demands: demands})
 	}
 	if demands := d.dataDemands(); len(demands) > 0 {
-		floors = append(floors, binpack.Floor{Name: "Ray Data's request", Demands: demands})
+		floors = append(floors, binpack.Floor{Name: dataFloorName, Demands: demands})
 	}
 	for _, request := range sortedValues(d.Specs.Requests) {
 		// A request whose selectors do not parse is refused when it is read.

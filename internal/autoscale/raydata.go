@@ -10,6 +10,8 @@ import (
 // dataBusyShare is the use of a resource at which Ray Data, by default, asks for more nodes.
 const dataBusyShare = 0.75
 
+const dataFloorName = "Ray Data's request"
+
 // nodeSize is a node's CPUs and GPUs. Its memory is left out, because Ray measures a different amount on every machine.
 type nodeSize struct{ cpus, gpus fleet.Quantity }
 

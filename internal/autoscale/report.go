@@ -14,13 +14,13 @@ import (
 func (d *decider) report(p packing) fleet.Report {
 	report := fleet.Report{Problems: slices.Clone(d.Specs.Unreadable), Warnings: d.priceWarnings(), Load: d.load(), MetricsAddress: d.cluster.MetricsAddress}
 	waiting := map[string]string{}
-	for _, unmet := range p.plan.Unmet {
+	for _, unmet := range p.unmet {
 		if unmet.Kind == binpack.KindMinimum {
 			waiting[p.problem.Groups[unmet.Index].Name] = unmet.Detail
 			continue
 		}
 		report.Unmet = append(report.Unmet, fleet.Unmet{
-			Reason: unmet.Reason, Count: unmet.Count, Demand: p.describe(unmet.Kind, unmet.Index), Detail: unmet.Detail,
+			Reason: unmet.Reason, Count: unmet.Count, Demand: p.describe(unmet.Kind, unmet.Index), Detail: unmet.Detail, Infeasible: unmet.Infeasible,
 		})
 	}
 	report.Unmet = limitUnmet(append(report.Unmet, p.stuck...))

@@ -39,16 +39,8 @@ func (d *decider) steer(p *packing) {
 func (p *packing) unmetPlacementSelectors() []fleet.Demand {
 	var unmet, wanted []fleet.Demand
 	for _, entry := range p.plan.Unmet {
-		switch entry.Kind {
-		case binpack.KindDemand:
-			unmet = append(unmet, p.problem.Demands[entry.Index])
-		case binpack.KindGang:
-			unmet = append(unmet, p.problem.Gangs[entry.Index].Bundles...)
-		case binpack.KindFloor:
-			unmet = append(unmet, p.problem.Floors[entry.Index].Demands...)
-		}
+		unmet = append(unmet, p.demandsOf(entry)...)
 	}
-	namesPlacement := func(c fleet.Constraint) bool { return c.Key == fleet.LabelZone || c.Key == fleet.LabelMarket }
 	for _, demand := range unmet {
 		for _, selector := range demand.Selectors {
 			if slices.ContainsFunc(selector, namesPlacement) {
@@ -57,4 +49,22 @@ func (p *packing) unmetPlacementSelectors() []fleet.Demand {
 		}
 	}
 	return wanted
+}
+
+func namesPlacement(c fleet.Constraint) bool {
+	return c.Key == fleet.LabelZone || c.Key == fleet.LabelMarket
+}
+
+// demandsOf returns what an unmet entry asks for.
+func (p *packing) demandsOf(entry binpack.Unmet) []fleet.Demand {
+	switch entry.Kind {
+	case binpack.KindDemand:
+		return p.problem.Demands[entry.Index : entry.Index+1]
+	case binpack.KindGang:
+		return p.problem.Gangs[entry.Index].Bundles
+	case binpack.KindFloor:
+		return p.problem.Floors[entry.Index].Demands
+	default:
+		return nil
+	}
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/lifecycle"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/store"
 )
@@ -59,7 +60,7 @@ func newStatusCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the status as JSON; with --watch, one line for each change")
 	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "keep showing the status as it changes")
 	cmd.Flags().BoolVar(&check, "check", false,
-		fmt.Sprintf("exit with %d if the cluster is unhealthy, and with %d if it is starting or something is held back", exitUnhealthy, exitWaiting))
+		fmt.Sprintf("exit with %d if the cluster is unhealthy or has demand that can never fit, and with %d if it is starting or something is held back", exitUnhealthy, exitWaiting))
 	cmd.Flags().BoolVar(&snapshot, "snapshot", false, "print the cluster and its demand as a scenario for simulate")
 	cmd.MarkFlagsMutuallyExclusive("json", "snapshot")
 	cmd.MarkFlagsMutuallyExclusive("watch", "check", "snapshot")
@@ -79,6 +80,8 @@ func checkStatus(status lifecycle.Status) error {
 		return fail(exitUnhealthy, "is "+string(status.Phase))
 	case len(status.Problems) > 0:
 		return fail(exitUnhealthy, "has "+counted(len(status.Problems), "problem"))
+	case slices.ContainsFunc(status.Unmet, func(u fleet.Unmet) bool { return u.Infeasible }):
+		return fail(exitUnhealthy, "has demand that can never fit")
 	case status.Phase == lifecycle.Starting:
 		return fail(exitWaiting, "is starting")
 	case len(status.HeldVMs) > 0:

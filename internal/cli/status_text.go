@@ -113,7 +113,11 @@ func indented(sentences []string) (rows []string) {
 
 func (s statusText) unmet() (rows []string) {
 	for _, unmet := range s.Unmet {
-		rows = append(rows, fmt.Sprintf("  %d waiting: %s", unmet.Count, oneLine(unmet.Demand)), fmt.Sprintf("    %s: %s", unmet.Reason, oneLine(unmet.Detail)))
+		state := "waiting"
+		if unmet.Infeasible {
+			state = "can never fit"
+		}
+		rows = append(rows, fmt.Sprintf("  %d %s: %s", unmet.Count, state, oneLine(unmet.Demand)), fmt.Sprintf("    %s: %s", unmet.Reason, oneLine(unmet.Detail)))
 	}
 	return rows
 }

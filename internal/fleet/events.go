@@ -15,6 +15,8 @@ const (
 	EventStalled = "not scaling"
 	// EventWorkKilled is the What of the event with which a VM is terminated at a deadline, while work or objects are still on it.
 	EventWorkKilled = "work killed"
+	// EventInfeasible is the What of the event with which demand appears that can never fit.
+	EventInfeasible = "infeasible demand"
 	// maxReasonBytes keeps a cloud's or a job's long message from swelling the log.
 	maxReasonBytes = 600
 )
@@ -59,7 +61,7 @@ func (e Event) Subject() string {
 // Failed reports whether the event is something that went wrong.
 func (e Event) Failed() bool {
 	return strings.HasSuffix(e.What, "failed") || strings.HasSuffix(e.What, "died") ||
-		slices.Contains([]string{"launch refused", "lost", "will try again", EventStalled, EventWorkKilled}, e.What)
+		slices.Contains([]string{"launch refused", "lost", "will try again", EventInfeasible, EventStalled, EventWorkKilled}, e.What)
 }
 
 // EventLog is a cluster's latest events, oldest first.

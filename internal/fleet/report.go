@@ -95,4 +95,6 @@ type Unmet struct {
 	// Demand says what waits, and Detail why.
 	Demand string `json:"demand"`
 	Detail string `json:"detail"`
+	// Infeasible says that it would not fit even if all other work ended, so the user must change the limits or the demand.
+	Infeasible bool `json:"infeasible"`
 }

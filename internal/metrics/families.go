@@ -89,11 +89,16 @@ func (p *page) addGroups(report fleet.Report, now time.Time) {
 }
 
 func (p *page) addUnmet(unmet []fleet.Unmet) {
+	addByReason(p.gauge("unmet_demand", "Demand that no launch will serve as things stand."), unmet)
+	addByReason(p.gauge("infeasible_demand", "The unmet demand that would not fit even if all other work ended."),
+		slices.DeleteFunc(slices.Clone(unmet), func(entry fleet.Unmet) bool { return !entry.Infeasible }))
+}
+
+func addByReason(sample sampler, unmet []fleet.Unmet) {
 	counts := map[fleet.Reason]int{}
 	for _, entry := range unmet {
 		counts[entry.Reason] += entry.Count
 	}
-	sample := p.gauge("unmet_demand", "Demand that no launch will serve as things stand.")
 	for _, reason := range slices.Sorted(maps.Keys(counts)) {
 		sample(float64(counts[reason]), "reason", string(reason))
 	}

@@ -51,7 +51,7 @@ func TestPrometheusCanReadTheMetrics(t *testing.T) {
 		MetricsAddress: anyAddress,
 		Groups:         []fleet.GroupReport{{Name: "gpu", Backoff: &fleet.Backoff{RetryAt: time.Now().Add(time.Hour)}}},
 		Nodes:          []fleet.NodeReport{{Group: "gpu", State: fleet.NodeReady}, {Group: "specless", State: fleet.NodeDraining}},
-		Unmet:          []fleet.Unmet{{Reason: fleet.ReasonPinned, Count: 2}, {Reason: fleet.ReasonPinned, Count: 3}},
+		Unmet:          []fleet.Unmet{{Reason: fleet.ReasonPinned, Count: 2}, {Reason: fleet.ReasonPinned, Count: 3, Infeasible: true}},
 		Load: &fleet.Load{Pending: 7, Groups: []fleet.GroupLoad{
 			{Name: "gpu", Rate: fleet.Rate{HourlyCost: 1.5}, Total: fleet.Amounts{`a"b`: 4}, Used: fleet.Amounts{`a"b`: 1}},
 		}},
@@ -63,7 +63,8 @@ func TestPrometheusCanReadTheMetrics(t *testing.T) {
 	for _, want := range []string{
 		`healthy 1`, `spend_total 12.5`, `events_total{event="launching"} 2`, `backed_off{group="gpu"} 1`, `pending_demand 7`,
 		`nodes{group="gpu",state="ready"} 1`, `nodes{group="gpu",state="pending"} 0`, `nodes{group="specless",state="draining"} 1`,
-		`unmet_demand{reason="pinned"} 5`, `hourly_cost{group="gpu"} 1.5`, `resource_used{group="gpu",resource="a\"b"} 1`,
+		`unmet_demand{reason="pinned"} 5`, `infeasible_demand{reason="pinned"} 3`,
+		`hourly_cost{group="gpu"} 1.5`, `resource_used{group="gpu",resource="a\"b"} 1`,
 	} {
 		if !strings.Contains(page, "\nrayfleet_"+want+"\n") {
 			t.Errorf("no %s in:\n%s", want, page)

@@ -59,10 +59,11 @@ type (
 		Bytes int64            `tfsdk:"bytes"`
 	}
 	unmetModel struct {
-		Reason fleet.Reason `tfsdk:"reason"`
-		Count  int          `tfsdk:"count"`
-		Demand string       `tfsdk:"demand"`
-		Detail string       `tfsdk:"detail"`
+		Reason     fleet.Reason `tfsdk:"reason"`
+		Count      int          `tfsdk:"count"`
+		Demand     string       `tfsdk:"demand"`
+		Detail     string       `tfsdk:"detail"`
+		Infeasible bool         `tfsdk:"infeasible"`
 	}
 	jobStatusModel struct {
 		Name       string          `tfsdk:"name"`
@@ -138,10 +139,11 @@ func (d *clusterStatusDataSource) Schema(_ context.Context, _ datasource.SchemaR
 				}),
 			}),
 			"unmet": list("Demand that no launch will serve as things stand.", fields{
-				"reason": text("A stable code, such as `max_replicas` or `no_matching_labels`."),
-				"count":  number("How many tasks, actors, bundles or units wait."),
-				"demand": text("What they ask for."),
-				"detail": text("The nearest group and what it lacks."),
+				"reason":     text("A stable code, such as `max_replicas` or `no_matching_labels`."),
+				"count":      number("How many tasks, actors, bundles or units wait."),
+				"demand":     text("What they ask for."),
+				"detail":     text("The nearest group and what it lacks."),
+				"infeasible": schema.BoolAttribute{Computed: true, MarkdownDescription: "Whether it would not fit even if all other work ended. `detail` then says what to change."},
 			}),
 			"jobs": list("The cluster's `rayfleet_job`s. `ray job list` shows those submitted to Ray directly.", fields{
 				"name":        text("The job's name."),

@@ -37,12 +37,21 @@ func (m *model) explain(s shortfall) (fleet.Reason, string) {
 	case pin != "":
 		return fleet.ReasonPinned, fmt.Sprintf("it can only run on %s, which has no room for it or is gone; a new node would not help", pin)
 	case len(labelled) > 0:
-		return fleet.ReasonInsufficientResources, explainResources(s.item, labelled)
+		return fleet.ReasonInsufficientResources, m.onlyRunningNodes(s) + explainResources(s.item, labelled)
 	case len(m.groups) == 0:
 		return fleet.ReasonInsufficientResources, "no running node has room for it, and the cluster has no worker group"
 	default:
-		return fleet.ReasonNoMatchingLabels, explainLabels(s.item, m.groups)
+		return fleet.ReasonNoMatchingLabels, m.onlyRunningNodes(s) + explainLabels(s.item, m.groups)
 	}
+}
+
+// onlyRunningNodes begins the sentence for a task that no new node can hold, if it only waits for a running one.
+func (m *model) onlyRunningNodes(s shortfall) string {
+	holds := func(p *pool) bool { return s.item.choice(p.look) != noChoice && emptyLoad(p.total).fitsOne(s.item) }
+	if s.kind == KindDemand && slices.ContainsFunc(m.pools, holds) {
+		return "it waits for room on a running node, because "
+	}
+	return ""
 }
 
 // pinOf names the machines that an item is tied to, if it is.

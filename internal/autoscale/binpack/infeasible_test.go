@@ -91,6 +91,13 @@ func TestInfeasibleDemandIsToldFromQueuedDemand(t *testing.T) {
 	}
 }
 
+func TestATaskThatOnlyABusyNodeCanHoldSaysSo(t *testing.T) {
+	checkRules(t, map[string]rule{"a resource of the head": {
+		given: problem{Groups: list(small), Nodes: list(binpack.Node{Count: 1, Total: cpus(8)}), Demands: list(tasks(1, cpus(8)))},
+		unmet: list("demand 0: 1 insufficient_resources"), detail: "it waits for room on a running node",
+	}})
+}
+
 // alone returns a problem with nothing but one unmet entry, on idle nodes, and with no group held back.
 func alone(p binpack.Problem, u binpack.Unmet, nodes []binpack.Node) binpack.Problem {
 	q := binpack.Problem{Groups: slices.Clone(p.Groups), Limits: p.Limits}
