@@ -72,6 +72,10 @@ func (c Cluster) headWarnings(ctx context.Context, spec fleet.ClusterSpec, seen 
 	if names := head.Settings.Differences(wanted.Settings); len(names) > 0 {
 		warnings = append(warnings, fmt.Sprintf("the head differs from the configuration: it still has the earlier %s; %s", strings.Join(names, ", "), NewHeadAdvice))
 	}
+	if load := seen.report.Load; logErr == nil && head.KeepsOldFiles && load != nil && load.AtDefaultLimit {
+		warnings = append(warnings, fmt.Sprintf("some pending demand may be missing, and launch nothing yet: a head that Rayfleet 0.1.0 launched "+
+			"reports at most %d shapes and %d placement groups; %s", fleet.DefaultMaxShapes, fleet.DefaultMaxPlacementGroups, NewHeadAdvice))
+	}
 	targets, failed := head.staleFiles(wanted.Archives)
 	if logErr != nil || len(targets) == 0 {
 		return warnings

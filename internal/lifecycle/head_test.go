@@ -76,6 +76,16 @@ func TestStatusNamesTheSettingsThatTheHeadLacks(t *testing.T) {
 	})
 }
 
+func TestStatusWarnsThatAnOldHeadMayHideDemand(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.report(fleet.Report{Load: &fleet.Load{AtDefaultLimit: true}})
+		r.requireWarning("at most 100 shapes and 1000 placement groups; " + NewHeadAdvice)
+		// A head of a later version logs its files.
+		write(r, r.Docs.Log(r.headVM()), fleet.NodeLog{Files: &fleet.HeadFiles{}})
+		r.requireWarning("")
+	})
+}
+
 func TestApplyWaitsUntilTheHeadHasTheEditedFiles(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.report(fleet.Report{})
