@@ -10,9 +10,9 @@ import (
 
 const (
 	// idleDecisionLife is how late an idle cluster can be for a timer that keepIfIdle does not know of.
-	idleDecisionLife = 5 * time.Second
-	// idleDecisionLifeWithJobs is shorter, because a job's retry and clean-up wait for timers.
-	idleDecisionLifeWithJobs = time.Second
+	idleDecisionLife = 30 * time.Second
+	// waitingDecisionLife applies while something may be waiting for a timer.
+	waitingDecisionLife = time.Second
 )
 
 // idleDecision is a decision that found nothing to do. A decision takes time for every group, even an empty one,
@@ -33,8 +33,8 @@ func keepIfIdle(snapshot Snapshot, decision Decision) idleDecision {
 		return idleDecision{}
 	}
 	life := idleDecisionLife
-	if wantsJobs(snapshot) {
-		life = idleDecisionLifeWithJobs
+	if mayAwaitTimer(snapshot, decision) {
+		life = waitingDecisionLife
 	}
 	shorten := func(left time.Duration) {
 		if left > 0 {
@@ -48,12 +48,17 @@ func keepIfIdle(snapshot Snapshot, decision Decision) idleDecision {
 			shorten(snapshot.Specs.Groups[w.Group].IdleTimeout.Length() - min(w.node.IdleFor, snapshot.Now.Sub(memory.AutoscalingSince)))
 		}
 	}
-	for _, group := range decision.Report.Groups {
-		if group.Backoff != nil {
-			shorten(group.Backoff.RetryAt.Sub(snapshot.Now))
-		}
-	}
 	return idleDecision{snapshot: snapshot, decision: decision, until: snapshot.Now.Add(life)}
+}
+
+func mayAwaitTimer(snapshot Snapshot, decision Decision) bool {
+	ledger := decision.Ledger
+	groupWaits := func(group fleet.GroupReport) bool {
+		memory := ledger.Groups[group.Name]
+		return memory.Backoff != nil || memory.Target > 0 || group.Waiting != "" && memory.SuspendedSince.IsZero()
+	}
+	return wantsJobs(snapshot) || len(decision.Report.Unmet)+len(ledger.SoldOut)+len(decision.Memory.refusedAt) > 0 ||
+		slices.ContainsFunc(decision.Report.Groups, groupWaits)
 }
 
 func (i idleDecision) reuse(snapshot Snapshot) (Decision, bool) {

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/binpack"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/scenario"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/store"
@@ -43,6 +44,8 @@ type publisher struct {
 	capacity   fleet.RayCapacity
 	capacityAt time.Time
 
+	// problem is what the stored scenario was made from.
+	problem         *binpack.Problem
 	scenario        []byte
 	scenarioVersion store.Version
 	scenarioAt      time.Time
@@ -157,16 +160,22 @@ func (p *publisher) writeScenario(ctx context.Context, decision Decision) error 
 	if p.Scheduler.Now().Sub(p.scenarioAt) < scenarioInterval {
 		return nil
 	}
-	p.scenarioAt = p.Scheduler.Now()
+	if p.scenarioAt = p.Scheduler.Now(); p.problem != nil && reflect.DeepEqual(decision.Problem, *p.problem) {
+		return nil
+	}
 	encoded, err := json.Marshal(scenario.FromProblem(decision.Problem))
-	if err != nil || bytes.Equal(encoded, p.scenario) {
+	if err != nil {
 		return err
 	}
-	version, err := writeOwned(ctx, p.lease, p.docs.Scenario(), encoded, p.scenarioVersion)
-	if err == nil {
+	if !bytes.Equal(encoded, p.scenario) {
+		version, err := writeOwned(ctx, p.lease, p.docs.Scenario(), encoded, p.scenarioVersion)
+		if err != nil {
+			return err
+		}
 		p.scenario, p.scenarioVersion = encoded, version
 	}
-	return err
+	p.problem = new(decision.Problem)
+	return nil
 }
 
 func (p *publisher) show(ctx context.Context, progress fleet.RayProgress) error {
