@@ -56,6 +56,7 @@ linters:
           deny:
             - pkg: github.com/rayfleet/terraform-provider-rayfleet/internal/backend
             - pkg: github.com/rayfleet/terraform-provider-rayfleet/internal/cli
+            - pkg: github.com/rayfleet/terraform-provider-rayfleet/internal/convert
             - pkg: github.com/rayfleet/terraform-provider-rayfleet/internal/provider
 
 formatters:

@@ -14,7 +14,7 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 )
 
-const clusterFiles = "../internal/cli/convert/testdata"
+const clusterFiles = "../internal/convert/testdata"
 
 func TestConvertedFilesAreValid(t *testing.T) {
 	t.Parallel()

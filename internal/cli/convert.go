@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/rayfleet/terraform-provider-rayfleet/internal/cli/convert"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/convert"
 )
 
 func newConvertCommand() *cobra.Command {
