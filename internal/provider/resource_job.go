@@ -60,6 +60,7 @@ func (r *jobResource) Create(ctx context.Context, req resource.CreateRequest, re
 		return
 	}
 	model.load(spec)
+	resp.Diagnostics.Append(model.noteUpgradedDigest(ctx, resp.Private)...)
 	resp.Diagnostics.Append(resp.State.Set(ctx, &model)...)
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io/fs"
 
+	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/tfsdk"
 	"github.com/hashicorp/terraform-plugin-framework/types"
@@ -22,23 +23,33 @@ var packageAttributes = []string{"working_dir", "excludes", "use_gitignore"}
 // Its private state holds, under upgradedDigestsKey, a map from that digest to the present kind of digest of the same directory.
 const upgradedDigestsKey = "upgraded_digests"
 
-// Read notes the upgraded digest of a job that version 0.1.0 created, so that a later chmod counts as a change.
+// privateState is the framework's type, which it does not export.
+type privateState interface {
+	GetKey(ctx context.Context, key string) ([]byte, diag.Diagnostics)
+	SetKey(ctx context.Context, key string, value []byte) diag.Diagnostics
+}
+
 func (r *jobResource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
 	r.member.Read(ctx, req, resp)
 	var m jobModel
-	if resp.Diagnostics.HasError() || resp.State.Raw.IsNull() || refused(&resp.Diagnostics, resp.State.Get(ctx, &m)) || !m.hasLegacyDigest() {
-		return
+	if !resp.Diagnostics.HasError() && !resp.State.Raw.IsNull() && !refused(&resp.Diagnostics, resp.State.Get(ctx, &m)) {
+		resp.Diagnostics.Append(m.noteUpgradedDigest(ctx, resp.Private)...)
 	}
-	noted, diags := req.Private.GetKey(ctx, upgradedDigestsKey)
+}
+
+// noteUpgradedDigest acts once for a job that version 0.1.0 created, so that a later chmod counts as a change.
+func (m *jobModel) noteUpgradedDigest(ctx context.Context, private privateState) diag.Diagnostics {
+	noted, diags := private.GetKey(ctx, upgradedDigestsKey)
 	stored := m.WorkingDirDigest.ValueString()
-	if refused(&resp.Diagnostics, diags) || upgradedDigest(noted, stored) != "" || !m.matchesLegacy(stored) {
-		return
+	if diags.HasError() || upgradedDigest(noted, stored) != "" || !m.matchesLegacy(stored) {
+		return diags
 	}
 	// The plan reports a directory that cannot be read.
 	if digest, err := m.filter().Digest(m.WorkingDir.ValueString()); err == nil {
 		noted, _ = json.Marshal(map[string]string{stored: digest})
-		resp.Diagnostics.Append(resp.Private.SetKey(ctx, upgradedDigestsKey, noted)...)
+		diags.Append(private.SetKey(ctx, upgradedDigestsKey, noted)...)
 	}
+	return diags
 }
 
 // upgradedDigest returns "" if none has been noted for the legacy digest.
@@ -46,10 +57,6 @@ func upgradedDigest(noted []byte, legacy string) string {
 	var digests map[string]string
 	_ = json.Unmarshal(noted, &digests)
 	return digests[legacy]
-}
-
-func (m *jobModel) hasLegacyDigest() bool {
-	return archive.IsLegacyDigest(m.WorkingDirDigest.ValueString())
 }
 
 // matchesLegacy reports whether version 0.1.0 would give the directory this digest.
