@@ -134,7 +134,7 @@ func (c Cluster) DeleteGroup(ctx context.Context, spec fleet.GroupSpec) error {
 	inGroup := func(vm cloud.VM) bool { return vm.Group == spec.Name }
 	stands := c.awaiting(ctx, "group "+spec.Name+" to drain")
 	drained, unconfirmed := false, needsNoConfirmation(groupIsEmpty(spec.Name))
-	_, err = c.awaitDeletion(ctx, spec.DrainTimeout.Length(), stillOwn, func(seen observation) bool {
+	err = c.awaitDeletion(ctx, spec.DrainTimeout.Length(), stillOwn, func(seen observation) bool {
 		report, acknowledged := seen.reportOn(tombstone)
 		left := report.Launching + len(slices.DeleteFunc(seen.workers, not(inGroup)))
 		stands(fmt.Sprintf("%d VMs left, which get %s to finish their work", left, spec.DrainTimeout))

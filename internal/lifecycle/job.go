@@ -114,7 +114,7 @@ func (c Cluster) DeleteJob(ctx context.Context, spec fleet.JobSpec) error {
 	stillOwn := func() error { return checkTombstone(ctx, document, spec.Identity) }
 	stands := c.awaiting(ctx, "job "+spec.Name+" to stop")
 	stopped, unconfirmed := false, needsNoConfirmation(jobIsIdle(spec.Name))
-	_, err = c.awaitDeletion(ctx, 0, stillOwn, func(seen observation) bool {
+	err = c.awaitDeletion(ctx, 0, stillOwn, func(seen observation) bool {
 		stands(string(seen.job(spec).Status))
 		stopped = slices.Contains(seen.report.Withdrawn, spec.RunID)
 		return stopped || unconfirmed(seen)

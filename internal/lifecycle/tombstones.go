@@ -36,12 +36,12 @@ func checkTombstone[S any, P store.Spec[S]](ctx context.Context, document store.
 }
 
 // awaitDeletion is awaitAutoscaler, but it ends when stillOwn fails with errSuperseded, since the autoscaler then never reports on the tombstone.
-func (c Cluster) awaitDeletion(ctx context.Context, whileStalled time.Duration, stillOwn func() error, isDone func(observation) bool) (bool, error) {
-	done, err := c.awaitAutoscaler(ctx, whileStalled, func(seen observation) bool { return isDone(seen) || errors.Is(stillOwn(), errSuperseded) })
+func (c Cluster) awaitDeletion(ctx context.Context, whileStalled time.Duration, stillOwn func() error, isDone func(observation) bool) error {
+	_, err := c.awaitAutoscaler(ctx, whileStalled, func(seen observation) bool { return isDone(seen) || errors.Is(stillOwn(), errSuperseded) })
 	if err != nil {
-		return false, err
+		return err
 	}
-	return done, stillOwn()
+	return stillOwn()
 }
 
 func unlessSuperseded(err error) error {
