@@ -58,6 +58,9 @@ func (r *clusterResource) Update(ctx context.Context, req resource.UpdateRequest
 	if failed(&resp.Diagnostics, summary, err) {
 		return
 	}
+	if !model.MaxHourlyCost.Equal(prior.MaxHourlyCost) {
+		warnOfUnpriced(&resp.Diagnostics, spec, specs.NodeTypes)
+	}
 	if err := specs.CheckMinimums(); err != nil {
 		resp.Diagnostics.AddWarning("The groups' minimums are above the cluster's limits",
 			sentence(err)+" The limit wins, unless this apply goes on to lower the minimums.")
