@@ -82,7 +82,7 @@ type Memory struct {
 	overdueSince   map[string]time.Time
 	offers         map[string]offers
 	fitting        map[string]fit
-	infeasible     map[string]bool
+	infeasible     map[string]time.Time
 	overLimitSince time.Time
 	announcedAt    time.Time
 }

@@ -4,43 +4,59 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/binpack"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 )
 
-// mostInfeasibleEvents keeps a thousand placement groups that arrive together from pushing all else out of the event log.
-const mostInfeasibleEvents = 5
+const (
+	// infeasibleEventDelay leaves an apply time to create the group for work that has just been submitted.
+	infeasibleEventDelay = 10 * time.Second
+	// mostInfeasibleEvents keeps a thousand placement groups that arrive together from pushing all else out of the event log.
+	mostInfeasibleEvents = 5
+)
 
 // findInfeasible sets p.unmet: the plan's unmet entries, with those marked that cannot fit under the declared limits.
-// It records an event for each when it first appears.
 func (d *decider) findInfeasible(p *packing) {
 	// A spec that cannot be read may be that of the group that would serve.
 	if p.unmet = p.plan.Unmet; len(p.unmet) == 0 || len(d.Specs.Unreadable) > 0 {
 		return
 	}
 	p.unmet = binpack.MarkInfeasible(d.asDeclared(p.problem), p.plan.Unmet)
-	d.out.Memory.infeasible = map[string]bool{}
-	events := 0
 	for i, unmet := range p.unmet {
-		if !unmet.Infeasible {
-			continue
-		}
 		// Ray Data asks for more for as long as it is busy, and runs on whatever it gets.
 		isData := unmet.Kind == binpack.KindFloor && p.problem.Floors[unmet.Index].Name == dataFloorName
-		if isData || d.fitsAnotherPlacement(p, unmet) {
+		if unmet.Infeasible && (isData || d.fitsAnotherPlacement(p, unmet)) {
 			p.unmet[i] = p.plan.Unmet[i]
-			continue
 		}
-		if unmet.Kind == binpack.KindMinimum {
+	}
+	d.announceInfeasible(p)
+}
+
+// announceInfeasible records one event for each entry that stays infeasible.
+// The memory holds the time at which an entry's event is due, and the zero time after that.
+func (d *decider) announceInfeasible(p *packing) {
+	d.out.Memory.infeasible = map[string]time.Time{}
+	events := 0
+	for _, unmet := range p.unmet {
+		if !unmet.Infeasible || unmet.Kind == binpack.KindMinimum {
 			continue
 		}
 		demand := p.describe(unmet.Kind, unmet.Index)
-		if !d.Memory.infeasible[demand] && !d.out.Memory.infeasible[demand] && events < mostInfeasibleEvents {
-			events++
-			d.note(fleet.Event{What: fleet.EventInfeasible, Group: fleet.HeadGroup, Reason: fmt.Sprintf("%s can never fit: %s", demand, unmet.Detail)})
+		if _, repeated := d.out.Memory.infeasible[demand]; repeated {
+			continue
 		}
-		d.out.Memory.infeasible[demand] = true
+		due, seen := d.Memory.infeasible[demand]
+		if !seen {
+			due = d.Now.Add(infeasibleEventDelay)
+		}
+		if !due.IsZero() && !d.Now.Before(due) {
+			if due, events = (time.Time{}), events+1; events <= mostInfeasibleEvents {
+				d.note(fleet.Event{What: fleet.EventInfeasible, Group: fleet.HeadGroup, Reason: fmt.Sprintf("%s can never fit: %s", demand, unmet.Detail)})
+			}
+		}
+		d.out.Memory.infeasible[demand] = due
 	}
 }
 

@@ -37,8 +37,10 @@ func TestInfeasibleDemandIsAnnouncedOnceAndServedWhenTheLimitRises(t *testing.T)
 	s.expectInfeasible("", false)
 	s.spread(3)
 	s.expect(time.Second, "")
-	s.expectInfeasible(`raise max_replicas of group "a" from 2 to 3`, true)
-	s.expect(time.Second, "")
+	s.expectInfeasible(`raise max_replicas of group "a" from 2 to 3`, false)
+	s.expect(infeasibleEventDelay, "")
+	s.expectInfeasible("from 2 to 3", true)
+	s.expect(time.Minute, "")
 	s.expectInfeasible("from 2 to 3", false)
 	s.edit("a", func(g *fleet.GroupSpec) { g.MaxReplicas = new(3) })
 	s.idle(0, "a1", "a2")
@@ -51,7 +53,7 @@ func TestAGroupWithoutMaxReplicasNamesOnlyMaxWorkers(t *testing.T) {
 	s.Specs.Cluster.MaxWorkers = new(2)
 	s.spread(3)
 	s.expect(0, "")
-	s.expectInfeasible("; raise the cluster's max_workers from 2 to 3", true)
+	s.expectInfeasible("; raise the cluster's max_workers from 2 to 3", false)
 }
 
 func TestPassingTroubleMakesNothingInfeasible(t *testing.T) {
