@@ -22,11 +22,13 @@ linters:
           deny:
             - pkg: github.com/rayfleet/terraform-provider-rayfleet/internal/ray/wire
         only-the-backend-chooses-a-cloud-or-store:
-          files: ["$all", "!$test", "!**/*test/*.go", "!**/internal/backend/**"]
+          files: ["$all", "!$test", "!**/*test/*.go", "!**/internal/backend/**", "!**/internal/provider/cloud_*.go"]
+          list-mode: lax
+          allow:
+            - github.com/rayfleet/terraform-provider-rayfleet/internal/cloud/driver
+            - github.com/rayfleet/terraform-provider-rayfleet/internal/cloud/vm
           deny:
-            - pkg: github.com/rayfleet/terraform-provider-rayfleet/internal/cloud/local
-            - pkg: github.com/rayfleet/terraform-provider-rayfleet/internal/cloud/aws
-            - pkg: github.com/rayfleet/terraform-provider-rayfleet/internal/cloud/gcp
+            - pkg: github.com/rayfleet/terraform-provider-rayfleet/internal/cloud/
             - pkg: github.com/rayfleet/terraform-provider-rayfleet/internal/store/dir
         only-clouds-and-stores-know-an-sdk:
           files: ["$all", "!**/internal/cloud/aws/**", "!**/internal/cloud/gcp/**", "!**/internal/store/s3/**", "!**/internal/store/gcs/**"]

@@ -14,7 +14,9 @@ import (
 	"time"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/backend"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud/aws"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud/aws/awstest"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud/gcp"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud/gcp/gcptest"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud/vm/vmtest"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/lifecycle"
@@ -38,20 +40,20 @@ var emulatedClouds = []string{"aws", "gcp"}
 func newEmulatedSite(t testing.TB, cloud string) cloudSite {
 	s := cloudSite{site: newSite(t), cloud: cloud}
 	var (
-		opened lifecycle.Site
-		err    error
+		docs store.Store
+		err  error
 	)
 	if cloud == "aws" {
 		emulator := awstest.Start(t)
 		s.emulator = emulator
-		opened, err = backend.OpenAWS(t.Context(), backend.AWS{Store: emulator.Store(), Region: awstest.Region, Endpoints: emulator.Endpoints()})
+		docs, _, err = aws.Open(t.Context(), aws.Config{Store: emulator.Store(), Region: awstest.Region, Endpoints: emulator.Endpoints()})
 	} else {
 		emulator := gcptest.Start(t)
 		s.emulator = emulator
-		opened, err = backend.OpenGCP(t.Context(), backend.GCP{Store: gcptest.Store, Endpoints: emulator.Endpoints()})
+		docs, _, err = gcp.Open(t.Context(), gcp.Config{Store: gcptest.Store, Endpoints: emulator.Endpoints()})
 	}
 	s.must(err)
-	s.name, s.account, s.docs = cloudClusterName, s.emulator.Account(), opened.Store
+	s.name, s.account, s.docs = cloudClusterName, s.emulator.Account(), docs
 	return s
 }
 

@@ -11,8 +11,6 @@ import (
 	"strings"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
-	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud/aws"
-	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud/gcp"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud/local"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud/vm"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
@@ -23,50 +21,8 @@ import (
 // StoreVariable names the store when neither the provider block nor a flag does.
 const StoreVariable = "RAYFLEET_STORE"
 
-const (
-	s3Scheme  = "s3://"
-	gcsScheme = "gs://"
-)
-
-type (
-	// AWS is the settings of EC2 and S3.
-	AWS = aws.Config
-	// AssumeRole is a part of AWS.
-	AssumeRole = aws.AssumeRole
-	// GCP is the settings of Compute Engine and Cloud Storage.
-	GCP = gcp.Config
-	// Local is the settings of the local cloud.
-	Local struct{ Store, RayPath string }
-)
-
-// The services that can be given custom endpoints.
-var (
-	AWSServices = aws.Services
-	GCPServices = gcp.Services
-)
-
-// OpenAWS returns the site for use from the user's machine. Like the other Opens, it creates nothing.
-func OpenAWS(ctx context.Context, config AWS) (site lifecycle.Site, err error) {
-	if config.Store, err = bucket(config.Store, s3Scheme); err == nil {
-		site.Store, site.Cloud, err = aws.Open(ctx, config)
-	}
-	return site, err
-}
-
-// OpenGCP returns the site for use from the user's machine.
-func OpenGCP(ctx context.Context, config GCP) (site lifecycle.Site, err error) {
-	if config.Store, err = bucket(config.Store, gcsScheme); err == nil {
-		site.Store, site.Cloud, err = gcp.Open(ctx, config)
-	}
-	return site, err
-}
-
-func bucket(location, scheme string) (string, error) {
-	if location = cmp.Or(location, os.Getenv(StoreVariable)); !strings.HasPrefix(location, scheme) {
-		return "", fmt.Errorf("the store is %q, and on this cloud it must be %sBUCKET or %[2]sBUCKET/PREFIX; set store or %s", location, scheme, StoreVariable)
-	}
-	return location, nil
-}
+// Local is the settings of the local cloud.
+type Local struct{ Store, RayPath string }
 
 // OpenLocal returns the site on this machine.
 func OpenLocal(config Local) (lifecycle.Site, error) {
@@ -115,22 +71,26 @@ func OnVM(ctx context.Context, on VM) (site lifecycle.Site, host cloud.Host, err
 	if on.Seed == "" {
 		return site, nil, errors.New("this command is started by a cluster's VMs, not by hand")
 	}
-	switch seed, err := vm.ReadSeed(on.Seed); {
-	case err != nil:
+	seed, err := vm.ReadSeed(on.Seed)
+	if err != nil {
 		return site, nil, err
-	case strings.HasPrefix(seed.Store, s3Scheme):
-		site.Store, site.Cloud, host, err = aws.OnVM(ctx, seed)
-		return site, host, err
-	default:
-		site.Store, site.Cloud, host, err = gcp.OnVM(ctx, seed)
-		return site, host, err
 	}
+	d, err := driverOfStore(seed.Store)
+	if err != nil {
+		return site, nil, err
+	}
+	site.Store, site.Cloud, host, err = d.OnVM(ctx, seed)
+	return site, host, err
 }
 
 func storeDir(location string) (string, error) {
-	if strings.Contains(location, "://") {
-		return "", fmt.Errorf("the store %q is a URL, and the local cloud's is a directory; %s needs aws in the provider block, and %s needs gcp",
-			location, s3Scheme, gcsScheme)
+	if isURL(location) {
+		d, err := driverOfStore(location)
+		if err != nil {
+			return "", err
+		}
+		return "", fmt.Errorf("the store %q is a bucket, but the provider uses the local cloud; set %s in the provider block, or use a directory as the store",
+			location, d.Name)
 	}
 	if location == "" {
 		location = filepath.Join(cmp.Or(os.Getenv("XDG_STATE_HOME"), "~/.local/state"), "rayfleet")

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"os"
-	"strings"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/lifecycle"
@@ -18,15 +17,15 @@ func Open(ctx context.Context, location string) (lifecycle.Site, error) {
 }
 
 // openAt returns the site of a store, which says which cloud it is on. What is zero in the location comes from the environment.
-func openAt(ctx context.Context, storeLocation string, at fleet.Location) (lifecycle.Site, error) {
-	switch storeLocation = cmp.Or(storeLocation, os.Getenv(StoreVariable)); {
-	case strings.HasPrefix(storeLocation, s3Scheme):
-		return OpenAWS(ctx, AWS{Store: storeLocation, Region: at.Region})
-	case strings.HasPrefix(storeLocation, gcsScheme):
-		return OpenGCP(ctx, GCP{Store: storeLocation, Project: at.Account, Region: at.Region})
-	default:
+func openAt(ctx context.Context, storeLocation string, at fleet.Location) (site lifecycle.Site, err error) {
+	if storeLocation = cmp.Or(storeLocation, os.Getenv(StoreVariable)); !isURL(storeLocation) {
 		return OpenLocal(Local{Store: storeLocation})
 	}
+	d, err := driverOfStore(storeLocation)
+	if err == nil {
+		site.Store, site.Cloud, err = d.Open(ctx, storeLocation, at)
+	}
+	return site, err
 }
 
 // Sites returns the places where a store may have VMs: the one that the environment names, and those of its clusters.

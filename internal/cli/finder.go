@@ -19,7 +19,7 @@ type clusterFinder struct{ store string }
 
 func addStoreFlag(cmd *cobra.Command, location *string) {
 	cmd.Flags().StringVar(location, "store", "",
-		"the store: a directory, s3://BUCKET/PREFIX or gs://BUCKET/PREFIX (default $"+backend.StoreVariable+", or else ~/.local/state/rayfleet)")
+		"the store: "+backend.StoreForms()+" (default $"+backend.StoreVariable+", or else ~/.local/state/rayfleet)")
 }
 
 func (f *clusterFinder) attach(cmd *cobra.Command) {

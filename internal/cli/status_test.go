@@ -136,7 +136,7 @@ func TestCommandsExplainWhatIsWrong(t *testing.T) {
 		"env demo":                     {"no cluster named demo"},
 		"status":                       {"name of one cluster"},
 		"status ../demo":               {"not a valid name"},
-		"status --store ftp://x/ demo": {"is a URL"},
+		"status --store ftp://x/ demo": {`unknown scheme "ftp"`},
 		"events demo":                  {"no cluster named demo", "--store"},
 		"logs demo":                    {"no cluster named demo"},
 		"report demo":                  {"no cluster named demo"},

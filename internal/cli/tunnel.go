@@ -7,30 +7,20 @@ import (
 	"net"
 	"net/url"
 	"os"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/backend"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud/driver"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/lifecycle"
 )
 
-const (
-	viaSSM = "ssm"
-	viaIAP = "iap"
-	viaSSH = "ssh"
-)
-
 // tunnel brings the head's dashboard and Jobs API to a port of this machine.
-type tunnel struct {
-	Via     string `json:"via"`
-	Command string `json:"command"`
-	// Needs says what must be in place for the command to work.
-	Needs string `json:"needs"`
-}
+type tunnel driver.Tunnel
 
 // route is how this machine reaches a cluster's Ray.
 type route struct {
@@ -46,10 +36,11 @@ type router struct {
 }
 
 func (r *router) attach(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&r.via, "via", "", "the kind of tunnel: ssm, iap or ssh (default: the cloud's own, if the dashboard is private)")
+	kinds := cloudTunnelKinds()
+	cmd.Flags().StringVar(&r.via, "via", "", "the kind of tunnel: "+strings.Join(kinds, ", ")+" or ssh (default: the cloud's own, if the dashboard is private)")
 	cmd.Flags().Uint16Var(&r.port, "port", 0, "the port on this machine for the tunnel (default: the dashboard's own)")
 	// Registering fails only for a flag that does not exist.
-	_ = cmd.RegisterFlagCompletionFunc("via", cobra.FixedCompletions([]string{viaSSM, viaIAP, viaSSH}, cobra.ShellCompDirectiveNoFileComp))
+	_ = cmd.RegisterFlagCompletionFunc("via", cobra.FixedCompletions(append(kinds, driver.ViaSSH), cobra.ShellCompDirectiveNoFileComp))
 }
 
 func (r *router) find(ctx context.Context, cluster lifecycle.Cluster) (route, error) {
@@ -72,106 +63,57 @@ func (r *router) to(spec fleet.ClusterSpec, head string, at fleet.Endpoints) (ro
 	if err != nil {
 		return route{}, fmt.Errorf("the autoscaler's report has no valid address for the dashboard: %w", err)
 	}
-	kinds := tunnelKinds(spec.Network)
-	private := len(kinds) > 1 && net.ParseIP(dashboard.Hostname()).IsLoopback()
+	ends := driver.TunnelEnds{Location: spec.Location, Network: spec.Network, HeadID: head, Dashboard: *dashboard, LocalPort: dashboard.Port()}
+	if ends.HeadIP, _, _ = net.SplitHostPort(at.Ray); r.port != 0 {
+		ends.LocalPort = strconv.Itoa(int(r.port))
+	}
+	private := spec.Network.Cloud() != "" && net.ParseIP(dashboard.Hostname()).IsLoopback()
 	if !private && r.via == "" && r.port == 0 {
 		return route{Endpoints: at}, nil
 	}
-	via := cmp.Or(r.via, kinds[0])
-	if !slices.Contains(kinds, via) {
-		return route{}, fmt.Errorf("cluster %s cannot be reached via %q; give --via %s", spec.Name, via, strings.Join(kinds, " or "))
+	var kinds []string
+	for _, candidate := range tunnelsTo(ends) {
+		if r.via == "" || r.via == candidate.Via {
+			at.DashboardURL = "http://127.0.0.1:" + ends.LocalPort
+			return route{Endpoints: at, tunnel: new(tunnel(candidate))}, nil
+		}
+		kinds = append(kinds, candidate.Via)
 	}
-	ends := tunnelEnds{spec: spec, head: head, far: dashboard, near: dashboard.Port()}
-	if ends.headIP, _, _ = net.SplitHostPort(at.Ray); r.port != 0 {
-		ends.near = strconv.Itoa(int(r.port))
-	}
-	found := map[string]func() tunnel{viaSSM: ends.ssm, viaIAP: ends.iap, viaSSH: ends.ssh}[via]()
-	found.Via, at.DashboardURL = via, "http://127.0.0.1:"+ends.near
-	return route{Endpoints: at, tunnel: &found}, nil
+	return route{}, fmt.Errorf("cluster %s cannot be reached via %q; give --via %s", spec.Name, r.via, strings.Join(kinds, " or "))
 }
 
-// tunnelKinds returns those that can reach a network's head, the likeliest first.
-func tunnelKinds(network fleet.Network) []string {
-	var native string
-	switch {
-	case network.AWS != nil:
-		native = viaSSM
-	case network.GCP != nil:
-		native = viaIAP
-	default:
-		return []string{viaSSH}
-	}
-	if network.PublicIP && network.SSHKey != "" {
-		return []string{viaSSH, native}
-	}
-	return []string{native, viaSSH}
-}
-
-type tunnelEnds struct {
-	spec         fleet.ClusterSpec
-	head, headIP string
-	// near is a port of this machine, and far the dashboard as the head sees it.
-	near string
-	far  *url.URL
-}
-
-func (t tunnelEnds) forward() string { return t.near + ":" + t.far.Host }
-
-func (t tunnelEnds) ssm() tunnel {
-	document, parameters := "AWS-StartPortForwardingSession", "portNumber="+t.far.Port()+",localPortNumber="+t.near
-	if host := t.far.Hostname(); host != "127.0.0.1" {
-		document, parameters = document+"ToRemoteHost", "host="+host+","+parameters
-	}
-	return tunnel{
-		Command: shellLine("aws", "ssm", "start-session", "--region", t.spec.Location.Region, "--target", t.head, "--document-name", document, "--parameters", parameters),
-		Needs:   "the Session Manager plugin here, and on the head the SSM agent and a role with AmazonSSMManagedInstanceCore",
-	}
-}
-
-func (t tunnelEnds) gcloud(flags ...string) string {
-	name, zone, _ := strings.Cut(t.head, ".")
-	return shellLine(slices.Concat([]string{"gcloud", "compute", "ssh", name, "--project", t.spec.Location.Account, "--zone", zone},
-		flags, []string{"--", "-N", "-L", t.forward()})...)
-}
-
-func (t tunnelEnds) iap() tunnel {
-	return tunnel{
-		Command: t.gcloud("--tunnel-through-iap"),
-		Needs:   "the role roles/iap.tunnelResourceAccessor, the right to log in, and a firewall rule that lets 35.235.240.0/20 reach port 22",
-	}
-}
-
-func (t tunnelEnds) ssh() tunnel {
-	const needs, needsKey = "a route to port 22 of the head", "the cluster's ssh_key, a route to port 22 of the head, and the image's own user in place of ubuntu"
-	network, command := t.spec.Network, shellLine("ssh", "-N", "-L", t.forward())+" "
-	switch {
-	case network.GCP != nil && network.PublicIP:
-		return tunnel{Command: t.gcloud(), Needs: needs}
-	case network.GCP != nil:
-		return tunnel{Command: t.gcloud("--internal-ip"), Needs: needs}
-	case network.AWS != nil && network.PublicIP:
-		lookup := shellLine("aws", "ec2", "describe-instances", "--region", t.spec.Location.Region, "--instance-ids", t.head,
-			"--query", "Reservations[0].Instances[0].PublicIpAddress", "--output", "text")
-		return tunnel{Command: command + `"ubuntu@$(` + lookup + `)"`, Needs: needsKey}
-	case network.AWS != nil:
-		return tunnel{Command: command + shellLine("ubuntu@"+t.headIP), Needs: needsKey}
-	default:
-		// A local cluster's head is this machine, and the tunnel is for another.
+// tunnelsTo returns the tunnels that can reach a head. The first is the default.
+func tunnelsTo(ends driver.TunnelEnds) []driver.Tunnel {
+	remote, found := backend.DriverNamed(ends.Network.Cloud())
+	if !found {
+		// A local cluster's head is this machine, so the tunnel is for use on another machine.
 		host, _ := os.Hostname()
-		return tunnel{Command: command + shellLine(cmp.Or(host, "HOST")), Needs: "to be run on another machine, which can log in to this one"}
+		return []driver.Tunnel{{
+			Via:     driver.ViaSSH,
+			Command: ends.SSHCommand(driver.ShellLine(cmp.Or(host, "HOST"))),
+			Needs:   "to be run on another machine, which can log in to this one",
+		}}
 	}
+	tunnels := remote.Tunnels(ends)
+	if ends.Network.PublicIP && ends.Network.SSHKey != "" {
+		// A user who set both means to log in with ssh.
+		ssh := slices.IndexFunc(tunnels, func(t driver.Tunnel) bool { return t.Via == driver.ViaSSH })
+		tunnels[0], tunnels[ssh] = tunnels[ssh], tunnels[0]
+	}
+	return tunnels
 }
 
-var plainWord = regexp.MustCompile(`^[\w@=:,./-]+$`)
-
-func shellLine(words ...string) string {
-	line := make([]string, len(words))
-	for i, word := range words {
-		if line[i] = word; !plainWord.MatchString(word) {
-			line[i] = fleet.ShellQuote(word)
+// cloudTunnelKinds returns the values of --via other than ssh.
+func cloudTunnelKinds() []string {
+	var kinds []string
+	for _, remote := range backend.Drivers {
+		for _, t := range remote.Tunnels(driver.TunnelEnds{}) {
+			if t.Via != driver.ViaSSH {
+				kinds = append(kinds, t.Via)
+			}
 		}
 	}
-	return strings.Join(line, " ")
+	return kinds
 }
 
 func (t tunnel) instructions() string {

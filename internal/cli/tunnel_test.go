@@ -47,12 +47,12 @@ func TestEachNetworkGetsItsTunnel(t *testing.T) {
 	}{
 		{aws, private, "", ssm + " --parameters portNumber=8265,localPortNumber=8265"},
 		{aws, open, "", ""},
-		{aws, open, viaSSM, ssm + "ToRemoteHost --parameters host=10.0.0.1,portNumber=8265,localPortNumber=8265"},
-		{aws, private, viaSSH, "ssh " + forward + " ubuntu@10.0.0.1"},
+		{aws, open, "ssm", ssm + "ToRemoteHost --parameters host=10.0.0.1,portNumber=8265,localPortNumber=8265"},
+		{aws, private, "ssh", "ssh " + forward + " ubuntu@10.0.0.1"},
 		{public(aws), private, "", "ssh " + forward + ` "ubuntu@$(aws ec2 describe-instances --region r --instance-ids vm.z ` +
 			`--query 'Reservations[0].Instances[0].PublicIpAddress' --output text)"`},
 		{gcp, private, "", gcloud + "--tunnel-through-iap -- " + forward},
-		{gcp, private, viaSSH, gcloud + "--internal-ip -- " + forward},
+		{gcp, private, "ssh", gcloud + "--internal-ip -- " + forward},
 		{public(gcp), private, "", gcloud + "-- " + forward},
 	} {
 		spec := fleet.ClusterSpec{Network: test.network, Location: fleet.Location{Account: "p", Region: "r"}}

@@ -8,7 +8,7 @@ import (
 
 // Location is where a provider configuration puts VMs.
 type Location struct {
-	// Cloud is local, aws or gcp.
+	// Cloud is "local", or the name of a remote cloud such as "aws".
 	Cloud string `json:"cloud"`
 	// Account is the AWS account or the Google project.
 	Account string `json:"account,omitzero"`
@@ -19,7 +19,7 @@ func (l Location) String() string {
 	return strings.Join(strings.Fields(l.Cloud+" "+l.Account+" "+l.Region), " ")
 }
 
-// Network is how all of a cluster's VMs are attached and identified. At most one of AWS and GCP is set.
+// Network is how all of a cluster's VMs are attached and identified. It has a field for each cloud, and at most one of those is set.
 type Network struct {
 	AWS *AWSNetwork `json:"aws,omitzero"`
 	GCP *GCPNetwork `json:"gcp,omitzero"`
@@ -28,6 +28,18 @@ type Network struct {
 	PublicIP bool   `json:"public_ip,omitzero"`
 	// Tags are the user's EC2 tags or GCE labels, for VMs and their disks.
 	Tags map[string]string `json:"tags,omitzero"`
+}
+
+// Cloud returns the name of the cloud whose field is set, or "" if none is.
+func (n Network) Cloud() string {
+	switch {
+	case n.AWS != nil:
+		return "aws"
+	case n.GCP != nil:
+		return "gcp"
+	default:
+		return ""
+	}
 }
 
 // AWSNetwork is the aws attribute of a cluster. A profile is a name or an ARN.

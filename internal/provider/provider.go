@@ -40,12 +40,12 @@ func (p *rayfleet) Configure(ctx context.Context, req provider.ConfigureRequest,
 	if !req.Config.Raw.IsFullyKnown() {
 		return
 	}
-	var config providerModel
-	if resp.Diagnostics.Append(req.Config.Get(ctx, &config)...); resp.Diagnostics.HasError() {
+	cloud, settings := readCloudSettings(ctx, req.Config, &resp.Diagnostics)
+	if resp.Diagnostics.HasError() {
 		return
 	}
 	// The clients outlive this call.
-	if shared, err := config.connect(context.WithoutCancel(ctx)); !failed(&resp.Diagnostics, "Cannot configure the provider", err) {
+	if shared, err := settings.connect(context.WithoutCancel(ctx)); !failed(&resp.Diagnostics, "Cannot configure the provider", at(cloud, err)) {
 		resp.ResourceData, resp.DataSourceData = shared, shared
 	}
 }

@@ -8,47 +8,27 @@ import (
 	"strings"
 
 	"github.com/hashicorp/terraform-plugin-framework-validators/objectvalidator"
+	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/provider/schema"
 	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
+	"github.com/hashicorp/terraform-plugin-framework/tfsdk"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/backend"
-	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 )
-
-type providerModel struct {
-	Local *localModel `tfsdk:"local"`
-	AWS   *awsModel   `tfsdk:"aws"`
-	GCP   *gcpModel   `tfsdk:"gcp"`
-}
 
 type localModel struct {
 	Store   types.String `tfsdk:"store"`
 	RayPath types.String `tfsdk:"ray_path"`
 }
 
+// remoteModel holds the settings that every remote cloud has.
 type remoteModel struct {
 	Store       types.String      `tfsdk:"store"`
 	Region      types.String      `tfsdk:"region"`
 	DefaultTags map[string]string `tfsdk:"default_tags"`
 	Endpoints   map[string]string `tfsdk:"endpoints"`
-}
-
-type awsModel struct {
-	remoteModel
-	Profile    types.String `tfsdk:"profile"`
-	AssumeRole *struct {
-		RoleARN     types.String `tfsdk:"role_arn"`
-		SessionName types.String `tfsdk:"session_name"`
-		ExternalID  types.String `tfsdk:"external_id"`
-	} `tfsdk:"assume_role"`
-}
-
-type gcpModel struct {
-	remoteModel
-	Project     types.String `tfsdk:"project"`
-	Impersonate types.String `tfsdk:"impersonate_service_account"`
 }
 
 type providerAttributes = map[string]schema.Attribute
@@ -82,12 +62,28 @@ func remoteAttributes(scheme, tags string, services []string) providerAttributes
 	}
 }
 
+func cloudNames(clouds []cloudSchema) []string {
+	names := make([]string, len(clouds))
+	for i, cloud := range clouds {
+		names[i] = cloud.name
+	}
+	return names
+}
+
+// conflictsWith refuses an attribute that is set together with that of one of the clouds.
+func conflictsWith(clouds []cloudSchema) []validator.Object {
+	var validators []validator.Object
+	for _, cloud := range clouds {
+		validators = append(validators, objectvalidator.ConflictsWith(path.MatchRoot(cloud.name)))
+	}
+	return validators
+}
+
 func cloudAttributes() providerAttributes {
-	excludes := func(other string) validator.Object { return objectvalidator.ConflictsWith(path.MatchRoot(other)) }
-	return providerAttributes{
+	all := providerAttributes{
 		"local": schema.SingleNestedAttribute{
-			MarkdownDescription: "Settings of the local cloud, which is used unless `aws` or `gcp` is given.",
-			Optional:            true, Validators: []validator.Object{excludes("aws"), excludes("gcp")},
+			MarkdownDescription: "Settings of the local cloud, which is used unless `" + strings.Join(cloudNames(cloudSchemas), "` or `") + "` is given.",
+			Optional:            true, Validators: conflictsWith(cloudSchemas),
 			Attributes: providerAttributes{
 				"store": optionalText("The directory that holds the clusters' documents and VMs. " +
 					"Defaults to `$RAYFLEET_STORE`, or else `rayfleet` in `$XDG_STATE_HOME` or `~/.local/state`."),
@@ -95,58 +91,36 @@ func cloudAttributes() providerAttributes {
 					"A change reaches a cluster when its head is next launched."),
 			},
 		},
-		"aws": schema.SingleNestedAttribute{
-			MarkdownDescription: "Runs clusters on EC2, with credentials from the AWS SDK's standard chain.",
-			Optional:            true, Validators: []validator.Object{excludes("gcp")},
-			Attributes: fleet.Merge(remoteAttributes("s3", "Tags", backend.AWSServices), providerAttributes{
-				"profile": optionalText("The profile in the AWS configuration files."),
-				"assume_role": schema.SingleNestedAttribute{
-					MarkdownDescription: "A role for Terraform to take on. VMs use their instance profiles.",
-					Optional:            true,
-					Attributes: providerAttributes{
-						"role_arn":     schema.StringAttribute{MarkdownDescription: "The role's ARN.", Required: true, Validators: notEmpty},
-						"session_name": optionalText("The session's name."),
-						"external_id":  optionalText("The external ID that the role's trust policy asks for."),
-					},
-				},
-			}),
-		},
-		"gcp": schema.SingleNestedAttribute{
-			MarkdownDescription: "Runs clusters on Compute Engine, with Application Default Credentials.",
-			Optional:            true,
-			Attributes: fleet.Merge(remoteAttributes("gs", "Labels", backend.GCPServices), providerAttributes{
-				"project":                     optionalText("The project of the VMs. Defaults to that of Google's own variables."),
-				"impersonate_service_account": optionalText("A service account for Terraform to act as. VMs use their own."),
-			}),
-		},
 	}
+	for i, cloud := range cloudSchemas {
+		// Each pair of clouds is checked once, so that a conflict gives one error.
+		cloud.settings.Optional, cloud.settings.Validators = true, conflictsWith(cloudSchemas[i+1:])
+		all[cloud.name] = cloud.settings
+	}
+	return all
 }
 
-func (m providerModel) connect(ctx context.Context) (*connection, error) {
-	switch {
-	case m.AWS != nil:
-		config := backend.AWS{
-			Store: m.AWS.Store.ValueString(), Region: m.AWS.Region.ValueString(), Profile: m.AWS.Profile.ValueString(), Endpoints: m.AWS.Endpoints,
+// readCloudSettings returns the name and the settings of the cloud that the provider block chooses.
+func readCloudSettings(ctx context.Context, config tfsdk.Config, diags *diag.Diagnostics) (string, cloudSettings) {
+	read := func(name string, settings cloudSettings) (isSet bool) {
+		var object types.Object
+		if diags.Append(config.GetAttribute(ctx, path.Root(name), &object)...); object.IsNull() {
+			return false
 		}
-		if role := m.AWS.AssumeRole; role != nil {
-			config.AssumeRole = &backend.AssumeRole{
-				RoleARN: role.RoleARN.ValueString(), SessionName: role.SessionName.ValueString(), ExternalID: role.ExternalID.ValueString(),
-			}
-		}
-		site, err := backend.OpenAWS(ctx, config)
-		return newConnection(site, m.AWS.DefaultTags), at("aws", err)
-	case m.GCP != nil:
-		site, err := backend.OpenGCP(ctx, backend.GCP{
-			Store: m.GCP.Store.ValueString(), Project: m.GCP.Project.ValueString(), Region: m.GCP.Region.ValueString(),
-			Impersonate: m.GCP.Impersonate.ValueString(), Endpoints: m.GCP.Endpoints,
-		})
-		return newConnection(site, m.GCP.DefaultTags), at("gcp", err)
-	default:
-		var config backend.Local
-		if m.Local != nil {
-			config = backend.Local{Store: m.Local.Store.ValueString(), RayPath: m.Local.RayPath.ValueString()}
-		}
-		site, err := backend.OpenLocal(config)
-		return newConnection(site, nil), at("local", err)
+		diags.Append(config.GetAttribute(ctx, path.Root(name), settings)...)
+		return true
 	}
+	for _, cloud := range cloudSchemas {
+		if settings := cloud.newSettings(); read(cloud.name, settings) {
+			return cloud.name, settings
+		}
+	}
+	local := &localModel{}
+	read("local", local)
+	return "local", local
+}
+
+func (m *localModel) connect(context.Context) (*connection, error) {
+	site, err := backend.OpenLocal(backend.Local{Store: m.Store.ValueString(), RayPath: m.RayPath.ValueString()})
+	return newConnection(site, nil), err
 }

@@ -2,14 +2,9 @@ package provider
 
 import (
 	"context"
-	"slices"
-	"strings"
 
-	"github.com/hashicorp/terraform-plugin-framework/attr"
-	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
-	"github.com/hashicorp/terraform-plugin-framework/tfsdk"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
@@ -45,7 +40,7 @@ func (r *clusterResource) ModifyPlan(ctx context.Context, req resource.ModifyPla
 	resp.Diagnostics.Append(resp.Plan.SetAttribute(ctx, path.Root("effective_tags"), tags)...)
 	resp.Diagnostics.Append(resp.Plan.SetAttribute(ctx, path.Root("agent_version"), r.version)...)
 
-	if len(resp.RequiresReplace) > 0 && !known(req.Plan, "aws", "gcp") {
+	if len(resp.RequiresReplace) > 0 && !known(req.Plan, cloudNames(cloudSchemas)...) {
 		resp.Diagnostics.AddWarning("The cluster is replaced because its network is not known yet",
 			"If the network is not really changing, apply what it depends on first, with -target, and this plan will keep the cluster.")
 	}
@@ -90,32 +85,4 @@ func (r *clusterResource) checkWithCloud(ctx context.Context, req resource.Modif
 	}
 	spec := planned.spec(fleet.ClusterRef{})
 	return r.conn.describeHead(ctx, &spec, fleet.ClusterSpec{})
-}
-
-// movedNetwork returns the attribute that puts the cluster where its VMs could not follow, if one does.
-func movedNetwork(ctx context.Context, prior networkModel, plan tfsdk.Plan, diags *diag.Diagnostics) path.Paths {
-	switch {
-	case prior.AWS != nil:
-		var subnets types.List
-		diags.Append(plan.GetAttribute(ctx, path.Root("aws").AtName("subnet_ids"), &subnets)...)
-		kept := func(subnet attr.Value) bool {
-			id, ok := subnet.(types.String)
-			return ok && slices.Contains(prior.AWS.SubnetIDs, id.ValueString())
-		}
-		if !slices.ContainsFunc(subnets.Elements(), kept) {
-			return path.Paths{path.Root("aws")}
-		}
-	case prior.GCP != nil:
-		var subnetwork types.String
-		diags.Append(plan.GetAttribute(ctx, path.Root("gcp").AtName("subnetwork"), &subnetwork)...)
-		if !sameSubnetwork(subnetwork.ValueString(), prior.GCP.Subnetwork) {
-			return path.Paths{path.Root("gcp")}
-		}
-	}
-	return nil
-}
-
-// sameSubnetwork allows for a name, a path and a URL, each of which ends with the one before.
-func sameSubnetwork(a, b string) bool {
-	return a != "" && (strings.HasSuffix("/"+a, "/"+b) || strings.HasSuffix("/"+b, "/"+a))
 }

@@ -29,14 +29,11 @@ func partitionOf(region string) partition {
 	return partition{domain: "amazonaws.com", canonical: "099720109477"}
 }
 
-// oldGPUs are older than Turing, so NVIDIA's open kernel modules do not drive them.
-var oldGPUs = []string{"K520", "K80", "M60", "V100"}
-
 // suitsGPUImage reports whether the Deep Learning Base AMI has the driver for an instance type's GPUs.
 // A slice of a GPU has a count of zero, and needs the GRID driver.
 func suitsGPUImage(info types.InstanceTypeInfo) bool {
 	return info.GpuInfo != nil && slices.ContainsFunc(info.GpuInfo.Gpus, func(gpu types.GpuDeviceInfo) bool {
-		return aws.ToString(gpu.Manufacturer) == "NVIDIA" && aws.ToInt32(gpu.Count) > 0 && !slices.Contains(oldGPUs, aws.ToString(gpu.Name))
+		return aws.ToString(gpu.Manufacturer) == "NVIDIA" && aws.ToInt32(gpu.Count) > 0 && cloud.SupportsOpenDriver(aws.ToString(gpu.Name))
 	})
 }
 

@@ -110,7 +110,7 @@ func TestZones(t *testing.T) {
 	lost.AWS.SubnetIDs = []string{"subnet-0123456789abcdef0"}
 	for text, network := range map[string]fleet.Network{
 		"needs aws =":              {},
-		"has a gcp attribute":      {GCP: &fleet.GCPNetwork{}},
+		"has the attribute gcp":    {GCP: &fleet.GCPNetwork{}},
 		"InvalidSubnetID.NotFound": lost,
 		"AWS reserves":             {AWS: network.AWS, Tags: map[string]string{"aws:x": ""}},
 		"Rayfleet sets; rename":    {AWS: network.AWS, Tags: map[string]string{"rayfleet-group": ""}},

@@ -41,10 +41,10 @@ func (c *ec2Cloud) Zones(ctx context.Context, network fleet.Network) ([]fleet.Zo
 }
 
 func checkNetwork(network fleet.Network) error {
-	switch own := network.AWS; {
-	case network.GCP != nil:
-		return cloud.Refuse(cloud.BadRequest, "the cluster has a gcp attribute, and its provider is configured for AWS; give it an aws attribute instead")
-	case own == nil || len(own.SubnetIDs) == 0 || len(own.SecurityGroupIDs) == 0 || own.HeadInstanceProfile == "" || own.WorkerInstanceProfile == "":
+	if err := cloud.CheckNetworkCloud(network, name); err != nil {
+		return err
+	}
+	if own := network.AWS; own == nil || len(own.SubnetIDs) == 0 || len(own.SecurityGroupIDs) == 0 || own.HeadInstanceProfile == "" || own.WorkerInstanceProfile == "" {
 		return cloud.Refuse(cloud.BadRequest, "a cluster on AWS needs aws = { subnet_ids, security_group_ids, head_instance_profile, worker_instance_profile }, none of them empty")
 	}
 	if err := checkTags(network.Tags); err != nil {

@@ -101,7 +101,8 @@ func TestZonesKeepTheUsersOrder(t *testing.T) {
 func TestZonesRefuses(t *testing.T) {
 	p := newProject(t)
 	for want, spoil := range map[string]func(*fleet.Network){
-		"a gcp attribute":       func(n *fleet.Network) { n.GCP, n.AWS = nil, &fleet.AWSNetwork{} },
+		"has the attribute aws": func(n *fleet.Network) { n.GCP, n.AWS = nil, &fleet.AWSNetwork{} },
+		"a gcp attribute":       func(n *fleet.Network) { n.GCP = nil },
 		"was not found":         func(n *fleet.Network) { n.GCP.Subnetwork = "missing" },
 		"provider's region":     func(n *fleet.Network) { n.GCP.Subnetwork = "regions/us-east1/subnetworks/ray" },
 		`no zone "us-east1-b"`:  func(n *fleet.Network) { n.GCP.Zones = []string{"us-east1-b"} },

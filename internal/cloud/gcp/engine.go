@@ -77,7 +77,7 @@ func (e *engine) Location(context.Context) (fleet.Location, error) {
 }
 
 func (e *engine) location() fleet.Location {
-	return fleet.Location{Cloud: "gcp", Account: e.project, Region: e.region}
+	return fleet.Location{Cloud: cloudName, Account: e.project, Region: e.region}
 }
 
 // checkLocation is not part of opening, because the store needs neither value.

@@ -3,7 +3,6 @@ package gcp
 import (
 	"cmp"
 	"context"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -23,8 +22,6 @@ var (
 		"amd64": family("deeplearning-platform-release", "common-cu129-ubuntu-2404-nvidia-580"),
 		"arm64": family("ubuntu-os-accelerator-images", "ubuntu-accelerator-2404-arm64-with-nvidia-580"),
 	}
-	// beforeTuring matches Ray's names of the GPUs that NVIDIA's open kernel modules do not drive.
-	beforeTuring = regexp.MustCompile(`^(K80|P4|P100|V100)$`)
 
 	imageArchitectures = map[string]string{"X86_64": "amd64", "ARM64": "arm64"}
 )
@@ -35,7 +32,7 @@ func (e *engine) setDefaultImage(ctx context.Context, offer *fleet.Offer) error 
 	if gpu := offer.Defaults.Labels[fleet.LabelAccelerator]; gpu != "" {
 		// A family is named after its driver's version, so Google retires it one day. That must not fail a machine with an image of its own.
 		_, err := e.findImage(ctx, gpuFamilies[offer.Architecture])
-		if offer.NoGPUDriver = beforeTuring.MatchString(gpu) || isNotFound(err); !offer.NoGPUDriver {
+		if offer.NoGPUDriver = !cloud.SupportsOpenDriver(gpu) || isNotFound(err); !offer.NoGPUDriver {
 			source = gpuFamilies[offer.Architecture]
 		}
 	}

@@ -71,8 +71,11 @@ func (e *engine) regionZones(ctx context.Context) ([]string, error) {
 }
 
 func checkNetwork(network fleet.Network) error {
-	if network.GCP == nil || network.AWS != nil {
-		return cloud.Refuse(cloud.BadRequest, "the provider is set to Google Cloud; give the cluster a gcp attribute, and no aws attribute")
+	if err := cloud.CheckNetworkCloud(network, cloudName); err != nil {
+		return err
+	}
+	if network.GCP == nil {
+		return cloud.Refuse(cloud.BadRequest, "a cluster on Google Cloud needs a gcp attribute; add gcp = { subnetwork, head_service_account, worker_service_account }")
 	}
 	for _, account := range []string{network.GCP.HeadServiceAccount, network.GCP.WorkerServiceAccount} {
 		if !email.MatchString(account) {

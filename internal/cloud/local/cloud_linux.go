@@ -48,9 +48,8 @@ func (c *localCloud) Location(context.Context) (fleet.Location, error) {
 }
 
 func (c *localCloud) Zones(_ context.Context, network fleet.Network) ([]fleet.Zone, error) {
-	if network.AWS != nil || network.GCP != nil {
-		return nil, cloud.Refuse(cloud.BadRequest, "the cluster has a cloud's network, but the provider uses the local cloud; "+
-			"add aws or gcp to the provider block, or remove it from the cluster")
+	if err := cloud.CheckNetworkCloud(network, name); err != nil {
+		return nil, err
 	}
 	return []fleet.Zone{{Name: name}}, nil
 }
