@@ -17,6 +17,8 @@ FOREIGN   := $(filter-out bin/rayfleet-$(subst _,-,$(PLATFORM)),$(AGENTS))
 BUILD     := go build -ldflags '-s -w -X main.version=$(VERSION)'
 # go test would vet the cloud SDKs all over again, and lint does that already.
 ACCEPTANCE := go test -vet=off -tags acceptance -count=1 -timeout 90m -v ./acceptance
+# These drive the real CLI against a fake cloud, with no Ray.
+APPLIES   := go test -vet=off -tags acceptance -count=1 -parallel 5 ./internal/provider
 # The head's and the guests' Ray. Later ones do not start on an emulated CPU.
 VM_RAY    ?= 2.52.1
 VM_ACCEL  ?= tcg
@@ -76,10 +78,12 @@ test-simulation:
 	go test -vet=off $(SIMULATION) -seeds 300
 
 test-acceptance: tools
+	RAYFLEET_TEST_CLI=terraform $(APPLIES)
 	RAYFLEET_TEST_CLI=terraform $(ACCEPTANCE) -parallel 3 -skip '$(SLOW)'
 	RAYFLEET_TEST_CLI=tofu $(ACCEPTANCE) -parallel 3 -run 'TestScalingNever|TestRecordedStates|TestBadInput|TestFilesAre'
 
 test-slow: tools
+	RAYFLEET_TEST_CLI=tofu $(APPLIES)
 	RAYFLEET_TEST_CLI=terraform $(ACCEPTANCE) -parallel 3 -run '$(SLOW)'
 	RAYFLEET_TEST_CLI=tofu $(ACCEPTANCE) -parallel 3 -skip '$(ONCE)'
 

@@ -15,14 +15,14 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/store"
 )
 
-func TestRenamingABlockSuggestsMoved(t *testing.T) {
+func TestRenamingABlockSuggestsMovedAndThenDeletesBeforeItCreates(t *testing.T) {
 	t.Parallel()
 	w, config := newWorkspace(t), newConfiguration(1)
 	w.apply(config.String())
 	for _, b := range []*block{config.pick(groupType), config.blocks[0]} {
 		b.label = "renamed"
-		w.write(config.String())
-		output := w.run("plan")
+		output := w.apply(config.String())
+		user{w, config}.requireDeclared()
 		w.requireContains(output, config.nameOf(b).path+" will be deleted and created again")
 		w.requireContains(output, "moved { from = "+b.typeName)
 	}

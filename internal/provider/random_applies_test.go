@@ -82,7 +82,7 @@ func (u user) applyEdits(stop interruption) {
 		u.Log("apply")
 		u.run(args...)
 	} else {
-		u.Logf("apply, and %v it after %d changes to specs", stop.signal, stop.after)
+		u.Logf("apply, and signal it (%v) after %d changes to specs", stop.signal, stop.after)
 		state, err := os.ReadFile(u.statePath())
 		u.must(err)
 		if _, err := u.try(stop, args...); err != nil && stop.signal == os.Kill {
