@@ -59,7 +59,7 @@ func (d *decider) holdersOf(w *worker) fleet.Holders {
 	if holders := d.Holders[w.ID]; len(holders) > 0 {
 		return holders
 	}
-	if w.is(fleet.RayBusy) || utilization(*w.node) > 0 {
+	if utilization(*w.node) > 0 {
 		return fleet.Holders{{Kind: fleet.HeldByWork}}
 	}
 	return nil

@@ -52,7 +52,7 @@ func holdersByVM(nodes []*wire.Node, actors []*wire.Actor) map[string]fleet.Hold
 	return holders
 }
 
-// holdersOf does not use the node's own account of its activity, which Ray leaves as it was when the activity ends.
+// holdersOf goes by resources. Ray's own account of a node's activity is left as it was when the node becomes idle or drains.
 func holdersOf(node *wire.Node, actors []*wire.Actor, rest fleet.HolderKind) fleet.Holders {
 	holders := actorHolders(actors)
 	for _, label := range slices.Sorted(maps.Keys(node.GetDynamicLabels())) {
@@ -63,8 +63,8 @@ func holdersOf(node *wire.Node, actors []*wire.Actor, rest fleet.HolderKind) fle
 	if pinned := node.GetTotal()[fleet.ObjectStoreMemory] - node.GetAvailable()[fleet.ObjectStoreMemory]; pinned > 0 {
 		holders = append(holders, fleet.Holder{Kind: fleet.HeldByObjects, Bytes: int64(pinned)})
 	}
-	// A task that asks for no resources shows only in that the node is not idle.
-	if runsTasks(node, actors) || len(holders) == 0 && node.GetStatus() == wire.Node_RUNNING {
+	// A task that asks for no resources shows only as activity. A node that has just joined is running too, but has none.
+	if runsTasks(node, actors) || len(holders) == 0 && node.GetStatus() == wire.Node_RUNNING && len(node.GetActivity()) > 0 {
 		holders = slices.Insert(holders, 0, fleet.Holder{Kind: rest})
 	}
 	return holders

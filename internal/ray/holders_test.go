@@ -36,7 +36,8 @@ func TestHolders(t *testing.T) {
 		want   string
 	}{
 		{plain(3, 8e7), nil, "tasks"},
-		{plain(4, 8e7), nil, "tasks"},
+		{plain(4, 8e7), nil, ""},
+		{&wire.Node{Activity: []string{"Busy workers on node."}}, nil, "tasks"},
 		{plain(4, 7.5e7), nil, "objects (5.0 MB)"},
 		{plain(3, 8e7), []*wire.Actor{{ClassName: "A", Name: "n", Resources: amounts{"CPU": 1}}}, `actor "n" (A)`},
 		{plain(3, 8e7), []*wire.Actor{{ClassName: "A"}, {ClassName: "A"}, {ClassName: "Z", Name: "n"}}, `tasks, actor "n" (Z), 2 actors (A)`},

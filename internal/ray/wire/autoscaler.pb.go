@@ -342,6 +342,7 @@ type Node struct {
 	DynamicLabels map[string]string      `protobuf:"bytes,6,rep,name=dynamic_labels,json=dynamicLabels,proto3" json:"dynamic_labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	Status        Node_Status            `protobuf:"varint,8,opt,name=status,proto3,enum=ray.rpc.autoscaler.Node_Status" json:"status,omitempty"`
 	IdleMs        int64                  `protobuf:"varint,9,opt,name=idle_ms,json=idleMs,proto3" json:"idle_ms,omitempty"`
+	Activity      []string               `protobuf:"bytes,12,rep,name=activity,proto3" json:"activity,omitempty"`
 	Labels        map[string]string      `protobuf:"bytes,13,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -424,6 +425,13 @@ func (x *Node) GetIdleMs() int64 {
 		return x.IdleMs
 	}
 	return 0
+}
+
+func (x *Node) GetActivity() []string {
+	if x != nil {
+		return x.Activity
+	}
+	return nil
 }
 
 func (x *Node) GetLabels() map[string]string {
@@ -1565,7 +1573,7 @@ const file_internal_ray_wire_autoscaler_proto_rawDesc = "" +
 	"\x05nodes\x18\x03 \x03(\v2\x18.ray.rpc.autoscaler.NodeR\x05nodes\x12<\n" +
 	"\apending\x18\x04 \x03(\v2\".ray.rpc.autoscaler.CountedRequestR\apending\x12.\n" +
 	"\x05gangs\x18\x05 \x03(\v2\x18.ray.rpc.autoscaler.GangR\x05gangs\x121\n" +
-	"\x06floors\x18\x06 \x03(\v2\x19.ray.rpc.autoscaler.FloorR\x06floors\"\xdc\x05\n" +
+	"\x06floors\x18\x06 \x03(\v2\x19.ray.rpc.autoscaler.FloorR\x06floors\"\xf8\x05\n" +
 	"\x04Node\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\fR\x02id\x12\x1f\n" +
 	"\vinstance_id\x18\x02 \x01(\tR\n" +
@@ -1574,7 +1582,8 @@ const file_internal_ray_wire_autoscaler_proto_rawDesc = "" +
 	"\x05total\x18\x05 \x03(\v2#.ray.rpc.autoscaler.Node.TotalEntryR\x05total\x12R\n" +
 	"\x0edynamic_labels\x18\x06 \x03(\v2+.ray.rpc.autoscaler.Node.DynamicLabelsEntryR\rdynamicLabels\x127\n" +
 	"\x06status\x18\b \x01(\x0e2\x1f.ray.rpc.autoscaler.Node.StatusR\x06status\x12\x17\n" +
-	"\aidle_ms\x18\t \x01(\x03R\x06idleMs\x12<\n" +
+	"\aidle_ms\x18\t \x01(\x03R\x06idleMs\x12\x1a\n" +
+	"\bactivity\x18\f \x03(\tR\bactivity\x12<\n" +
 	"\x06labels\x18\r \x03(\v2$.ray.rpc.autoscaler.Node.LabelsEntryR\x06labels\x1a<\n" +
 	"\x0eAvailableEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
