@@ -1,42 +1,47 @@
 package metrics
 
 import (
-	"maps"
 	"slices"
 	"time"
 
-	dto "github.com/prometheus/client_model/go"
+	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 )
 
-// page collects the metrics of one scrape.
-type page []*dto.MetricFamily
+// scrape sends the metrics of one request to Prometheus's registry, which sorts and checks them.
+type scrape chan<- prometheus.Metric
 
-// sampler adds a value to a family. Labels alternate between names and values.
-type sampler func(value float64, labels ...string)
+// addSample adds one sample to a metric, with a value for each of the metric's labels.
+type addSample func(value float64, labelValues ...string)
 
-func (p *page) family(kind dto.MetricType, name, help string) sampler {
-	family := &dto.MetricFamily{Name: new("rayfleet_" + name), Help: &help, Type: &kind}
-	return func(value float64, labels ...string) {
-		// The format has no empty families.
-		if len(family.Metric) == 0 {
-			*p = append(*p, family)
+func (s scrape) metric(kind prometheus.ValueType, name, help string, labels []string) addSample {
+	description := prometheus.NewDesc("rayfleet_"+name, help, labels, nil)
+	return func(value float64, labelValues ...string) {
+		metric, err := prometheus.NewConstMetric(description, kind, value, labelValues...)
+		if err != nil {
+			metric = prometheus.NewInvalidMetric(description, err)
 		}
-		metric := &dto.Metric{Gauge: &dto.Gauge{Value: &value}}
-		if kind == dto.MetricType_COUNTER {
-			metric = &dto.Metric{Counter: &dto.Counter{Value: &value}}
-		}
-		for pair := range slices.Chunk(labels, 2) {
-			metric.Label = append(metric.Label, &dto.LabelPair{Name: &pair[0], Value: &pair[1]})
-		}
-		family.Metric = append(family.Metric, metric)
+		s <- metric
 	}
 }
 
-func (p *page) gauge(name, help string) sampler { return p.family(dto.MetricType_GAUGE, name, help) }
-func (p *page) counter(name, help string) sampler {
-	return p.family(dto.MetricType_COUNTER, name, help)
+func (s scrape) gauge(name, help string, labels ...string) addSample {
+	return s.metric(prometheus.GaugeValue, name, help, labels)
+}
+
+func (s scrape) counter(name, help string, labels ...string) addSample {
+	return s.metric(prometheus.CounterValue, name, help, labels)
+}
+
+// collector is a prometheus.Collector that computes every metric from the latest snapshot, so a deleted group leaves no samples behind.
+type collector struct{ read func() snapshot }
+
+// Describe sends nothing, which tells the registry to take the descriptions from the samples.
+func (collector) Describe(chan<- *prometheus.Desc) {}
+
+func (c collector) Collect(metrics chan<- prometheus.Metric) {
+	scrape(metrics).addAll(c.read(), time.Now())
 }
 
 func oneIf(condition bool) float64 {
@@ -46,33 +51,31 @@ func oneIf(condition bool) float64 {
 	return 0
 }
 
-func (r reading) families(now time.Time) page {
-	var p page
-	p.gauge("healthy", "1 while the autoscaler is scaling.")(oneIf(r.trouble(now) == ""))
-	p.gauge("last_tick_timestamp_seconds", "When the autoscaler's loop last ran.")(float64(r.At.Unix()))
-	p.gauge("problems", "Problems that need the user, as status lists them.")(float64(len(r.Problems)))
-	p.counter("spend_total", "Estimated spend over the cluster's life.")(r.spent.Spend)
-	p.counter("idle_spend_total", "The part of the spend that went on idle workers.")(r.spent.IdleSpend)
-	events := p.counter("events_total", "Events since this autoscaler started.")
-	for _, what := range slices.Sorted(maps.Keys(r.events)) {
-		events(r.events[what], "event", what)
+func (s scrape) addAll(r snapshot, now time.Time) {
+	s.gauge("healthy", "1 while the autoscaler is scaling.")(oneIf(r.unhealthyReason(now) == ""))
+	s.gauge("last_tick_timestamp_seconds", "When the autoscaler's loop last ran.")(float64(r.At.Unix()))
+	s.gauge("problems", "Problems that need the user, as status lists them.")(float64(len(r.Problems)))
+	s.counter("spend_total", "Estimated spend over the cluster's life.")(r.spent.Spend)
+	s.counter("idle_spend_total", "The part of the estimated spend that was for idle workers.")(r.spent.IdleSpend)
+	events := s.counter("events_total", "Events since this autoscaler started.", "event")
+	for what := range r.events {
+		events(r.events[what], what)
 	}
-	p.addGroups(r.Report, now)
-	p.addUnmet(r.Unmet)
+	s.addGroups(r.Report, now)
+	s.addUnmet(r.Unmet)
 	if r.Load != nil {
-		p.addLoad(*r.Load)
+		s.addLoad(*r.Load)
 	}
-	return p
 }
 
-func (p *page) addGroups(report fleet.Report, now time.Time) {
-	launching := p.gauge("launching_nodes", "VMs that were asked for and are not listed yet.")
-	backedOff := p.gauge("backed_off", "1 while a group launches nothing after a failure.")
+func (s scrape) addGroups(report fleet.Report, now time.Time) {
+	launching := s.gauge("launching_nodes", "VMs that were requested and that the cloud does not list yet.", "group")
+	backedOff := s.gauge("backed_off", "1 while a group waits to launch again after a failed launch.", "group")
 	counts := map[string]map[fleet.NodeState]float64{}
 	for _, group := range report.Groups {
 		counts[group.Name] = map[fleet.NodeState]float64{}
-		launching(float64(group.Launching), "group", group.Name)
-		backedOff(oneIf(group.Backoff != nil && now.Before(group.Backoff.RetryAt)), "group", group.Name)
+		launching(float64(group.Launching), group.Name)
+		backedOff(oneIf(group.Backoff != nil && now.Before(group.Backoff.RetryAt)), group.Name)
 	}
 	for _, node := range report.Nodes {
 		if counts[node.Group] == nil {
@@ -80,46 +83,46 @@ func (p *page) addGroups(report fleet.Report, now time.Time) {
 		}
 		counts[node.Group][node.State]++
 	}
-	nodes := p.gauge("nodes", "Live workers.")
-	for _, group := range slices.Sorted(maps.Keys(counts)) {
+	nodes := s.gauge("nodes", "Live workers.", "group", "state")
+	for group := range counts {
 		for _, state := range []fleet.NodeState{fleet.NodePending, fleet.NodeReady, fleet.NodeDraining} {
-			nodes(counts[group][state], "group", group, "state", string(state))
+			nodes(counts[group][state], group, string(state))
 		}
 	}
 }
 
-func (p *page) addUnmet(unmet []fleet.Unmet) {
-	addByReason(p.gauge("unmet_demand", "Demand that no launch will serve as things stand."), unmet)
-	addByReason(p.gauge("infeasible_demand", "The unmet demand that would not fit even if all other work ended."),
+func (s scrape) addUnmet(unmet []fleet.Unmet) {
+	addByReason(s.gauge("unmet_demand", "Pending demand for which the autoscaler cannot launch a node now.", "reason"), unmet)
+	addByReason(s.gauge("infeasible_demand", "The unmet demand that would not fit even if all other work ended.", "reason"),
 		slices.DeleteFunc(slices.Clone(unmet), func(entry fleet.Unmet) bool { return !entry.Infeasible }))
 }
 
-func addByReason(sample sampler, unmet []fleet.Unmet) {
+func addByReason(sample addSample, unmet []fleet.Unmet) {
 	counts := map[fleet.Reason]int{}
 	for _, entry := range unmet {
 		counts[entry.Reason] += entry.Count
 	}
-	for _, reason := range slices.Sorted(maps.Keys(counts)) {
-		sample(float64(counts[reason]), "reason", string(reason))
+	for reason := range counts {
+		sample(float64(counts[reason]), string(reason))
 	}
 }
 
-func (p *page) addLoad(load fleet.Load) {
-	p.gauge("pending_demand", "Tasks, actors and bundles that wait for room.")(float64(load.Pending))
+func (s scrape) addLoad(load fleet.Load) {
+	s.gauge("pending_demand", "Tasks, actors and placement group bundles that wait for resources.")(float64(load.Pending))
 	var (
-		idle     = p.gauge("idle_nodes", "Workers that have joined and have no work.")
-		unpriced = p.gauge("unpriced_nodes", "VMs whose price is not known.")
-		cost     = p.gauge("hourly_cost", "Estimated cost per hour of the VMs whose price is known.")
-		used     = p.gauge("resource_used", "Resources that work has reserved, in Ray's units.")
-		capacity = p.gauge("resource_capacity", "Resources of the nodes that have joined, in Ray's units.")
+		idle     = s.gauge("idle_nodes", "Workers that have joined and have no work.", "group")
+		unpriced = s.gauge("unpriced_nodes", "VMs whose price is not known.", "group")
+		cost     = s.gauge("hourly_cost", "Estimated cost per hour of the VMs whose price is known.", "group")
+		used     = s.gauge("resource_used", "Resources that work has reserved, in Ray's units.", "group", "resource")
+		capacity = s.gauge("resource_capacity", "Resources of the nodes that have joined, in Ray's units.", "group", "resource")
 	)
 	for _, group := range load.Groups {
-		idle(float64(group.Idle), "group", group.Name)
-		unpriced(float64(group.Unpriced), "group", group.Name)
-		cost(group.HourlyCost, "group", group.Name)
-		for _, name := range slices.Sorted(maps.Keys(group.Total)) {
-			used(group.Used[name], "group", group.Name, "resource", name)
-			capacity(group.Total[name], "group", group.Name, "resource", name)
+		idle(float64(group.Idle), group.Name)
+		unpriced(float64(group.Unpriced), group.Name)
+		cost(group.HourlyCost, group.Name)
+		for name := range group.Total {
+			used(group.Used[name], group.Name, name)
+			capacity(group.Total[name], group.Name, name)
 		}
 	}
 }

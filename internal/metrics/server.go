@@ -10,53 +10,54 @@ import (
 	"sync"
 	"time"
 
-	"github.com/prometheus/common/expfmt"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 )
 
 const (
-	// Where the default address is taken, as by a second local cluster, any port on loopback will do.
+	// If defaultAddress is in use, for example by another local cluster, the server listens on anyAddress.
 	defaultAddress = "127.0.0.1:9470"
 	anyAddress     = "127.0.0.1:0"
 
 	listenRetry    = 10 * time.Second
 	requestTimeout = 10 * time.Second
-	// longestTick is more than a tick takes whose calls all time out.
+	// longestTick is longer than a tick in which every call times out.
 	longestTick = time.Minute
 )
 
-// Server listens wherever the latest report asks. Update and Close are for one goroutine.
+// Server listens on the MetricsAddress of the latest report. Update and Close must not be called concurrently.
 type Server struct {
 	http *http.Server
-	// address is the one that was last tried, at triedAt. That gave either the url or the failure.
+	// The last attempt to listen was on address, at triedAt. It set either url or failure.
 	address string
 	triedAt time.Time
 	url     string
 	failure error
 
 	mu     sync.Mutex
-	latest reading
+	latest snapshot
 }
 
-// reading is all that the metrics are made from.
-type reading struct {
+// snapshot holds the data from which the metrics are computed.
+type snapshot struct {
 	fleet.Report
 	spent  fleet.Tally
 	events map[string]float64
 }
 
-// NewServer returns a server that listens from its first Update.
-func NewServer() *Server { return &Server{latest: reading{events: map[string]float64{}}} }
+// NewServer returns a server that starts to listen at its first Update.
+func NewServer() *Server { return &Server{latest: snapshot{events: map[string]float64{}}} }
 
-// Update takes a tick's report, and returns the URL of the metrics or why there is none.
+// Update stores a tick's report. It returns the URL of the metrics, or an error if the server cannot listen.
 func (s *Server) Update(report fleet.Report, spent fleet.Tally) (string, error) {
 	report.At = time.Now()
 	s.mu.Lock()
 	s.latest.Report, s.latest.spent = report, spent
 	s.mu.Unlock()
 	if report.MetricsAddress != s.address || s.http == nil && time.Since(s.triedAt) >= listenRetry {
-		// What matters is whether the new address can be had.
+		// A failure to close the old listener does not prevent listening on the new address.
 		_ = s.Close()
 		s.address, s.triedAt = report.MetricsAddress, time.Now()
 		s.url, s.failure = s.listen()
@@ -82,7 +83,7 @@ func (s *Server) Close() error {
 }
 
 func (s *Server) listen() (string, error) {
-	// A name would have to be looked up, which could hold up the loop.
+	// A host name needs a DNS lookup, which could block the autoscaler's loop.
 	if host, _, _ := net.SplitHostPort(s.address); host != "" && host != "localhost" && net.ParseIP(host) == nil {
 		return "", fmt.Errorf("the metrics are not served, because metrics_address has the host name %s; give an IP address, such as 0.0.0.0", host)
 	}
@@ -94,7 +95,7 @@ func (s *Server) listen() (string, error) {
 		return "", fmt.Errorf("the metrics are not served (%w); free the address, or change the cluster's metrics_address", err)
 	}
 	routes := http.NewServeMux()
-	routes.HandleFunc("GET /metrics", s.serveMetrics)
+	routes.Handle("GET /metrics", s.metricsHandler())
 	routes.HandleFunc("GET /healthz", s.serveHealth)
 	server := &http.Server{Handler: routes, ReadTimeout: requestTimeout, WriteTimeout: requestTimeout}
 	// Serve ends only when it is closed.
@@ -103,7 +104,7 @@ func (s *Server) listen() (string, error) {
 	return "http://" + s.reachable(listener.Addr().String()) + "/metrics", nil
 }
 
-// reachable puts the head's own address for that of every interface.
+// reachable replaces a wildcard address, such as 0.0.0.0, with the head's IP address.
 func (s *Server) reachable(address string) string {
 	host, port, _ := net.SplitHostPort(address)
 	if head, _, err := net.SplitHostPort(s.read().Endpoints.Ray); err == nil && net.ParseIP(host).IsUnspecified() {
@@ -112,7 +113,7 @@ func (s *Server) reachable(address string) string {
 	return address
 }
 
-func (s *Server) read() reading {
+func (s *Server) read() snapshot {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	latest := s.latest
@@ -120,25 +121,24 @@ func (s *Server) read() reading {
 	return latest
 }
 
-func (s *Server) serveMetrics(w http.ResponseWriter, _ *http.Request) {
-	w.Header().Set("Content-Type", string(expfmt.NewFormat(expfmt.TypeTextPlain)))
-	for _, family := range s.read().families(time.Now()) {
-		if _, err := expfmt.MetricFamilyToText(w, family); err != nil {
-			return
-		}
-	}
+func (s *Server) metricsHandler() http.Handler {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collector{read: s.read})
+	// One bad sample must not hide the others. The page is small, and a compressor would take more memory than it does.
+	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError, DisableCompression: true})
 }
 
 func (s *Server) serveHealth(w http.ResponseWriter, _ *http.Request) {
-	if trouble := s.read().trouble(time.Now()); trouble != "" {
-		http.Error(w, trouble, http.StatusServiceUnavailable)
+	if reason := s.read().unhealthyReason(time.Now()); reason != "" {
+		http.Error(w, reason, http.StatusServiceUnavailable)
 		return
 	}
 	_, _ = fmt.Fprintln(w, "ok")
 }
 
-// trouble says why the autoscaler is not healthy, if it is not. The cause of a stall may name accounts, so status alone tells it.
-func (r reading) trouble(now time.Time) string {
+// unhealthyReason returns "" if the autoscaler is healthy. It omits the cause of a stall, which may name cloud accounts:
+// this endpoint has no authentication.
+func (r snapshot) unhealthyReason(now time.Time) string {
 	switch age := now.Sub(r.At); {
 	case age > longestTick:
 		return fmt.Sprintf("the autoscaler's last tick was %s ago", age.Round(time.Second))

@@ -64,6 +64,7 @@ func TestPrometheusCanReadTheMetrics(t *testing.T) {
 		`healthy 1`, `spend_total 12.5`, `events_total{event="launching"} 2`, `backed_off{group="gpu"} 1`, `pending_demand 7`,
 		`nodes{group="gpu",state="ready"} 1`, `nodes{group="gpu",state="pending"} 0`, `nodes{group="specless",state="draining"} 1`,
 		`unmet_demand{reason="pinned"} 5`, `infeasible_demand{reason="pinned"} 3`,
+		`launching_nodes{group="gpu"} 0`, `idle_nodes{group="gpu"} 0`, `unpriced_nodes{group="gpu"} 0`, `resource_capacity{group="gpu",resource="a\"b"} 4`,
 		`hourly_cost{group="gpu"} 1.5`, `resource_used{group="gpu",resource="a\"b"} 1`,
 	} {
 		if !strings.Contains(page, "\nrayfleet_"+want+"\n") {
@@ -78,8 +79,8 @@ func TestHealthFollowsTheLoop(t *testing.T) {
 	if code, body := get(t, health); code != http.StatusOK {
 		t.Errorf("a working loop gave %d %s", code, body)
 	}
-	if trouble := server.read().trouble(time.Now().Add(2 * longestTick)); !strings.Contains(trouble, "last tick") {
-		t.Errorf("a hung loop gave %q", trouble)
+	if reason := server.read().unhealthyReason(time.Now().Add(2 * longestTick)); !strings.Contains(reason, "last tick") {
+		t.Errorf("a hung loop gave %q", reason)
 	}
 	update(t, server, fleet.Report{MetricsAddress: anyAddress, Stalled: "an outage"})
 	if code, body := get(t, health); code != http.StatusServiceUnavailable {
@@ -87,7 +88,7 @@ func TestHealthFollowsTheLoop(t *testing.T) {
 	}
 }
 
-func TestClustersShareAMachineOnLoopback(t *testing.T) {
+func TestTwoServersOnOneMachineGetDifferentPorts(t *testing.T) {
 	first, second := update(t, newServer(t), fleet.Report{}), update(t, newServer(t), fleet.Report{})
 	if first == second || !strings.HasPrefix(first, "http://127.0.0.1:") || !strings.HasPrefix(second, "http://127.0.0.1:") {
 		t.Fatalf("they are at %s and %s", first, second)
@@ -113,7 +114,7 @@ func TestATakenAddressIsReportedAndTriedAgain(t *testing.T) {
 	}
 }
 
-func TestEveryInterfaceIsShownAsTheHeadsAddress(t *testing.T) {
+func TestWildcardAddressIsShownAsTheHeadsIP(t *testing.T) {
 	server := newServer(t)
 	server.latest.Endpoints.Ray = "10.0.0.4:6379"
 	if got := server.reachable("[::]:9470"); got != "10.0.0.4:9470" {

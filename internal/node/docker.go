@@ -13,6 +13,7 @@ import (
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/retry"
 )
 
 const (
@@ -25,8 +26,8 @@ const (
 )
 
 var (
-	// registryPauses come between the tries of a login or a pull.
-	registryPauses = []time.Duration{2 * time.Second, 5 * time.Second, 15 * time.Second, 30 * time.Second, time.Minute}
+	// registryRetries is for a login or a pull. Its delays add up to almost two minutes.
+	registryRetries = retry.Policy{MaxAttempts: 6, FirstDelay: 2 * time.Second, Multiplier: 2.5}
 	// registryRefusal matches the answers of a registry that another try would not change.
 	registryRefusal = regexp.MustCompile(`(?i)manifest unknown|no matching manifest|: not found|access denied|denied:|unauthorized|` +
 		`no basic auth credentials|invalid reference format`)
@@ -105,7 +106,7 @@ func (n *node) pull(ctx context.Context, vm shell, docker fleet.Docker) error {
 
 // callRegistry runs a docker command, and tries again unless the registry has refused it.
 func (n *node) callRegistry(ctx context.Context, vm shell, input string, args ...string) error {
-	return retry(ctx, registryPauses, func() (bool, error) {
+	return retryStep(ctx, registryRetries, func() (bool, error) {
 		var output strings.Builder
 		command := vm.command(nil, append([]string{"docker"}, args...)...)
 		command.Stdin = strings.NewReader(input)

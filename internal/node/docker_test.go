@@ -51,7 +51,7 @@ func TestADeclaredLoginGoesToTheImagesRegistry(t *testing.T) {
 }
 
 func TestAPullIsRetriedUnlessTheRegistryRefusesIt(t *testing.T) {
-	withoutPauses(t, &registryPauses)
+	withoutDelays(t, &registryRetries)
 	for name, c := range map[string]struct {
 		pull, failure string
 		tries         int

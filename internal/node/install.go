@@ -15,6 +15,7 @@ import (
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/retry"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/store"
 )
 
@@ -35,8 +36,8 @@ PIP_BREAK_SYSTEM_PACKAGES=1 "$1" -m pip install --quiet --disable-pip-version-ch
 `
 
 var (
-	// pipPauses come between the tries of an installation.
-	pipPauses = []time.Duration{2 * time.Second, 10 * time.Second}
+	// pipRetries is for an installation.
+	pipRetries = retry.Policy{MaxAttempts: 3, FirstDelay: 2 * time.Second, Multiplier: 5}
 	// pipConflict matches what pip and uv print when no set of versions fits.
 	pipConflict = regexp.MustCompile(`ResolutionImpossible|No solution found`)
 	// constraintLine keeps anything but a package's version out of the constraints file, in which pip also takes options.
@@ -232,7 +233,7 @@ func (n *node) installRay(ctx context.Context, sh *shell, before interpreter, ve
 }
 
 func (n *node) pip(ctx context.Context, sh shell, python interpreter, requirement, constraints string) (conflict bool, err error) {
-	err = retry(ctx, pipPauses, func() (bool, error) {
+	err = retryStep(ctx, pipRetries, func() (bool, error) {
 		var output strings.Builder
 		err := run(ctx, sh.command(nil, "/bin/sh", "-c", pipInstall, "sh", python.Executable, requirement, constraints), io.MultiWriter(n.output, &output))
 		conflict = err != nil && pipConflict.MatchString(output.String())

@@ -12,7 +12,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/hashicorp/go-hclog"
 
@@ -20,6 +19,7 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/retry"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/store"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/store/dir"
 )
@@ -158,9 +158,9 @@ func (m *machine) events() (whats []string) {
 	return whats
 }
 
-// withoutPauses makes a step's retries immediate for one test.
-func withoutPauses(t *testing.T, pauses *[]time.Duration) {
-	usual := *pauses
-	*pauses = make([]time.Duration, len(usual))
-	t.Cleanup(func() { *pauses = usual })
+// withoutDelays makes a step's retries immediate for one test.
+func withoutDelays(t *testing.T, policy *retry.Policy) {
+	usual := *policy
+	policy.FirstDelay = 0
+	t.Cleanup(func() { *policy = usual })
 }

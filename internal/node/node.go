@@ -14,6 +14,7 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/retry"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/store"
 )
 
@@ -138,18 +139,15 @@ func pause(ctx context.Context, length time.Duration) error {
 	}
 }
 
-// retry calls try until it succeeds, says that another try is of no use, or has been called after each of the pauses.
-func retry(ctx context.Context, pauses []time.Duration, try func() (worthRetrying bool, err error)) error {
-	for tries := 1; ; tries++ {
-		worthRetrying, err := try()
-		if err == nil {
-			return nil
-		}
-		if !worthRetrying || tries > len(pauses) || pause(ctx, pauses[tries-1]) != nil {
-			if tries > 1 {
-				err = fmt.Errorf("%w on the last of %d tries", err, tries)
-			}
-			return err
-		}
+// retryStep repeats a step of the boot under a policy. If it fails after several tries, the error says how many.
+func retryStep(ctx context.Context, policy retry.Policy, try func() (worthRetrying bool, err error)) error {
+	tries := 0
+	err := policy.Do(ctx, func() (bool, error) {
+		tries++
+		return try()
+	})
+	if err != nil && tries > 1 {
+		return fmt.Errorf("%w on the last of %d tries", err, tries)
 	}
+	return err
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/retry"
 )
 
 const (
@@ -19,8 +20,8 @@ const (
 	exitUsage = 2
 )
 
-// startPauses come between the tries of `ray start`. A first start often fails only because the disk is cold.
-var startPauses = []time.Duration{time.Second, 3 * time.Second}
+// startRetries is for `ray start`. A first start often fails only because the disk is cold.
+var startRetries = retry.Policy{MaxAttempts: 3, FirstDelay: time.Second, Multiplier: 3}
 
 // startRay returns the processes to watch, once the node has joined Ray.
 func (n *node) startRay(ctx context.Context, sh shell, start ray.Start, token string) (processes []rayProcess, err error) {
@@ -46,7 +47,7 @@ func (n *node) startRay(ctx context.Context, sh shell, start ray.Start, token st
 
 func (n *node) startWithRetries(ctx context.Context, sh shell, env, args []string) (processes []rayProcess, err error) {
 	var last error
-	err = retry(ctx, startPauses, func() (worthRetrying bool, _ error) {
+	err = retryStep(ctx, startRetries, func() (worthRetrying bool, _ error) {
 		if last != nil {
 			n.recordEvent(fleet.EventStartFailed, last.Error()+", so it is tried again on the same VM")
 		}

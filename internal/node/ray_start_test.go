@@ -23,7 +23,7 @@ func (m *machine) start(body string) (tries int, err error) {
 }
 
 func TestAFailedStartIsClearedAndTriedAgain(t *testing.T) {
-	withoutPauses(t, &startPauses)
+	withoutDelays(t, &startRetries)
 	m := newMachine(t, "2.54.0")
 	tries, err := m.start("sleep 600 >&- 2>&- & echo $! >>left; exit 1")
 	m.requireFailure(err, "`ray start` ended (exit status 1) on the last of 3 tries")

@@ -2,6 +2,7 @@ package aws
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/retry"
 	s3store "github.com/rayfleet/terraform-provider-rayfleet/internal/store/s3"
 )
 
@@ -22,20 +24,20 @@ type ec2Cloud struct {
 	store  s3store.Address
 	// knownAccount spares a VM from asking STS.
 	knownAccount string
-	patience     patience
+	waits        consistencyWaits
 
 	accounts  cloud.Memo[string]
 	images    cloud.Memo[types.Image]
 	templates cloud.Memo[launchTemplate]
 }
 
-// patience is how long to wait for AWS to learn of its own new things.
-type patience struct{ firstPause, instance, profile time.Duration }
+// consistencyWaits says how long to wait for EC2, which is eventually consistent, to know of a new instance or instance profile.
+type consistencyWaits struct{ firstDelay, instance, profile time.Duration }
 
 func newCloud(api clients, region string, store s3store.Address) *ec2Cloud {
 	return &ec2Cloud{
 		api: api, region: region, store: store,
-		patience: patience{firstPause: 500 * time.Millisecond, instance: listingDelay, profile: 30 * time.Second},
+		waits: consistencyWaits{firstDelay: 500 * time.Millisecond, instance: listingDelay, profile: 30 * time.Second},
 		// A template's default version can move.
 		templates: cloud.Memo[launchTemplate]{Lifetime: time.Minute},
 	}
@@ -69,16 +71,20 @@ func (c *ec2Cloud) checkRegion() error {
 	return nil
 }
 
-// repeat calls try, with growing pauses, until it is done or the time is up. It fails only if the context ends.
-func (p patience) repeat(ctx context.Context, limit time.Duration, try func() (done bool)) error {
-	const longestPause = 10 * time.Second
-	deadline := time.Now().Add(limit)
-	for pause := p.firstPause; !try() && time.Now().Before(deadline); pause = min(2*pause, longestPause) {
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(pause):
+var errNotYet = errors.New("EC2 does not know of it yet")
+
+// repeat calls try until it is done, or until a call ends after the timeout. It fails only if the context ends.
+// It never gives up early, because Terminate takes an instance that is still unknown after the timeout to be gone.
+func (w consistencyWaits) repeat(ctx context.Context, timeout time.Duration, try func() (done bool)) error {
+	deadline := time.Now().Add(timeout)
+	err := retry.Policy{FirstDelay: w.firstDelay, MaxDelay: 10 * time.Second}.Do(ctx, func() (bool, error) {
+		if try() || !time.Now().Before(deadline) {
+			return false, nil
 		}
+		return true, errNotYet
+	})
+	if err != nil {
+		return ctx.Err()
 	}
 	return nil
 }

@@ -6,9 +6,9 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
 )
 
-// SetPatience shortens the waits for AWS to learn of its own new things.
-func SetPatience(vms cloud.Cloud, limit time.Duration) {
-	vms.(*ec2Cloud).patience = patience{firstPause: time.Millisecond, instance: limit, profile: limit}
+// SetConsistencyTimeout shortens the waits for EC2 to know of a new instance or instance profile.
+func SetConsistencyTimeout(vms cloud.Cloud, limit time.Duration) {
+	vms.(*ec2Cloud).waits = consistencyWaits{firstDelay: time.Millisecond, instance: limit, profile: limit}
 }
 
 // ObjectURL is where a VM's boot script looks for a key.

@@ -26,7 +26,7 @@ func (c *ec2Cloud) Launch(ctx context.Context, request cloud.LaunchRequest) ([]s
 		return c.refusedBeforeAsking(ctx, request, err)
 	}
 	var launched *ec2.RunInstancesOutput
-	if ended := c.patience.repeat(ctx, c.patience.profile, func() bool {
+	if ended := c.waits.repeat(ctx, c.waits.profile, func() bool {
 		launched, err = c.api.ec2.RunInstances(ctx, runInput(request, b, userData))
 		return !profileUnknown(err)
 	}); ended != nil {
@@ -63,7 +63,7 @@ func (c *ec2Cloud) refusedBeforeAsking(ctx context.Context, request cloud.Launch
 // one of its instances has ended, or it was asked in other words, as by another release.
 func (c *ec2Cloud) earlierLaunch(ctx context.Context, request cloud.LaunchRequest, code string) (ids []string, err error) {
 	var vms []cloud.VM
-	if ended := c.patience.repeat(ctx, c.patience.instance, func() bool {
+	if ended := c.waits.repeat(ctx, c.waits.instance, func() bool {
 		vms, err = c.madeBy(ctx, request, "terminated")
 		return err != nil || len(vms) > 0 || code == "IdempotentInstanceTerminated"
 	}); ended != nil || err != nil {

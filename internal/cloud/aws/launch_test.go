@@ -96,7 +96,7 @@ func TestVMsThatAreNotVisibleYet(t *testing.T) {
 func TestOneVMDoesNotSpareTheOthers(t *testing.T) {
 	t.Parallel()
 	a := newAccount(t)
-	aws.SetPatience(a.vms, 0)
+	aws.SetConsistencyTimeout(a.vms, 0)
 	a.AllowAnyTermination()
 	ids := a.launch(a.request(small, 4))
 	check(t, a.vms.Terminate(t.Context(), []string{"i-0123456789abcdef0", ids[0]}))
@@ -120,7 +120,7 @@ func TestOneVMDoesNotSpareTheOthers(t *testing.T) {
 func TestTerminatingUnderTheExamplesTagCondition(t *testing.T) {
 	t.Parallel()
 	a := newAccount(t)
-	aws.SetPatience(a.vms, 0)
+	aws.SetConsistencyTimeout(a.vms, 0)
 	ids := a.launch(a.request(small, 4))
 	// More than one filter can name.
 	var forgotten []string

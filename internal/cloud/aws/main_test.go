@@ -64,7 +64,7 @@ func open(t *testing.T, config aws.Config) (store.Store, cloud.Cloud) {
 	t.Helper()
 	s, vms, err := aws.Open(t.Context(), config)
 	check(t, err)
-	aws.SetPatience(vms, time.Minute)
+	aws.SetConsistencyTimeout(vms, time.Minute)
 	return s, vms
 }
 

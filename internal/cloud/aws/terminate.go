@@ -25,7 +25,7 @@ const (
 // ended over an hour ago, so an unknown one counts as gone only when it can no longer be new.
 func (c *ec2Cloud) Terminate(ctx context.Context, ids []string) error {
 	var failures []error
-	ended := c.patience.repeat(ctx, c.patience.instance, func() bool {
+	ended := c.waits.repeat(ctx, c.waits.instance, func() bool {
 		var unknown []string
 		for batch := range slices.Chunk(ids, maxInstancesPerCall) {
 			missed, err := c.terminateKnown(ctx, batch)

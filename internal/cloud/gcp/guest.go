@@ -15,13 +15,13 @@ import (
 	"google.golang.org/api/secretmanager/v1"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/retry"
 )
 
-const (
-	// noticeWatch is how long one request waits for a notice.
-	noticeWatch    = time.Minute
-	secretAttempts = 5
-)
+// noticeWatch is how long one request waits for a notice.
+const noticeWatch = time.Minute
+
+var secretRetries = retry.Policy{MaxAttempts: 5, FirstDelay: 250 * time.Millisecond, Jitter: 1}
 
 var (
 	secretName = regexp.MustCompile(`^[\w-]+$`)
@@ -83,17 +83,18 @@ func (g *guest) Secret(ctx context.Context, reference string) (string, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	backoff := gax.Backoff{Initial: 500 * time.Millisecond, Multiplier: 2}
-	for attempt := 1; ; attempt++ {
-		answer, err := g.secrets.Access(version).Context(ctx).Do()
-		if err == nil {
-			return payloadOf(answer)
+	var answer *secretmanager.AccessSecretVersionResponse
+	err = secretRetries.Do(ctx, func() (_ bool, err error) {
+		if answer, err = g.secrets.Access(version).Context(ctx).Do(); err != nil {
+			err = classify("reading the secret "+version, err)
 		}
-		err = classify("reading the secret "+version, err)
-		if _, definite := cloud.Definite(err); definite || attempt == secretAttempts || gax.Sleep(ctx, backoff.Pause()) != nil {
-			return "", err
-		}
+		_, definite := cloud.Definite(err)
+		return !definite, err
+	})
+	if err != nil {
+		return "", err
 	}
+	return payloadOf(answer)
 }
 
 func payloadOf(answer *secretmanager.AccessSecretVersionResponse) (string, error) {

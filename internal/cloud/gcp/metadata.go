@@ -11,17 +11,16 @@ import (
 	"strings"
 	"time"
 
-	"github.com/googleapis/gax-go/v2"
 	"golang.org/x/oauth2"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud/vm"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/retry"
 )
 
-const (
-	metadataTimeout  = 5 * time.Second
-	metadataAttempts = 5
-)
+const metadataTimeout = 5 * time.Second
+
+var metadataRetries = retry.Policy{MaxAttempts: 5, FirstDelay: 125 * time.Millisecond, Jitter: 1}
 
 // metadataServer stands in for Google's client, which can only be pointed elsewhere through the whole process's environment.
 type metadataServer struct {
@@ -56,16 +55,15 @@ func (m *metadataServer) readOnce(ctx context.Context, key string, timeout time.
 }
 
 func (m *metadataServer) read(ctx context.Context, key string) (string, error) {
-	backoff := gax.Backoff{Initial: 250 * time.Millisecond, Multiplier: 2}
-	for attempt := 1; ; attempt++ {
-		value, _, err := m.readOnce(ctx, key, metadataTimeout)
-		if err == nil {
-			return value, nil
-		}
-		if attempt == metadataAttempts || gax.Sleep(ctx, backoff.Pause()) != nil {
-			return "", fmt.Errorf("reading %s from the metadata server: %w", key, err)
-		}
+	var value string
+	err := metadataRetries.Do(ctx, func() (_ bool, err error) {
+		value, _, err = m.readOnce(ctx, key, metadataTimeout)
+		return true, err
+	})
+	if err != nil {
+		return "", fmt.Errorf("reading %s from the metadata server: %w", key, err)
 	}
+	return value, nil
 }
 
 func (m *metadataServer) identity(ctx context.Context) (cloud.Identity, error) {

@@ -71,7 +71,7 @@ func (b *Bucket) Get(ctx context.Context, key string) ([]byte, store.Version, er
 		data       []byte
 		generation string
 	)
-	err := retry(ctx, func() (err error) {
+	err := retryTransient(ctx, func() (err error) {
 		data, generation, err = b.download(ctx, key)
 		return err
 	})

@@ -11,13 +11,14 @@ import (
 	"time"
 
 	"github.com/googleapis/gax-go/v2"
+
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/retry"
 )
 
-const (
-	// writeInterval is Cloud Storage's limit for one object.
-	writeInterval = time.Second
-	maxAttempts   = 5
-)
+// writeInterval is the least time that Cloud Storage allows between two writes of one object.
+const writeInterval = time.Second
+
+var retryPolicy = retry.Policy{MaxAttempts: 5, FirstDelay: 125 * time.Millisecond, Jitter: 1}
 
 // pacer spaces out this process's writes of each key. Those of other processes show as throttling, and are retried.
 type pacer struct {
@@ -42,31 +43,26 @@ func (p *pacer) note(key string) {
 	p.written[key] = time.Now()
 }
 
-// retryWithin is retry with a time limit on each attempt.
+// retryWithin is retryTransient with a time limit on each attempt.
 func retryWithin(ctx context.Context, timeout time.Duration, call func(context.Context) error) error {
-	return retry(ctx, func() error {
+	return retryTransient(ctx, func() error {
 		bounded, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
 		return call(bounded)
 	})
 }
 
-// retry repeats a call that fails in passing, a few times.
-func retry(ctx context.Context, call func() error) error {
-	backoff := gax.Backoff{Initial: 250 * time.Millisecond, Multiplier: 2}
-	for attempt := 1; ; attempt++ {
-		err := call()
-		if err == nil || attempt == maxAttempts || !Transient(err) {
-			return err
+// retryTransient repeats a call while its error is transient.
+func retryTransient(ctx context.Context, call func() error) error {
+	var err error
+	return retryPolicy.Do(ctx, func() (bool, error) {
+		// A throttled write cannot succeed until the interval has passed, so that is added to the policy's delay.
+		if statusOf(err) == http.StatusTooManyRequests && gax.Sleep(ctx, writeInterval) != nil {
+			return false, err
 		}
-		pause := backoff.Pause()
-		if statusOf(err) == http.StatusTooManyRequests {
-			pause += writeInterval
-		}
-		if gax.Sleep(ctx, pause) != nil {
-			return err
-		}
-	}
+		err = call()
+		return Transient(err), err
+	})
 }
 
 // Transient reports whether a call of one of Google's APIs may succeed if it is repeated.
