@@ -42,5 +42,5 @@ const (
 // These are for moving the work of one launch to other machines.
 const (
 	moveSearchWork work = 2e4
-	stepsPerMove        = 20
+	stepsPerMove   int  = 20
 )

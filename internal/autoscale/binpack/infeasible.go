@@ -194,7 +194,11 @@ func (c *idleCluster) try(e entry) (*packing, map[*item]int) {
 }
 
 func (p *packing) placeAll(counts map[*item]int) (left map[*item]int) {
-	left = p.place(itemsOf(counts), counts, p.effort.forWorkload)
+	items, budget := itemsOf(counts), p.effort.forWorkload
+	if len(items) == 1 && counts[items[0]] == 1 {
+		budget = new(work(0)) // greedy packing is exact for one unit
+	}
+	left = p.place(items, counts, budget)
 	maps.DeleteFunc(left, func(_ *item, count int) bool { return count == 0 })
 	return left
 }
