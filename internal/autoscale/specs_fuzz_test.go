@@ -73,7 +73,7 @@ func (s *editedSpecs) List(context.Context, string) (entries []store.Entry, _ er
 }
 
 func (s *editedSpecs) Get(_ context.Context, key string) ([]byte, store.Version, error) {
-	data, err := json.Marshal(map[string]any{"format": store.Format, "data": s.documents[key]})
+	data, err := json.Marshal(map[string]any{"format": 1, "data": s.documents[key]})
 	return data, "1", err
 }
 

@@ -18,11 +18,28 @@ var ErrUpgradePending = errors.New("new nodes get the new version")
 
 // UpgradeHead has a running head start its autoscaler from another release, and waits until that works.
 // It wakes nothing, and asks for the program only if a head needs it. After a failure the old autoscaler goes on.
+// It raises the cluster's store format only when the old autoscaler can no longer return.
 func (c Cluster) UpgradeHead(ctx context.Context, version string, program func() ([]byte, error)) error {
 	seen, err := c.observe(ctx)
-	if err != nil || !seen.headRuns() {
+	if err == nil && seen.headRuns() {
+		err = c.upgradeAutoscaler(ctx, seen, version, program)
+	}
+	if err != nil {
 		return err
 	}
+	return c.Docs.RaiseFormat(ctx, seen.record.Epoch)
+}
+
+// RaiseFormatForNewHead raises the cluster's store format after this release has launched its head.
+func (c Cluster) RaiseFormatForNewHead(ctx context.Context) error {
+	record, _, err := c.Docs.Head().Read(ctx)
+	if err != nil {
+		return err
+	}
+	return c.Docs.RaiseFormat(ctx, record.Epoch)
+}
+
+func (c Cluster) upgradeAutoscaler(ctx context.Context, seen observation, version string, program func() ([]byte, error)) error {
 	if seen.ledgerDamage != nil {
 		return seen.ledgerDamage
 	}

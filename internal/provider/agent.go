@@ -61,6 +61,11 @@ func (c *connection) uploadAgent(ctx context.Context, cluster lifecycle.Cluster,
 
 // upgrade brings a cluster to the provider's version. The head goes first, so that no worker boots an agent that has failed there.
 func (r *clusterResource) upgrade(ctx context.Context, cluster lifecycle.Cluster, spec *fleet.ClusterSpec, headIsNew bool, diags *diag.Diagnostics) error {
+	if headIsNew {
+		if err := cluster.RaiseFormatForNewHead(ctx); err != nil {
+			return err
+		}
+	}
 	if spec.AgentVersion == r.version {
 		return nil
 	}

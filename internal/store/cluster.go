@@ -31,32 +31,32 @@ type Cluster struct {
 func (c Cluster) folder(top string) string { return top + "/" + c.Name + "/" }
 
 func documentIn[T any](c Cluster, top, name string) Document[T] {
-	return Document[T]{c.Store, c.folder(top) + name + extension}
+	return Document[T]{cluster: c, key: c.folder(top) + name + extension}
 }
 
 // Spec is written by Terraform.
 func (c Cluster) Spec() Document[fleet.ClusterSpec] {
-	return documentIn[fleet.ClusterSpec](c, "spec", "cluster")
+	return documentIn[fleet.ClusterSpec](c, "spec", "cluster").ofKind(clusterSpecKind)
 }
 
 // NodeType is written by Terraform.
 func (c Cluster) NodeType(name string) Document[fleet.NodeTypeSpec] {
-	return documentIn[fleet.NodeTypeSpec](c, "spec", nodeTypesFolder+name)
+	return documentIn[fleet.NodeTypeSpec](c, "spec", nodeTypesFolder+name).ofKind(nodeTypeKind)
 }
 
 // Group is written by Terraform.
 func (c Cluster) Group(name string) Document[fleet.GroupSpec] {
-	return documentIn[fleet.GroupSpec](c, "spec", groupsFolder+name)
+	return documentIn[fleet.GroupSpec](c, "spec", groupsFolder+name).ofKind(groupKind)
 }
 
 // Request is written by Terraform.
 func (c Cluster) Request(name string) Document[fleet.RequestSpec] {
-	return documentIn[fleet.RequestSpec](c, "spec", requestsFolder+name)
+	return documentIn[fleet.RequestSpec](c, "spec", requestsFolder+name).ofKind(requestKind)
 }
 
 // Head is written by whoever launches a head.
 func (c Cluster) Head() Document[fleet.HeadRecord] {
-	return documentIn[fleet.HeadRecord](c, "heads", "head")
+	return documentIn[fleet.HeadRecord](c, "heads", "head").ofKind(headKind)
 }
 
 // Token is Ray's authentication token, written once before the first head is launched.
@@ -64,7 +64,7 @@ func (c Cluster) Token() Document[string] { return documentIn[string](c, "secret
 
 // Ledger is written by the autoscaler.
 func (c Cluster) Ledger() Document[fleet.Ledger] {
-	return documentIn[fleet.Ledger](c, "status", "ledger")
+	return documentIn[fleet.Ledger](c, "status", "ledger").ofKind(ledgerKind)
 }
 
 // Claim is written by each autoscaler before it takes the ledger. It says who may mend a ledger that cannot be read.

@@ -7,9 +7,6 @@ import (
 	"fmt"
 )
 
-// Format is the version of the documents that this release writes, and the newest that it reads.
-const Format = 1
-
 var (
 	// ErrDamaged means that an object is not the document that its key promises.
 	ErrDamaged = errors.New("is damaged")
@@ -17,30 +14,35 @@ var (
 	ErrNewerFormat = errors.New("was written by a newer Rayfleet")
 )
 
-type envelope[T any] struct {
-	Format int `json:"format"`
-	Data   T   `json:"data"`
-}
-
 // checked is a document that can tell whether its content makes sense.
 type checked interface{ Check() error }
 
 // Document is the place of one JSON document in a store.
 type Document[T any] struct {
-	store Store
-	key   string
+	cluster Cluster
+	key     string
+	// kind is empty if the document stays in format 1.
+	kind kind
+}
+
+func (d Document[T]) ofKind(k kind) Document[T] {
+	d.kind = k
+	return d
 }
 
 // Read fails with ErrNotFound, ErrDamaged or ErrNewerFormat. With the last two it still returns the version.
 func (d Document[T]) Read(ctx context.Context) (T, Version, error) {
 	var value T
-	data, version, err := d.store.Get(ctx, d.key)
+	data, version, err := d.cluster.Store.Get(ctx, d.key)
 	if err != nil {
 		return value, Absent, fmt.Errorf("reading %s: %w", d.key, err)
 	}
-	if err := decode(data, &value); err != nil {
+	if err := decode(d.kind, data, &value); err != nil {
+		if !errors.Is(err, ErrNewerFormat) {
+			err = fmt.Errorf("%w (%w); restore it or delete it", ErrDamaged, err)
+		}
 		var none T
-		return none, version, fmt.Errorf("%s in %s %w", d.key, d.store.Location(), err)
+		return none, version, fmt.Errorf("%s in %s %w", d.key, d.cluster.Store.Location(), err)
 	}
 	return value, version, nil
 }
@@ -54,28 +56,31 @@ func (d Document[T]) ReadOrZero(ctx context.Context) (T, Version, error) {
 	return value, version, err
 }
 
-func decode[T any](data []byte, value *T) error {
-	var wrapped envelope[json.RawMessage]
-	err := json.Unmarshal(data, &wrapped)
-	switch {
-	case err != nil:
-	case wrapped.Format > Format:
-		return fmt.Errorf("%w: its format is %d, and this release reads up to %d; upgrade the provider",
-			ErrNewerFormat, wrapped.Format, Format)
-	case wrapped.Format < 1:
-		err = errors.New("it has no format version")
-	// Null would read as the zero value: a ledger with no launches, or an empty token.
-	case len(wrapped.Data) == 0 || string(wrapped.Data) == "null":
-		err = errors.New("it has no data")
-	default:
-		if err = json.Unmarshal(wrapped.Data, value); err == nil {
-			err = check(value)
-		}
+func decode[T any](k kind, data []byte, value *T) error {
+	var stored envelope
+	if err := json.Unmarshal(data, &stored); err != nil {
+		return err
 	}
+	data, err := stored.unwrap(k)
 	if err != nil {
-		return fmt.Errorf("%w (%w); restore it or delete it", ErrDamaged, err)
+		return err
 	}
-	return nil
+	if err := json.Unmarshal(data, value); err != nil {
+		return err
+	}
+	return check(value)
+}
+
+func encode[T any](k kind, value T, oldest, newest int) ([]byte, error) {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return nil, err
+	}
+	stored, err := wrap(k, data, oldest, newest)
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(stored)
 }
 
 func check(value any) error {
@@ -87,14 +92,22 @@ func check(value any) error {
 
 // Write fails with ErrConflict unless the document is at the expected version. It refuses a value that would read as damaged.
 func (d Document[T]) Write(ctx context.Context, value T, expected Version) (Version, error) {
+	oldest, newest, err := d.formatsToWrite(ctx)
+	if err != nil {
+		return Absent, fmt.Errorf("writing %s: %w", d.key, err)
+	}
+	return d.writeFormats(ctx, value, expected, oldest, newest)
+}
+
+func (d Document[T]) writeFormats(ctx context.Context, value T, expected Version, oldest, newest int) (Version, error) {
 	if err := check(&value); err != nil {
 		return Absent, fmt.Errorf("refusing to write %s: %w", d.key, err)
 	}
-	data, err := json.Marshal(envelope[T]{Format: Format, Data: value})
+	data, err := encode(d.kind, value, oldest, newest)
 	if err != nil {
 		return Absent, fmt.Errorf("encoding %s: %w", d.key, err)
 	}
-	version, err := d.store.Put(ctx, d.key, append(data, '\n'), expected)
+	version, err := d.cluster.Store.Put(ctx, d.key, append(data, '\n'), expected)
 	if err != nil {
 		return Absent, fmt.Errorf("writing %s: %w", d.key, err)
 	}
@@ -120,7 +133,7 @@ func (d Document[T]) Update(ctx context.Context, edit func(*T) error) (T, error)
 
 // Delete succeeds if the document is already gone.
 func (d Document[T]) Delete(ctx context.Context) error {
-	if err := d.store.Delete(ctx, d.key); err != nil {
+	if err := d.cluster.Store.Delete(ctx, d.key); err != nil {
 		return fmt.Errorf("deleting %s: %w", d.key, err)
 	}
 	return nil

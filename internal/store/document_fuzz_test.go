@@ -43,7 +43,7 @@ func FuzzDocument(f *testing.F) {
 	} {
 		f.Add([]byte(`{"format": 1, "data": ` + data + `}`))
 	}
-	for _, document := range []string{``, `null`, `{"format": 1}`, `{"format": 2, "data": {}}`, `{"format": 0, "data": {}}`, `{"format": 1, "data": {`} {
+	for _, document := range []string{``, `null`, `{"format": 1}`, `{"format": 2, "data": {}}`, `{"format": 0, "data": {}}`, `{"format": 1, "data": "a", "newer": [{"format": 2}]}`, `{"format": 1, "data": {`} {
 		f.Add([]byte(document))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
@@ -81,7 +81,7 @@ func checkDocument[T any](t *testing.T, object *oneObject, document store.Docume
 		Format int
 		Data   *json.RawMessage
 	}
-	if json.Unmarshal(original, &envelope) != nil || envelope.Format < 1 || envelope.Format > store.Format || envelope.Data == nil {
+	if json.Unmarshal(original, &envelope) != nil || envelope.Format != 1 || envelope.Data == nil {
 		t.Fatalf("%q has no data of a known format, and reads as a %T", original, value)
 	}
 

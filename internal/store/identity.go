@@ -19,7 +19,9 @@ func (m marker) Check() error {
 	return nil
 }
 
-func markerIn(s Store) Document[marker] { return Document[marker]{s, "store.json"} }
+func markerIn(s Store) Document[marker] {
+	return Document[marker]{cluster: Cluster{Store: s}, key: "store.json"}
+}
 
 // ID returns the store's random ID, or "" if the store is missing or has never held a cluster.
 func ID(ctx context.Context, s Store) (string, error) {

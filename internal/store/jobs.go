@@ -10,7 +10,7 @@ import (
 
 // Job is written by Terraform.
 func (c Cluster) Job(name string) Document[fleet.JobSpec] {
-	return documentIn[fleet.JobSpec](c, "spec", jobsFolder+name)
+	return documentIn[fleet.JobSpec](c, "spec", jobsFolder+name).ofKind(jobKind)
 }
 
 // JobLog is written by the autoscaler.
