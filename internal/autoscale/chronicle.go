@@ -15,7 +15,7 @@ const (
 	// shortestPeriod is the finest grain of the history, and how soon a change is stored. A steady load can wait for steadyInterval.
 	shortestPeriod = 10 * time.Second
 	steadyInterval = time.Minute
-	spareInterval  = 10 * time.Minute
+	backupInterval = 10 * time.Minute
 	// chronicleRetry keeps a document that cannot be read or written from costing a call at every tick.
 	chronicleRetry = 5 * time.Second
 )
@@ -40,26 +40,26 @@ type chronicle struct {
 // kept is a document that this process has in memory, and stores from time to time.
 // Its versions start as absent, so that its first write over an existing one checks the lease.
 type kept[T any] struct {
-	value                 T
-	unsaved, unspared     bool
-	version, spareVersion store.Version
-	savedAt, sparedAt     time.Time
+	value                  T
+	unsaved, backupStale   bool
+	version, backupVersion store.Version
+	savedAt, backedUpAt    time.Time
 }
 
-func (k *kept[T]) save(ctx context.Context, held *lease, docs store.Spared[T], now time.Time, interval time.Duration) error {
+func (k *kept[T]) save(ctx context.Context, held *lease, docs store.WithBackup[T], now time.Time, interval time.Duration) error {
 	if k.unsaved && now.Sub(k.savedAt) >= interval {
 		version, err := writeOwned(ctx, held, docs.Main, k.value, k.version)
 		if err != nil {
 			return err
 		}
-		k.version, k.savedAt, k.unsaved, k.unspared = version, now, false, true
+		k.version, k.savedAt, k.unsaved, k.backupStale = version, now, false, true
 	}
-	if k.unspared && now.Sub(k.sparedAt) >= spareInterval {
-		version, err := writeOwned(ctx, held, docs.Spare, k.value, k.spareVersion)
+	if k.backupStale && now.Sub(k.backedUpAt) >= backupInterval {
+		version, err := writeOwned(ctx, held, docs.Backup, k.value, k.backupVersion)
 		if err != nil {
 			return err
 		}
-		k.spareVersion, k.sparedAt, k.unspared = version, now, false
+		k.backupVersion, k.backedUpAt, k.backupStale = version, now, false
 	}
 	return nil
 }

@@ -46,7 +46,7 @@ func acquireLease(ctx context.Context, docs store.Cluster, config Config) (*leas
 	if record.ClusterID != head.Cluster.ID || record.Epoch != head.Epoch || l.ledger.Lease.Epoch > head.Epoch {
 		return nil, fmt.Errorf("%w: the cluster has another head", ErrSuperseded)
 	}
-	if _, err := docs.Claim().Write(ctx, l.mine, store.Overwrite); err != nil {
+	if _, err := docs.LeaseBackup().Write(ctx, l.mine, store.Overwrite); err != nil {
 		return nil, err
 	}
 	taken := inherit(l.ledger, l.mine, config.Scheduler.Now())
@@ -128,7 +128,7 @@ func (l *lease) confirm(ctx context.Context) (stored *fleet.Ledger, _ store.Vers
 	case err == nil:
 		stored = &ledger
 	case errors.Is(err, store.ErrDamaged), errors.Is(err, store.ErrNotFound):
-		holder, _, err = l.docs.Claim().ReadOrZero(ctx)
+		holder, _, err = l.docs.LeaseBackup().ReadOrZero(ctx)
 	}
 	if err == nil && holder != l.mine {
 		err = ErrSuperseded

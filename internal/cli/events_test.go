@@ -36,7 +36,7 @@ func TestEventsCanBeFiltered(t *testing.T) {
 		} {
 			r.run(strings.Fields("events demo " + flags)...).exits(0).prints(want)
 		}
-		put(r, r.Docs.Events().Spare, log)
+		put(r, r.Docs.Events().Backup, log)
 		r.damage("status/demo/events.json")
 		r.run("events", "demo").exits(0).prints(launch + drain + job).says("events may be missing")
 	})

@@ -22,7 +22,7 @@ const (
 )
 
 // Cluster locates the documents of the cluster with one name.
-// The writer comes first in each key, so that a cloud policy can grant access by prefix.
+// The first folder of each key depends on who writes the document, so that a cloud policy can grant access by prefix.
 type Cluster struct {
 	Store Store
 	Name  string
@@ -67,8 +67,11 @@ func (c Cluster) Ledger() Document[fleet.Ledger] {
 	return documentIn[fleet.Ledger](c, "status", "ledger").ofKind(ledgerKind)
 }
 
-// Claim is written by each autoscaler before it takes the ledger. It says who may mend a ledger that cannot be read.
-func (c Cluster) Claim() Document[fleet.Lease] { return documentIn[fleet.Lease](c, "status", "claim") }
+// LeaseBackup is a copy of the lease, which each autoscaler writes before it takes over the ledger.
+// If the ledger is damaged or missing, only the autoscaler named here may rewrite it.
+func (c Cluster) LeaseBackup() Document[fleet.Lease] {
+	return documentIn[fleet.Lease](c, "status", "claim")
+}
 
 // Report is written by the autoscaler.
 func (c Cluster) Report() Document[fleet.Report] {
@@ -76,13 +79,13 @@ func (c Cluster) Report() Document[fleet.Report] {
 }
 
 // Events is written by the autoscaler.
-func (c Cluster) Events() Spared[fleet.EventLog] {
-	return sparedIn[fleet.EventLog](c, "status", "events")
+func (c Cluster) Events() WithBackup[fleet.EventLog] {
+	return withBackupIn[fleet.EventLog](c, "status", "events")
 }
 
 // History is written by the autoscaler.
-func (c Cluster) History() Spared[fleet.History] {
-	return sparedIn[fleet.History](c, "status", "history")
+func (c Cluster) History() WithBackup[fleet.History] {
+	return withBackupIn[fleet.History](c, "status", "history")
 }
 
 // Scenario is the autoscaler's latest packing problem, in the format that simulate reads.
@@ -95,7 +98,8 @@ func (c Cluster) Template(hash string) Document[fleet.Template] {
 	return documentIn[fleet.Template](c, "templates", hash)
 }
 
-// PutTemplate stores a template under its hash, unless it is there. An edit of ray_version keeps the hash, so it is written over the old one.
+// PutTemplate stores a template under its hash, unless it is already stored.
+// An edit of ray_version does not change the hash, so a template with such an edit overwrites the stored one.
 func (c Cluster) PutTemplate(ctx context.Context, template fleet.Template) error {
 	expected := Absent
 	if template.Ray.Edited != nil {
@@ -107,7 +111,7 @@ func (c Cluster) PutTemplate(ctx context.Context, template fleet.Template) error
 	return nil
 }
 
-// Python is written by the autoscaler. It lies among the templates because every VM may read those.
+// Python is written by the autoscaler. It is stored under templates/, because every VM may read that folder.
 func (c Cluster) Python() Document[fleet.Python] {
 	return documentIn[fleet.Python](c, "templates", "python/environment")
 }
@@ -133,7 +137,7 @@ func (c Cluster) LoggedVMs(ctx context.Context) ([]string, error) {
 	return slices.Sorted(maps.Keys(versions)), err
 }
 
-// Clear deletes every document but the cluster's own spec, which stays as the sign that work is unfinished.
+// Clear deletes every document except the cluster's own spec, which shows that a create or destroy is unfinished.
 func (c Cluster) Clear(ctx context.Context) error {
 	for _, top := range []string{"logs", "jobs", "templates", "blobs", "status", "heads", "secrets", "spec"} {
 		entries, err := c.Store.List(ctx, c.folder(top))

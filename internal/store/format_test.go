@@ -18,7 +18,7 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/store/formattest"
 )
 
-// reader reads a document through the product's own key for it. The name is the last that varies in that key.
+// reader reads a document through the Cluster method for its kind. The name is the part of the key that the last * matches.
 type reader func(t *testing.T, docs store.Cluster, name string) any
 
 func named[T any](document func(store.Cluster, string) store.Document[T]) reader {
@@ -33,10 +33,10 @@ func single[T any](document func(store.Cluster) store.Document[T]) reader {
 	return named(func(docs store.Cluster, _ string) store.Document[T] { return document(docs) })
 }
 
-func spared[T any](documents func(store.Cluster) store.Spared[T]) reader {
+func withBackup[T any](documents func(store.Cluster) store.WithBackup[T]) reader {
 	return named(func(docs store.Cluster, name string) store.Document[T] {
 		if strings.HasSuffix(name, "-spare") {
-			return documents(docs).Spare
+			return documents(docs).Backup
 		}
 		return documents(docs).Main
 	})
@@ -58,9 +58,9 @@ var readers = map[string]reader{
 	"status/*/ledger.json":                single(store.Cluster.Ledger),
 	"status/*/report.json":                single(store.Cluster.Report),
 	"status/*/scenario.json":              single(store.Cluster.Scenario),
-	"status/*/claim.json":                 single(store.Cluster.Claim),
-	"status/*/events*.json":               spared(store.Cluster.Events),
-	"status/*/history*.json":              spared(store.Cluster.History),
+	"status/*/claim.json":                 single(store.Cluster.LeaseBackup),
+	"status/*/events*.json":               withBackup(store.Cluster.Events),
+	"status/*/history*.json":              withBackup(store.Cluster.History),
 	"status/*/upgrade.json":               single(store.Cluster.UpgradeResult),
 }
 
@@ -108,8 +108,8 @@ func readRecorded(t *testing.T, recorded store.Store, key string) any {
 	return nil
 }
 
-// A hash that changed would have an upgrade replace every node.
-func TestRecordedLaunchHashesStand(t *testing.T) {
+// If a hash changed, an upgrade would replace every node.
+func TestRecordedLaunchHashesAreUnchanged(t *testing.T) {
 	for _, file := range formattest.Find(t, "store/templates/*/*.json") {
 		if hash := formattest.Load[struct{ Data fleet.Template }](t, file).Data.Hash(); hash+".json" != filepath.Base(file) {
 			t.Errorf("%s now hashes to %s", file, hash)

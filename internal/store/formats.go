@@ -8,7 +8,7 @@ import (
 )
 
 // This file lets a later release change how documents are stored while older programs still run.
-// docs/guides/store-formats.md has the rules for adding a format.
+// testdata/format1/README.md has the rules for adding a format.
 
 // kind names the documents whose format may change. Every other document has no kind, and stays in format 1.
 type kind string
