@@ -23,6 +23,9 @@ APPLIES   := go test -vet=off -tags acceptance -count=1 -parallel 5 ./internal/p
 VM_RAY    ?= 2.52.1
 VM_ACCEL  ?= tcg
 VM_TOOLS  := $(TOOLS)/vm
+# Version 0.1.0, which test-upgrade builds once.
+RELEASED_COMMIT := 4434811cd9726a127e69e0f7c2ee927af8bc9619
+RELEASED  ?= $(TOOLS)/rayfleet-0.1.0
 # These test Ray and the autoscaler, to which the CLI makes no difference, so they run on Terraform alone unless ONCE is emptied.
 ONCE      ?= TestNodesOutlive|TestTheHeadRuns|TestLabelsAnd|TestFloorsAnd|TestRayData|TestServeReplicas|TestSpotWorkers|TestSuspendingAnd|TestTroubleIs|TestJobsFail|TestJobsKeep|TestTheNightly|TestSweeping|TestAwkward|TestTheManuals|TestAnExcerpts
 # Each of these runs real Ray for minutes. They are left to test-slow, so that CI ends within 20 minutes on two cores.
@@ -40,7 +43,7 @@ export CGO_ENABLED := 0
 export CHECKPOINT_DISABLE := 1
 
 .PHONY: build agents $(AGENTS) tools install demo test test-unit test-simulation test-acceptance test-slow soak teeth fuzz
-.PHONY: test-vm testacc-aws testacc-gcp sweep-aws sweep-gcp
+.PHONY: test-upgrade test-vm testacc-aws testacc-gcp sweep-aws sweep-gcp
 .PHONY: lint generate bench release-tools lint-workflows dist release
 
 build:
@@ -87,6 +90,16 @@ test-slow: tools
 	RAYFLEET_TEST_CLI=terraform $(ACCEPTANCE) -parallel 3 -run '$(SLOW)'
 	RAYFLEET_TEST_CLI=tofu $(ACCEPTANCE) -parallel 3 -skip '$(ONCE)'
 
+# This needs the git history, so it is not part of CI.
+test-upgrade: tools $(RELEASED)/$(PROGRAM)
+	go test -vet=off -tags format2 ./internal/lifecycle
+	RAYFLEET_TEST_CLI=terraform go test -vet=off -tags acceptance,released -count=1 -timeout 30m -v ./acceptance -run Format2 -released '$(RELEASED)'
+
+$(RELEASED)/$(PROGRAM):
+	mkdir -p '$(RELEASED)'
+	git archive -o '$(RELEASED)/source.tar' $(RELEASED_COMMIT)
+	cd '$(RELEASED)' && tar -xf source.tar && rm source.tar && go build -ldflags '-X main.version=0.1.0' -o $(PROGRAM) .
+
 # The test has namespaces of its own, so nothing that it starts can reach another host or outlive it.
 test-vm: tools build $(addprefix $(VM_TOOLS)/.,host disk container-$(VM_RAY))
 	go test -vet=off -tags acceptance -count=1 -timeout 2h -v -exec 'unshare --net --pid --fork --mount-proc --kill-child' ./acceptance/guests \
@@ -125,7 +138,7 @@ sweep-aws sweep-gcp: sweep-%: tools
 
 lint: tools
 	@unformatted=$$(gofmt -l *.go acceptance bench internal); [ -z "$$unformatted" ] || { echo "run gofmt on: $$unformatted"; exit 1; }
-	go vet -tags acceptance,teeth ./...
+	go vet -tags acceptance,teeth,released,format2 ./...
 	golangci-lint run
 	ruff check .
 	ruff format --check .
