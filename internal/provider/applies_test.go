@@ -19,6 +19,12 @@ func TestRenamingABlockSuggestsMovedAndThenDeletesBeforeItCreates(t *testing.T) 
 	t.Parallel()
 	w, config := newWorkspace(t), newConfiguration(1)
 	w.apply(config.String())
+	groups := config.ofType(groupType)
+	groups[0].name, groups[1].name = groups[1].name, groups[0].name
+	swapped := w.apply(config.String())
+	for _, group := range groups {
+		w.requireContains(swapped, config.nameOf(group).path+" will be deleted and created again")
+	}
 	for _, b := range []*block{config.pick(groupType), config.blocks[0]} {
 		b.label = "renamed"
 		output := w.apply(config.String())

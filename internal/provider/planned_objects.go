@@ -66,15 +66,13 @@ func (c *connection) checkAgainstOtherPlans(typeName string, req resource.Modify
 	}
 	before := nameIn(typeName, req.State.Raw)
 	creation := map[string]bool{knownText(req.State.Raw, "id") + " " + knownText(req.State.Raw, "creation_id"): true}
-	switch {
-	case req.State.Raw.IsNull():
-		// Terraform also plans the second half of a replacement with no state.
-		record(nameIn(typeName, req.Plan.Raw), func(plans *objectPlans) { plans.created = true })
-	case knownText(req.Plan.Raw, "name") == knownText(req.State.Raw, "name"):
+	if knownText(req.Plan.Raw, "name") == knownText(req.State.Raw, "name") {
 		record(before, func(plans *objectPlans) { plans.kept = fleet.Merge(plans.kept, creation) })
-	default:
-		record(before, func(plans *objectPlans) { plans.deleted = fleet.Merge(plans.deleted, creation) })
+		return
 	}
+	record(before, func(plans *objectPlans) { plans.deleted = fleet.Merge(plans.deleted, creation) })
+	// Terraform plans a replacement a second time with no state, but drops the warnings of that plan.
+	record(nameIn(typeName, req.Plan.Raw), func(plans *objectPlans) { plans.created = true })
 }
 
 func (p objectPlans) report(name objectName, resp *resource.ModifyPlanResponse) {
