@@ -3,6 +3,7 @@ package autoscale
 import (
 	"context"
 	"errors"
+	"runtime"
 	"time"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/jobs"
@@ -30,8 +31,7 @@ func (a *actor) copyLog(ctx context.Context, action jobs.Action) error {
 	}
 	write := func(log fleet.JobLog) error {
 		log.RunID, log.Attempt = action.RunID, action.Attempt
-		_, err := a.docs.JobLog(action.Job).Write(ctx, log, version)
-		return err
+		return a.docs.WriteJobLog(ctx, action.Job, log, version)
 	}
 	if action.Verb == jobs.RecoverLog {
 		return a.copyLogFromStore(ctx, action, write)
@@ -49,6 +49,8 @@ func (a *actor) copyLogFromRay(ctx context.Context, action jobs.Action, write fu
 	if stream.End-stream.Start > largeLogBytes {
 		a.copyingLargeLog.Lock()
 		defer a.copyingLargeLog.Unlock()
+		// Left to itself, the collector would let the next copy's buffers pile on top of these.
+		defer runtime.GC()
 	}
 	log, err := stream.Compress()
 	if err != nil {

@@ -42,6 +42,8 @@ type JobLogStream struct {
 // Compress reads the stream without holding all of it in memory.
 func (s JobLogStream) Compress() (JobLog, error) {
 	var packed bytes.Buffer
+	// Random bytes grow a little when they are compressed, and a buffer that is just too small would double.
+	packed.Grow(int(s.End-s.Start) * 101 / 100)
 	var text strings.Builder
 	writer, err := gzip.NewWriterLevel(&packed, gzip.BestSpeed)
 	textBytes := min(s.End-s.Start, jobLogTextBytes)

@@ -61,5 +61,8 @@ func readJobLog(logDir *os.Root, info fs.FileInfo) (fleet.JobLog, error) {
 	if _, err := file.Seek(stream.Start, io.SeekStart); err != nil {
 		return fleet.JobLog{}, err
 	}
-	return stream.Compress()
+	log, err := stream.Compress()
+	// The buffer has room for the uncompressed log, and many logs may be kept.
+	log.Gzip = slices.Clone(log.Gzip)
+	return log, err
 }
