@@ -1,4 +1,4 @@
-// Package backend is the one place where a concrete store and cloud are chosen.
+// Package backend lists the clouds, and opens the store and the cloud that a store's location selects.
 package backend
 
 import (
@@ -38,7 +38,7 @@ func OpenLocal(config Local) (lifecycle.Site, error) {
 	return lifecycle.Site{Store: dir.New(location), Cloud: vms}, err
 }
 
-// Find returns a cluster given only its store. The store says which cloud it is on, and the cluster's spec where.
+// Find opens a cluster by its store and name. The store's scheme selects the cloud, and the cluster's spec has the account and region.
 func Find(ctx context.Context, location, name string) (lifecycle.Cluster, error) {
 	site, err := openAt(ctx, location, fleet.Location{})
 	if err != nil {
@@ -55,7 +55,7 @@ func Find(ctx context.Context, location, name string) (lifecycle.Cluster, error)
 	return cluster, cluster.CheckLocation(ctx, spec)
 }
 
-// VM is how a process is told which VM it runs on. One field is set.
+// VM tells a process which VM it runs on. One field is set.
 type VM struct {
 	// LocalDir is the directory of a local VM, and Seed the file that a cloud VM's user data wrote.
 	LocalDir, Seed string
@@ -65,7 +65,7 @@ type VM struct {
 func OnVM(ctx context.Context, on VM) (site lifecycle.Site, host cloud.Host, err error) {
 	if on.LocalDir != "" {
 		site.Store = dir.New(local.StoreOf(on.LocalDir))
-		host, site.Cloud, err = local.Inside(on.LocalDir)
+		host, site.Cloud, err = local.OnVM(on.LocalDir)
 		return site, host, err
 	}
 	if on.Seed == "" {

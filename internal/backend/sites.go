@@ -39,12 +39,12 @@ func Sites(ctx context.Context, storeLocation string) (map[fleet.Location]lifecy
 		return nil, err
 	}
 	sites := map[fleet.Location]lifecycle.Site{}
-	here, nowhere := site.Cloud.Location(ctx)
-	if nowhere == nil {
+	here, locationErr := site.Cloud.Location(ctx)
+	if locationErr == nil {
 		sites[here] = site
 	}
 	for _, name := range names {
-		// A spec that cannot be read names no place, and is reported by whoever goes on to use it.
+		// An unreadable spec gives no location. The caller reports the error when it reads the spec itself.
 		spec, _, _ := store.Cluster{Store: site.Store, Name: name}.Spec().Read(ctx)
 		if _, known := sites[spec.Location]; known || spec.Location == (fleet.Location{}) {
 			continue
@@ -61,7 +61,7 @@ func Sites(ctx context.Context, storeLocation string) (map[fleet.Location]lifecy
 		sites[there] = other
 	}
 	if len(sites) == 0 {
-		return nil, errors.Join(errors.New("no cluster of the store says where to look for its VMs"), nowhere)
+		return nil, errors.Join(errors.New("cannot tell which account and region to search for VMs: no cluster in the store records them, and looking them up failed"), locationErr)
 	}
 	return sites, nil
 }

@@ -1,4 +1,4 @@
-// Package cloud says what Rayfleet needs of a place that runs VMs.
+// Package cloud defines the interfaces that each cloud implements.
 package cloud
 
 import (
@@ -8,35 +8,35 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 )
 
-// Cloud is the control plane. It is safe for concurrent use.
+// Cloud is a cloud's API for VMs. It is safe for concurrent use.
 type Cloud interface {
 	Traits() Traits
-	// Location says whose VMs, in which region, this cloud sees.
+	// Location returns the account and region in which this Cloud launches and lists VMs.
 	Location(ctx context.Context) (fleet.Location, error)
-	// Zones returns the places in a network, in the user's order.
-	// It fails with a Refusal if the network is another cloud's, is missing, or has tags that the cloud would not take.
+	// Zones returns the zones of a network, in the order that the user gave.
+	// It returns a Refusal if the network belongs to another cloud, does not exist, or has tags that the cloud does not allow.
 	Zones(ctx context.Context, network fleet.Network) ([]fleet.Zone, error)
-	// Describe looks up a machine's instance type, and fails with a Refusal if the cloud cannot run the machine.
-	// The offer's defaults are CPU, GPU, and the labels of the region, the instance type and any accelerator.
-	// A price that cannot be had is left out, and is no error.
+	// Describe looks up a machine's instance type, and returns a Refusal if the cloud cannot run the machine.
+	// The result's Defaults hold CPU, GPU, and the labels for the region, the instance type and any accelerator.
+	// If a price lookup fails, Describe omits that price and returns no error.
 	Describe(ctx context.Context, machine fleet.Machine) (fleet.Offer, error)
-	// Launch makes up to request.Count VMs, at most MaxBatch, and returns their IDs. Repeating a request makes no more.
-	// A definite Refusal means that the IDs returned with it are all there will be. After any
-	// other error VMs may exist, and the caller must repeat the request to learn of them.
+	// Launch creates up to request.Count VMs, at most MaxBatch, and returns their IDs. Repeating a request creates no more VMs.
+	// After a Refusal for which Definite is true, the returned IDs are all the VMs of the request.
+	// After any other error VMs may exist, and the caller must repeat the request to learn their IDs.
 	Launch(ctx context.Context, request LaunchRequest) ([]string, error)
-	// List returns every VM of the owner that is not wholly gone, or fails. It is never partial.
-	// An owner without a cluster stands for all the clusters of its store.
+	// List returns every VM of the owner that has not been deleted, including stopped ones. It never returns a partial list.
+	// If the owner names no cluster, List returns the VMs of all clusters in its store.
 	List(ctx context.Context, owner Owner) ([]VM, error)
-	// ListTerminated returns the owner's VMs that List no longer has, for as long as the cloud remembers why they ended.
+	// ListTerminated returns the owner's terminated VMs, which List omits, for as long as the cloud keeps their stop reasons.
 	ListTerminated(ctx context.Context, owner Owner) ([]VM, error)
-	// Terminate starts to end VMs and delete their disks. It takes any number, and one that is already gone is no error.
-	// One that cannot be ended spares none of the others.
+	// Terminate starts to terminate VMs and delete their disks. It accepts any number of IDs, and ignores VMs that no longer exist.
+	// If it fails for one VM, it still terminates the others.
 	Terminate(ctx context.Context, ids []string) error
 }
 
 // PriceList is a Cloud that has prices.
 type PriceList interface {
-	// Prices returns the hourly prices of an instance type that it found. With them it may return the error that kept it from finding others.
+	// Prices returns an instance type's hourly price on each market. If one lookup fails, it returns the other prices with the error.
 	Prices(ctx context.Context, instanceType string) (map[fleet.Market]float64, error)
 }
 
@@ -46,9 +46,9 @@ const MaxBatch = 100
 // TerminationPatience is how long a VM may stay listed, after Terminate has succeeded, before it is worth another call.
 const TerminationPatience = 30 * time.Second
 
-// Traits are the ways in which a cloud differs that its callers must allow for.
+// Traits are the differences between clouds that callers must handle.
 type Traits struct {
-	// Remote says that calls cost time and quota, and that VMs fetch this program from the store.
+	// Remote is true if API calls are slow and rate-limited, and VMs download this program from the store.
 	Remote bool
 	// ListingDelay is how long List may miss a VM that was just launched.
 	ListingDelay time.Duration
@@ -60,15 +60,15 @@ type Owner struct {
 	Cluster fleet.ClusterRef `json:"cluster"`
 }
 
-// WholeStore reports whether the owner names no cluster.
+// WholeStore reports whether the owner names no cluster, and so matches every cluster in its store.
 func (o Owner) WholeStore() bool { return o.Cluster == fleet.ClusterRef{} }
 
-// Covers reports whether listing this owner shows the VMs of another.
+// Covers reports whether List for this owner includes the VMs of the other owner.
 func (o Owner) Covers(other Owner) bool {
 	return o == other || o.WholeStore() && o.StoreID == other.StoreID
 }
 
-// Tags are on a VM from birth. Each value is at most 63 lowercase letters, digits, "-" and "_".
+// Tags are set when a VM is created. Each value is at most 63 lowercase letters, digits, "-" and "_".
 type Tags struct {
 	Owner
 	Group      string `json:"group"`
@@ -81,7 +81,7 @@ type Tags struct {
 // IsHead reports whether the VM is, or was, a head.
 func (t Tags) IsHead() bool { return t.Group == fleet.HeadGroup }
 
-// Boot is what a VM is told at birth. It is short and holds no secret; the VM reads its template from the store.
+// Boot is passed to a VM in its user data. It is short and holds no secret. The VM reads its template from the store.
 type Boot struct {
 	Tags      Tags            `json:"tags"`
 	Placement fleet.Placement `json:"placement"`
@@ -97,12 +97,12 @@ type LaunchRequest struct {
 	Count       int
 }
 
-// Boot returns what the request's VMs are told.
+// Boot returns the data to pass to the request's VMs.
 func (r LaunchRequest) Boot() Boot {
 	return Boot{Tags: r.Tags, Placement: r.Placement, HeadAddress: r.HeadAddress}
 }
 
-// RequestFor returns the request that a recorded launch stands for. The lease is that of the head which the VMs belong to.
+// RequestFor builds the request for a launch in the ledger. The lease identifies the head that the VMs will join.
 func RequestFor(owner Owner, lease fleet.Lease, launch fleet.Launch) LaunchRequest {
 	if launch.Lease != nil {
 		lease = *launch.Lease
@@ -118,7 +118,7 @@ type VM struct {
 	Tags
 	// IP is the private address, and may be empty at first.
 	IP string
-	// Zone is a name. Market is OnDemand or Spot.
+	// Zone is the zone's name. Market is OnDemand or Spot.
 	Zone       string
 	Market     fleet.Market
 	LaunchedAt time.Time

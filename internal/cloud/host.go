@@ -5,10 +5,10 @@ import (
 	"time"
 )
 
-// Guest is what a VM can ask of its cloud, with its own identity.
+// Guest holds the cloud services that a VM uses with its own credentials.
 type Guest interface {
-	// AwaitNotice returns when the cloud says that it will take the VM back, with the time at which it will.
-	// It outlasts failures of the metadata server, and fails only when the context ends.
+	// AwaitNotice blocks until the cloud announces that it will reclaim this spot VM, and returns the announced time.
+	// It retries when the metadata server fails, and returns an error only when the context ends.
 	AwaitNotice(ctx context.Context) (time.Time, error)
 	// Secret resolves a value of secret_env. An error never holds the secret.
 	Secret(ctx context.Context, reference string) (string, error)
@@ -16,31 +16,31 @@ type Guest interface {
 	RegistryLogin(ctx context.Context, registry string) (*Login, error)
 }
 
-// Login is what docker login takes.
+// Login holds the credentials for docker login.
 type Login struct{ User, Password string }
 
-// Host is a VM's view of itself.
+// Host is the VM on which this process runs.
 type Host interface {
 	Guest
 	Self() Self
-	// Prepare readies the machine for Ray, once, and says how Ray must be started on it.
+	// Prepare sets the machine up for Ray and returns the settings for starting Ray. It is called once.
 	Prepare(ctx context.Context) (RaySettings, error)
-	// AwaitTurn returns when Ray may start. The caller ends its turn once Ray has joined or failed.
-	// Where VMs share nothing there are no turns, and endTurn is nil.
-	AwaitTurn(ctx context.Context) (endTurn func(), err error)
-	// Watch fails, with the cause, once the cloud no longer counts this VM as its own.
+	// LockRayStart waits until no other VM on the same machine is starting Ray. The caller unlocks once Ray has joined or failed.
+	// On a cloud whose VMs do not share a machine, it returns at once and unlock is nil.
+	LockRayStart(ctx context.Context) (unlock func(), err error)
+	// Watch blocks until the cloud can no longer list or terminate this VM, and returns the cause as an error.
 	Watch(ctx context.Context) error
-	// End sees to it that nothing runs on the VM once the caller has exited.
+	// End ensures that no process runs on the VM after the caller has exited.
 	End(ctx context.Context) error
 }
 
 // Identity is how the cloud names a VM.
 type Identity struct {
-	// ID is the one that List gives. Hostname is a valid label value.
+	// ID is the same as VM.ID. Hostname is a valid label value.
 	ID, IP, Hostname string
 }
 
-// Self is who a VM is.
+// Self holds a VM's identity and the data that it was launched with.
 type Self struct {
 	Identity
 	Boot
@@ -59,7 +59,7 @@ type RaySettings struct {
 	// Env is the whole environment, as NAME=VALUE. The last of a name wins.
 	Env   []string
 	Flags []string
-	// The rest is where a head listens.
+	// DashboardHost and the ports are where a head listens.
 	DashboardHost                   string
 	Port, DashboardPort, ClientPort int
 }

@@ -5,27 +5,27 @@ import (
 	"fmt"
 )
 
-// RefusalKind says why a cloud said no.
+// RefusalKind classifies why a cloud refused a request.
 type RefusalKind string
 
 // The kinds of refusal.
 const (
-	// NoCapacity holds for one instance type, zone and market.
+	// NoCapacity applies to one instance type, zone and market.
 	NoCapacity RefusalKind = "no capacity"
-	// OverQuota holds for one instance type and market, in every zone.
+	// OverQuota applies to one instance type and market, in every zone.
 	OverQuota  RefusalKind = "over quota"
 	Throttled  RefusalKind = "throttled"
 	Forbidden  RefusalKind = "forbidden"
 	BadRequest RefusalKind = "bad request"
 )
 
-// ErrAPIDisabled is in a Refusal from a project that has not enabled the cloud's API, which the same apply may be about to do.
+// ErrAPIDisabled is wrapped by the Refusal for a project that has not enabled the cloud's API. The same apply may be about to enable it.
 var ErrAPIDisabled = errors.New("the API is not enabled")
 
 // Permanent reports whether the same request will fail until the user acts.
 func (k RefusalKind) Permanent() bool { return k != NoCapacity && k != Throttled }
 
-// Refusal is a no from the cloud, as opposed to a call whose outcome is unknown.
+// Refusal is an error for a request that the cloud rejected. After any other error, the request may have taken effect.
 type Refusal struct {
 	Kind RefusalKind
 	// Cause is shown to the user, so it names the cloud's own code and what to do.
@@ -41,8 +41,8 @@ func (r *Refusal) Error() string { return r.Cause.Error() }
 
 func (r *Refusal) Unwrap() error { return r.Cause }
 
-// Definite returns the refusal in err if it settles a launch. Being throttled
-// does not, because it says nothing of an earlier attempt at the same launch.
+// Definite returns the Refusal in err, and reports whether it makes the outcome of a launch certain.
+// Throttled does not, because an earlier attempt at the same launch may have created VMs.
 func Definite(err error) (*Refusal, bool) {
 	if refusal, ok := errors.AsType[*Refusal](err); ok && refusal.Kind != Throttled {
 		return refusal, true
@@ -50,9 +50,9 @@ func Definite(err error) (*Refusal, bool) {
 	return nil, false
 }
 
-// StopReason is the cloud's own account of why a VM stopped.
+// StopReason is the reason that the cloud gives for a stopped VM.
 type StopReason struct {
-	// Kind is set if the cloud would not run the VM, and is empty if the VM was shut down or hit a passing fault.
+	// Kind is set if the cloud refused to run the VM. It is empty after a shutdown or a transient fault.
 	Kind RefusalKind
 	// Message is shown to the user, so it names the cloud's own code and, with a Kind, what to do.
 	Message string

@@ -18,7 +18,7 @@ const (
 	tagLaunchHash  = TagPrefix + "launch-hash"
 )
 
-// Pairs returns the tags as a cloud keeps them.
+// Pairs returns the tags as the keys and values that a cloud stores.
 func (t Tags) Pairs() map[string]string {
 	return map[string]string{
 		TagStore: t.StoreID, tagCluster: t.Cluster.Name, TagClusterID: t.Cluster.ID, tagGroup: t.Group,
@@ -28,7 +28,7 @@ func (t Tags) Pairs() map[string]string {
 
 // TagsOf is the inverse of Pairs, and ignores other keys.
 func TagsOf(pairs map[string]string) Tags {
-	// An epoch that someone has spoiled reads as older than any head's.
+	// An epoch tag that is not a number is read as zero, which is older than any head's epoch.
 	epoch, _ := strconv.Atoi(pairs[tagEpoch])
 	return Tags{
 		Owner: Owner{StoreID: pairs[TagStore], Cluster: fleet.ClusterRef{Name: pairs[tagCluster], ID: pairs[TagClusterID]}},

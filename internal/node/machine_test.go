@@ -43,7 +43,7 @@ func (fakeHost) RegistryLogin(_ context.Context, registry string) (*cloud.Login,
 	return &cloud.Login{User: "vm", Password: "s3cret"}, nil
 }
 
-func (fakeHost) AwaitTurn(context.Context) (func(), error) { return nil, nil }
+func (fakeHost) LockRayStart(context.Context) (func(), error) { return nil, nil }
 
 // machine is a root directory that is also the home. Its ray and docker are stand-ins, and it has no Python until addPython.
 type machine struct {

@@ -31,12 +31,12 @@ func (n *node) startRay(ctx context.Context, sh shell, start ray.Start, token st
 	if err != nil {
 		return nil, err
 	}
-	endTurn, err := n.Host.AwaitTurn(ctx)
+	unlock, err := n.Host.LockRayStart(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if endTurn != nil {
-		defer endTurn()
+	if unlock != nil {
+		defer unlock()
 	}
 	err = n.step("ray start", func() error {
 		processes, err = n.startWithRetries(ctx, sh, start.Env(token), args)

@@ -15,20 +15,20 @@ import (
 	s3store "github.com/rayfleet/terraform-provider-rayfleet/internal/store/s3"
 )
 
-// listingDelay is how long EC2 may deny knowing an instance that it has just made.
+// listingDelay is how long EC2 may report that a new instance does not exist.
 const listingDelay = 5 * time.Minute
 
 type ec2Cloud struct {
 	api    clients
 	region string
 	store  s3store.Address
-	// knownAccount spares a VM from asking STS.
+	// knownAccount is set on a VM, which then needs no call to STS.
 	knownAccount string
 	waits        consistencyWaits
 
-	accounts  cloud.Memo[string]
-	images    cloud.Memo[types.Image]
-	templates cloud.Memo[launchTemplate]
+	accounts  cloud.TTLCache[string]
+	images    cloud.TTLCache[types.Image]
+	templates cloud.TTLCache[launchTemplate]
 }
 
 // consistencyWaits says how long to wait for EC2, which is eventually consistent, to know of a new instance or instance profile.
@@ -38,8 +38,8 @@ func newCloud(api clients, region string, store s3store.Address) *ec2Cloud {
 	return &ec2Cloud{
 		api: api, region: region, store: store,
 		waits: consistencyWaits{firstDelay: 500 * time.Millisecond, instance: listingDelay, profile: 30 * time.Second},
-		// A template's default version can move.
-		templates: cloud.Memo[launchTemplate]{Lifetime: time.Minute},
+		// A template's default version can change.
+		templates: cloud.TTLCache[launchTemplate]{TTL: time.Minute},
 	}
 }
 
@@ -57,7 +57,7 @@ func (c *ec2Cloud) Location(ctx context.Context) (fleet.Location, error) {
 		}
 		caller, err := c.api.sts.GetCallerIdentity(ctx, &sts.GetCallerIdentityInput{})
 		if err != nil {
-			return "", classify("asking whose the AWS credentials are", err)
+			return "", classify("looking up the account of the AWS credentials", err)
 		}
 		return aws.ToString(caller.Account), nil
 	})

@@ -37,7 +37,7 @@ const (
 	name = "aws"
 	// anySTSRegion lets a role be assumed to reach the store before the cluster's region is known.
 	anySTSRegion = "aws-global"
-	// answerTimeout keeps a connection that has gone silent from holding a call for ever.
+	// answerTimeout limits how long a call waits for the response headers.
 	answerTimeout = time.Minute
 	// An instance's credentials are replaced at least this long before they expire.
 	credentialsMargin = 5 * time.Minute
@@ -94,7 +94,7 @@ func Open(ctx context.Context, c Config) (store.Store, cloud.Cloud, error) {
 	return s3store.New(api.s3, address), newCloud(api, sdk.Region, address), nil
 }
 
-// redirected gives the custom endpoint to an STS client of the credential chain, which the SDK makes before it reads AWS_ENDPOINT_URL.
+// redirected sets the custom endpoint on an STS client of the credential chain. The SDK creates that client before it reads AWS_ENDPOINT_URL.
 func (c Config) redirected(client *sts.Client) *sts.Client {
 	return sts.New(client.Options(), func(o *sts.Options) {
 		o.BaseEndpoint = optional(cmp.Or(c.Endpoints["sts"], aws.ToString(o.BaseEndpoint), os.Getenv("AWS_ENDPOINT_URL")))
@@ -180,7 +180,7 @@ func newClients(sdk aws.Config, configured map[string]string) clients {
 	}
 }
 
-// newRetryer does not ask again for capacity, which EC2 denies as a server error: another zone is the quicker way.
+// newRetryer does not retry capacity and quota errors, which EC2 can report as server errors. Trying another zone is faster.
 func newRetryer() aws.Retryer {
 	return retry.NewStandard(func(o *retry.StandardOptions) {
 		o.RateLimiter = ratelimit.None

@@ -13,7 +13,7 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 )
 
-func TestOpenMakesNoCallAndLocationOne(t *testing.T) {
+func TestOpenMakesNoCallAndLocationIsCached(t *testing.T) {
 	t.Parallel()
 	a := newAccount(t)
 	if a.Calls() > 0 {
@@ -41,7 +41,7 @@ func TestOpenRefusesMistakes(t *testing.T) {
 	}
 }
 
-func TestTheStoreNeedsNoRegionAndTheSDKsEndpointsTravel(t *testing.T) {
+func TestStoreNeedsNoRegionAndSDKEndpointsReachVMs(t *testing.T) {
 	a := newAccount(t)
 	t.Setenv("AWS_ENDPOINT_URL", a.URL)
 	t.Setenv("AWS_ENDPOINT_URL_ECR", a.URL+"/ecr")

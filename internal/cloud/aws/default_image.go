@@ -15,7 +15,7 @@ import (
 // partition is a set of regions with accounts and host names of its own.
 type partition struct {
 	domain string
-	// canonical is the account that publishes Ubuntu. Anyone may give an image its name.
+	// canonical is the account that publishes Ubuntu. The lookup needs it because any account can publish an image with the same name.
 	canonical string
 }
 
@@ -67,7 +67,7 @@ func (c *ec2Cloud) defaultImage(ctx context.Context, info types.InstanceTypeInfo
 		}
 	}
 	if newest.ImageId == nil {
-		return "", cloud.Refuse(cloud.BadRequest, "the account sees no image named %q in %s, which is the default for %s; set image", name, c.region, info.InstanceType)
+		return "", cloud.Refuse(cloud.BadRequest, "found no image named %q in %s; it is the default image for %s, so set image", name, c.region, info.InstanceType)
 	}
 	return *newest.ImageId, nil
 }

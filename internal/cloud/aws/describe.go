@@ -17,8 +17,8 @@ import (
 const (
 	// Ray's resource and accelerator type for Inferentia and Trainium.
 	neuronResource, neuronAccelerator = "neuron_cores", "aws-neuron-core"
-	// EC2 takes no spot price cap below this.
-	leastSpotPrice = 0.001
+	// EC2 rejects a maximum spot price below this.
+	minSpotPrice = 0.001
 )
 
 var architectures = map[string]string{"x86_64": "amd64", "arm64": "arm64"}
@@ -50,7 +50,7 @@ func (c *ec2Cloud) Describe(ctx context.Context, machine fleet.Machine) (fleet.O
 	if offer.Zones, err = c.zonesOffering(ctx, machine.InstanceType); err != nil {
 		return fleet.Offer{}, err
 	}
-	// The autoscaler looks up again what is missing, and reports the error.
+	// The autoscaler retries the lookup of a missing price, and reports the error.
 	offer.Prices, _ = c.Prices(ctx, machine.InstanceType)
 	return offer, nil
 }
@@ -82,8 +82,8 @@ func checkMachine(machine fleet.Machine, info types.InstanceTypeInfo, architectu
 		return cloud.Refuse(cloud.BadRequest, "%s does not run Linux on x86_64 or arm64; choose another instance type", machine.InstanceType)
 	case machine.Market == fleet.Spot && !slices.Contains(info.SupportedUsageClasses, types.UsageClassTypeSpot):
 		return cloud.Refuse(cloud.BadRequest, "EC2 does not sell %s as spot; change market or the instance type", machine.InstanceType)
-	case machine.SpotMaxPrice != nil && *machine.SpotMaxPrice < leastSpotPrice:
-		return cloud.Refuse(cloud.BadRequest, "EC2 takes no spot_max_price below %g; raise or remove it", leastSpotPrice)
+	case machine.SpotMaxPrice != nil && *machine.SpotMaxPrice < minSpotPrice:
+		return cloud.Refuse(cloud.BadRequest, "EC2 does not accept a spot_max_price below %g; raise or remove it", minSpotPrice)
 	}
 	return nil
 }

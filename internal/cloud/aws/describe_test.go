@@ -68,7 +68,7 @@ func TestDescribe(t *testing.T) {
 	}
 }
 
-func TestTheDefaultImageHasTheDriverForTheGPUsOrTheOfferSaysNot(t *testing.T) {
+func TestDefaultImageHasGPUDriverOrReportsNone(t *testing.T) {
 	t.Parallel()
 	a := newAccount(t)
 	for instanceType, want := range map[string]fleet.Offer{

@@ -31,7 +31,7 @@ func TestTheExampleFitsANewAccountsQuota(t *testing.T) {
 	wantRefusal(t, err, cloud.OverQuota, "MaxSpotInstanceCountExceeded")
 }
 
-func TestTheExamplesLaunchersMayUseTheAccountsOwnDiskKey(t *testing.T) {
+func TestExamplePoliciesAllowCustomerManagedDiskKey(t *testing.T) {
 	t.Parallel()
 	a := newAccount(t)
 	policies := examplePolicies(t)

@@ -14,7 +14,7 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 )
 
-// base is what a launch builds on: an image, and a launch template that may be zero.
+// base holds the image of a launch, and its launch template if it has one.
 type base struct {
 	image    types.Image
 	template launchTemplate
@@ -54,7 +54,7 @@ func (c *ec2Cloud) findImage(ctx context.Context, id string) (types.Image, error
 	return found.Images[0], nil
 }
 
-// findTemplate takes a name or an ID, and after a colon a version.
+// findTemplate accepts a name or an ID, optionally followed by :VERSION.
 func (c *ec2Cloud) findTemplate(ctx context.Context, reference string) (launchTemplate, error) {
 	template, version, _ := strings.Cut(reference, ":")
 	input := &ec2.DescribeLaunchTemplateVersionsInput{Versions: []string{cmp.Or(version, "$Default")}, ResolveAlias: aws.Bool(true)}

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// maxInstancesPerCall holds for a page of a listing and for a termination.
+	// maxInstancesPerCall is EC2's limit for one page of a listing, and for one termination call.
 	maxInstancesPerCall = 1000
 	stateFilter         = "instance-state-name"
 )
@@ -26,7 +26,7 @@ func (c *ec2Cloud) List(ctx context.Context, owner cloud.Owner) ([]cloud.VM, err
 	return c.find(ctx, owner, filter(stateFilter, existingStates...))
 }
 
-// ListTerminated reaches back about an hour, after which EC2 forgets an instance.
+// ListTerminated covers about the last hour, after which EC2 no longer lists a terminated instance.
 func (c *ec2Cloud) ListTerminated(ctx context.Context, owner cloud.Owner) ([]cloud.VM, error) {
 	if err := c.checkRegion(); err != nil {
 		return nil, err

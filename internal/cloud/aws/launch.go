@@ -23,7 +23,7 @@ func (c *ec2Cloud) Launch(ctx context.Context, request cloud.LaunchRequest) ([]s
 	}
 	b, err := c.baseOf(ctx, request.Template.Settings)
 	if err != nil {
-		return c.refusedBeforeAsking(ctx, request, err)
+		return c.afterLookupFailure(ctx, request, err)
 	}
 	var launched *ec2.RunInstancesOutput
 	if ended := c.waits.repeat(ctx, c.waits.profile, func() bool {
@@ -45,26 +45,27 @@ func (c *ec2Cloud) Launch(ctx context.Context, request cloud.LaunchRequest) ([]s
 	return ids, nil
 }
 
-// profileUnknown is also what EC2 says for some seconds after IAM has made the profile.
+// profileUnknown reports whether EC2 did not find the instance profile. That also happens for some seconds after IAM creates one.
 func profileUnknown(err error) bool {
 	return codeOf(err) == "InvalidParameterValue" && strings.Contains(strings.ToLower(err.Error()), "iam instance profile")
 }
 
-// refusedBeforeAsking keeps an image or a template that was deleted since an earlier attempt from hiding that attempt's VMs.
-func (c *ec2Cloud) refusedBeforeAsking(ctx context.Context, request cloud.LaunchRequest, cause error) ([]string, error) {
+// afterLookupFailure handles a failed lookup of the image or the launch template. Either may have been deleted
+// since an earlier attempt created VMs, so it returns those VMs with the refusal.
+func (c *ec2Cloud) afterLookupFailure(ctx context.Context, request cloud.LaunchRequest, cause error) ([]string, error) {
 	if _, definite := cloud.Definite(cause); !definite {
 		return nil, cause
 	}
-	vms, err := c.madeBy(ctx, request)
+	vms, err := c.instancesOfLaunch(ctx, request)
 	return cloud.IDs(vms), cmp.Or(err, cause)
 }
 
-// earlierLaunch settles a launch that EC2 has carried out and will not answer again:
-// one of its instances has ended, or it was asked in other words, as by another release.
+// earlierLaunch finds the VMs of a launch that EC2 has already carried out and refuses to repeat. EC2 refuses if one of
+// the instances has terminated, or if the parameters differ, as they may in another release of Rayfleet.
 func (c *ec2Cloud) earlierLaunch(ctx context.Context, request cloud.LaunchRequest, code string) (ids []string, err error) {
 	var vms []cloud.VM
 	if ended := c.waits.repeat(ctx, c.waits.instance, func() bool {
-		vms, err = c.madeBy(ctx, request, "terminated")
+		vms, err = c.instancesOfLaunch(ctx, request, "terminated")
 		return err != nil || len(vms) > 0 || code == "IdempotentInstanceTerminated"
 	}); ended != nil || err != nil {
 		return nil, cmp.Or(ended, err)
@@ -83,6 +84,6 @@ func (c *ec2Cloud) earlierLaunch(ctx context.Context, request cloud.LaunchReques
 	return ids, nil
 }
 
-func (c *ec2Cloud) madeBy(ctx context.Context, request cloud.LaunchRequest, moreStates ...string) ([]cloud.VM, error) {
+func (c *ec2Cloud) instancesOfLaunch(ctx context.Context, request cloud.LaunchRequest, moreStates ...string) ([]cloud.VM, error) {
 	return c.find(ctx, request.Tags.Owner, filter(stateFilter, slices.Concat(existingStates, moreStates)...), filter("tag:"+cloud.TagLaunchToken, request.Tags.LaunchToken))
 }

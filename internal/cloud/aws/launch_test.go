@@ -26,7 +26,7 @@ func TestContract(t *testing.T) {
 	}
 }
 
-func TestReplayMakesNoMoreAndSettles(t *testing.T) {
+func TestRepeatedLaunchIsIdempotent(t *testing.T) {
 	t.Parallel()
 	a := newAccount(t)
 	request := a.request(small, 3)
@@ -93,7 +93,7 @@ func TestVMsThatAreNotVisibleYet(t *testing.T) {
 	}
 }
 
-func TestOneVMDoesNotSpareTheOthers(t *testing.T) {
+func TestTerminateContinuesAfterOneVMFails(t *testing.T) {
 	t.Parallel()
 	a := newAccount(t)
 	aws.SetConsistencyTimeout(a.vms, 0)
@@ -139,7 +139,7 @@ func TestTerminatingUnderTheExamplesTagCondition(t *testing.T) {
 	}
 }
 
-func TestOneServerErrorFailsNoCall(t *testing.T) {
+func TestServerErrorsAreRetried(t *testing.T) {
 	t.Parallel()
 	for _, action := range []string{"DescribeImages", "DescribeInstances", "TerminateInstances"} {
 		t.Run(action, func(t *testing.T) {
@@ -160,7 +160,7 @@ func TestAVMThatEC2EndsAfterItsLaunchHasAReason(t *testing.T) {
 	a := newAccount(t)
 	order := a.request(small, 1).Order
 	for reason, want := range map[awstest.StateReason]cloud.StopReason{
-		awstest.NoCapacity: {Kind: cloud.NoCapacity, Message: awstest.NoCapacity.Message + " (more zones"},
+		awstest.NoCapacity: {Kind: cloud.NoCapacity, Message: awstest.NoCapacity.Message + " (allow more zones"},
 		awstest.KeyDenied:  {Kind: cloud.Forbidden, Message: awstest.KeyDenied.Message + " (check that the KMS key"},
 		awstest.PoweredOff: {Message: awstest.PoweredOff.Message},
 		{Code: "Server.InternalError", Message: "Client.InternalError: Client error on launch"}: {Kind: cloud.Forbidden, Message: "Client.InternalError"},
@@ -242,7 +242,7 @@ func wantParameters(t *testing.T, form url.Values, want map[string]string) {
 	}
 }
 
-func TestWhatALaunchAsksFor(t *testing.T) {
+func TestRunInstancesParameters(t *testing.T) {
 	t.Parallel()
 	a := newAccount(t)
 	request := a.request(small, 2)

@@ -20,12 +20,12 @@ import (
 )
 
 const (
-	// pricingRegion is one of the few that serve the price list, which covers the others.
+	// pricingRegion is one of the few regions with a Price List API. It has the prices of all regions.
 	pricingRegion = "us-east-1"
 	priceTimeout  = 5 * time.Second
 )
 
-// Prices returns those that can be had quickly, in US dollars.
+// Prices returns the prices that it can look up within priceTimeout, in US dollars.
 func (c *ec2Cloud) Prices(ctx context.Context, instanceType string) (map[fleet.Market]float64, error) {
 	ctx, cancel := context.WithTimeout(ctx, priceTimeout)
 	defer cancel()

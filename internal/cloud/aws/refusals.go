@@ -19,24 +19,24 @@ type reason struct {
 }
 
 var (
-	soldOut    = reason{cloud.NoCapacity, "more zones, markets or instance types make this rarer"}
-	overQuota  = reason{cloud.OverQuota, "ask for more in Service Quotas, or lower the group's size"}
-	throttled  = reason{cloud.Throttled, "the account is making too many calls in this region"}
-	notAllowed = reason{cloud.Forbidden, "grant the permission, as the AWS guide lists it"}
-	unknownKey = reason{cloud.Forbidden, "check the AWS credentials, and that the region is enabled for the account"}
-	badRequest = reason{cloud.BadRequest, "correct the setting that it names"}
-	diskKey    = reason{cloud.Forbidden, "check that the KMS key of the disks is enabled, and that Terraform and the head may use it, as the AWS guide lists it"}
+	noCapacity      = reason{cloud.NoCapacity, "allow more zones, another market or another instance type"}
+	overQuota       = reason{cloud.OverQuota, "ask for more in Service Quotas, or lower the group's size"}
+	throttled       = reason{cloud.Throttled, "the account is making too many calls in this region"}
+	notAllowed      = reason{cloud.Forbidden, "grant the permission; Rayfleet's AWS guide lists those that are needed"}
+	badCredentials  = reason{cloud.Forbidden, "check the AWS credentials, and that the region is enabled for the account"}
+	badRequest      = reason{cloud.BadRequest, "correct the setting named in this error"}
+	diskKeyUnusable = reason{cloud.Forbidden, "check that the KMS key of the disks is enabled, and that Terraform and the head may use it; Rayfleet's AWS guide lists the permissions"}
 )
 
 var reasons = map[string]reason{
-	"InsufficientInstanceCapacity":         soldOut,
-	"InsufficientCapacity":                 soldOut,
-	"InsufficientHostCapacity":             soldOut,
-	"InsufficientReservedInstanceCapacity": soldOut,
-	"InsufficientVolumeCapacity":           soldOut,
-	"ReservationCapacityExceeded":          soldOut,
-	"UnfulfillableCapacity":                soldOut,
-	"Unsupported":                          soldOut,
+	"InsufficientInstanceCapacity":         noCapacity,
+	"InsufficientCapacity":                 noCapacity,
+	"InsufficientHostCapacity":             noCapacity,
+	"InsufficientReservedInstanceCapacity": noCapacity,
+	"InsufficientVolumeCapacity":           noCapacity,
+	"ReservationCapacityExceeded":          noCapacity,
+	"UnfulfillableCapacity":                noCapacity,
+	"Unsupported":                          noCapacity,
 	"InsufficientFreeAddressesInSubnet":    {cloud.NoCapacity, "give the cluster larger subnets"},
 	"SpotMaxPriceTooLow":                   {cloud.NoCapacity, "raise or remove spot_max_price"},
 
@@ -54,14 +54,14 @@ var reasons = map[string]reason{
 	"UnauthorizedOperation": notAllowed,
 	"AccessDenied":          notAllowed,
 	"AccessDeniedException": notAllowed,
-	"AuthFailure":           unknownKey,
-	"ExpiredToken":          unknownKey,
-	"InvalidClientTokenId":  unknownKey,
-	"SignatureDoesNotMatch": unknownKey,
+	"AuthFailure":           badCredentials,
+	"ExpiredToken":          badCredentials,
+	"InvalidClientTokenId":  badCredentials,
+	"SignatureDoesNotMatch": badCredentials,
 	"Blocked":               {cloud.Forbidden, "ask AWS Support about the account"},
 	"PendingVerification":   {cloud.Forbidden, "wait until AWS has verified the account"},
 	"OptInRequired":         {cloud.Forbidden, "subscribe to the image or the service"},
-	"OperationNotPermitted": {cloud.Forbidden, "remove the protection or the setting that it names"},
+	"OperationNotPermitted": {cloud.Forbidden, "remove the protection or the setting named in this error"},
 	"AuthFailure.ServiceLinkedRoleCreationNotPermitted": {
 		cloud.Forbidden, "run once for the account: aws iam create-service-linked-role --aws-service-name spot.amazonaws.com",
 	},
@@ -70,21 +70,21 @@ var reasons = map[string]reason{
 	"InvalidKeyPair.NotFound": {cloud.BadRequest, "set ssh_key to the name of a key pair in this region"},
 }
 
-// stateReasons are those with which EC2 ends an instance whose launch it has accepted.
+// stateReasons are the codes with which EC2 terminates an instance after it has accepted the launch.
 var stateReasons = map[string]reason{
-	"Server.InsufficientInstanceCapacity": soldOut,
-	"Server.SpotInstanceShutdown":         soldOut,
-	"Server.SpotInstanceTermination":      soldOut,
+	"Server.InsufficientInstanceCapacity": noCapacity,
+	"Server.SpotInstanceShutdown":         noCapacity,
+	"Server.SpotInstanceTermination":      noCapacity,
 	"Client.VolumeLimitExceeded":          {cloud.OverQuota, "ask for more EBS storage in Service Quotas, or lower disk_gb"},
-	"Client.InvalidKMSKey.InvalidState":   diskKey,
-	// EC2 gives no detail with this one. Its guide names a key that may not be used as the usual cause.
-	"Client.InternalError":            diskKey,
+	"Client.InvalidKMSKey.InvalidState":   diskKeyUnusable,
+	// EC2 gives no detail with this code. Its guide says that the usual cause is missing permission to use the KMS key.
+	"Client.InternalError":            diskKeyUnusable,
 	"Client.InvalidSnapshot.NotFound": {cloud.BadRequest, "a snapshot of the image or the launch template is gone; choose another"},
 }
 
 func stopReasonOf(state types.StateReason) cloud.StopReason {
 	code, message := aws.ToString(state.Code), aws.ToString(state.Message)
-	// A message starts with a code, which can be the more exact: Client.InternalError comes under Server.InternalError.
+	// A message starts with a code that can be more specific: Client.InternalError is reported under the code Server.InternalError.
 	if !strings.HasPrefix(message, "Client.") && !strings.HasPrefix(message, "Server.") {
 		message = strings.Trim(code+": "+message, ": ")
 	}
@@ -96,7 +96,7 @@ func stopReasonOf(state types.StateReason) cloud.StopReason {
 	return cloud.StopReason{Kind: why.kind, Message: fmt.Sprintf("%s (%s)", message, why.remedy)}
 }
 
-// classify returns a Refusal if AWS said no, and otherwise an error that leaves the outcome open.
+// classify returns a Refusal if AWS rejected the request. Any other error means that the outcome is unknown.
 func classify(doing string, err error) error {
 	failure, answered := errors.AsType[smithy.APIError](err)
 	if !answered {
@@ -116,7 +116,7 @@ func classify(doing string, err error) error {
 	return cloud.Refuse(why.kind, "%s: %s: %s (%s)", doing, code, failure.ErrorMessage(), why.remedy)
 }
 
-// rejected reports whether AWS itself, and not a proxy or a passing fault, found the request wrong.
+// rejected reports whether AWS found the request invalid. It is false for a proxy's error and for a transient fault.
 func rejected(err error) bool {
 	switch codeOf(err) {
 	case "", "UnknownError", "RequestExpired", "RequestTimeout":

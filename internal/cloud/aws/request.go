@@ -18,7 +18,7 @@ import (
 
 const defaultDiskGB = 100
 
-// runInput is equal for equal arguments, as EC2 requires of a replay.
+// runInput is deterministic, because EC2 requires a repeated launch to have the same parameters.
 func runInput(request cloud.LaunchRequest, b base, userData string) *ec2.RunInstancesInput {
 	input := &ec2.RunInstancesInput{
 		ClientToken:         &request.Tags.LaunchToken,
@@ -70,8 +70,8 @@ func profileOf(request cloud.LaunchRequest) *types.IamInstanceProfileSpecificati
 	return &types.IamInstanceProfileSpecification{Name: &profile}
 }
 
-// interfacesOf puts the template's interfaces, such as EFAs, or else a plain one, into the cluster's network.
-// Only on an interface can a subnet's default of a public address be turned off.
+// interfacesOf attaches the launch template's interfaces, such as EFAs, to the cluster's subnet. Without a template it adds one interface.
+// A subnet's default of assigning a public address can only be overridden on an interface.
 func interfacesOf(request cloud.LaunchRequest, template launchTemplate) []types.InstanceNetworkInterfaceSpecification {
 	declared := template.NetworkInterfaces
 	if len(declared) == 0 {
@@ -114,7 +114,7 @@ func disksOf(b base, diskGB int) []types.BlockDeviceMapping {
 		}
 	}
 	boot := disks[root]
-	// EC2 refuses a disk smaller than its image, and the default image for GPUs is larger than some disk_gb that suits plain Ubuntu.
+	// EC2 refuses a disk smaller than its image. A disk_gb that suits plain Ubuntu can be too small for the default GPU image.
 	boot.VolumeSize = aws.Int32(max(cmp.Or(int32(diskGB), aws.ToInt32(boot.VolumeSize), defaultDiskGB), b.imageGB()))
 	boot.VolumeType, boot.Encrypted = cmp.Or(boot.VolumeType, types.VolumeTypeGp3), cmp.Or(boot.Encrypted, aws.Bool(true))
 	for _, device := range slices.Sorted(maps.Keys(disks)) {

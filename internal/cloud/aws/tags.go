@@ -16,12 +16,12 @@ import (
 
 const maxTags, maxTagKey, maxTagValue = 50, 127, 256
 
-// allTags lays our tags over the user's, who may choose the Name.
+// allTags merges the user's tags with Rayfleet's. The user may override only Name.
 func allTags(ours cloud.Tags, users map[string]string) map[string]string {
 	return fleet.Merge(map[string]string{"Name": ours.Cluster.Name + "-" + ours.Group}, users, ours.Pairs())
 }
 
-// encodeTags sorts, because a replayed launch must not differ.
+// encodeTags sorts the tags, because a repeated launch must have the same parameters.
 func encodeTags(tags map[string]string) []types.Tag {
 	var encoded []types.Tag
 	for _, key := range slices.Sorted(maps.Keys(tags)) {

@@ -13,7 +13,7 @@ import (
 
 const maxFilterValues = 200
 
-// The errors with which EC2 refuses a whole termination on account of one instance.
+// EC2 refuses a whole termination call with these errors if they apply to any one instance.
 const (
 	codeNotFound  = "InvalidInstanceID.NotFound"
 	codeProtected = "OperationNotPermitted"
@@ -21,8 +21,8 @@ const (
 	codeUnauthorized = "UnauthorizedOperation"
 )
 
-// Terminate ends the known instances at once. EC2 denies knowing both one that is very new and one that
-// ended over an hour ago, so an unknown one counts as gone only when it can no longer be new.
+// Terminate first terminates the instances that EC2 knows. EC2 reports "not found" both for a very new instance and for one
+// that terminated over an hour ago, so Terminate retries the others until listingDelay has passed.
 func (c *ec2Cloud) Terminate(ctx context.Context, ids []string) error {
 	var failures []error
 	ended := c.waits.repeat(ctx, c.waits.instance, func() bool {
@@ -77,7 +77,8 @@ func (c *ec2Cloud) splitByKnown(ctx context.Context, ids []string) (known, unkno
 	return known, unknown, nil
 }
 
-// retryInHalves takes the outcome of terminating ids in one call. If one instance may be to blame, it terminates the others.
+// retryInHalves handles the result of terminating ids in one call. If a single instance may have caused the error,
+// it splits the list and retries each half, so that the other instances are terminated.
 func (c *ec2Cloud) retryInHalves(ctx context.Context, ids []string, outcome error) (unknown []string, err error) {
 	switch code := codeOf(outcome); {
 	case outcome == nil:

@@ -31,7 +31,7 @@ func (c *ec2Cloud) Zones(ctx context.Context, network fleet.Network) ([]fleet.Zo
 		}
 		subnet, first := found.Subnets[i], found.Subnets[0]
 		if aws.ToString(subnet.VpcId) != aws.ToString(first.VpcId) {
-			return nil, cloud.Refuse(cloud.BadRequest, "the subnets %s and %s are in different VPCs; keep subnet_ids to one", id, aws.ToString(first.SubnetId))
+			return nil, cloud.Refuse(cloud.BadRequest, "the subnets %s and %s are in different VPCs; use subnets of one VPC in subnet_ids", id, aws.ToString(first.SubnetId))
 		}
 		if zone := (fleet.Zone{Name: aws.ToString(subnet.AvailabilityZone), Subnet: id}); !slices.Contains(zones, zone) {
 			zones = append(zones, zone)

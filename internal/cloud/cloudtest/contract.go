@@ -91,11 +91,11 @@ func Run(t *testing.T, vms cloud.Cloud, machine fleet.Machine, network fleet.Net
 	// A cluster that has lost its ID must not be taken for the whole store.
 	requireListed(cloud.Owner{StoreID: ours.StoreID, Cluster: fleet.ClusterRef{Name: ours.Cluster.Name}}, nil)
 	// The second round names VMs that are gone beside one that is not.
-	for _, doomed := range [][]string{ids[:2], ids} {
-		if err := vms.Terminate(t.Context(), doomed); err != nil {
+	for _, victims := range [][]string{ids[:2], ids} {
+		if err := vms.Terminate(t.Context(), victims); err != nil {
 			t.Fatal(err)
 		}
-		requireListed(ours, ids[len(doomed):])
+		requireListed(ours, ids[len(victims):])
 	}
 	terminated, err := vms.ListTerminated(t.Context(), cloud.Owner{StoreID: ours.StoreID})
 	if err != nil || slices.ContainsFunc(terminated, func(vm cloud.VM) bool { return !slices.Contains(ids, vm.ID) || !vm.Stopped || !vm.Ending }) {

@@ -6,4 +6,4 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 )
 
-func TestTheFakeKeepsTheContract(t *testing.T) { Run(t, &Fake{}, fleet.Machine{}, fleet.Network{}) }
+func TestFakeMeetsTheContract(t *testing.T) { Run(t, &Fake{}, fleet.Machine{}, fleet.Network{}) }

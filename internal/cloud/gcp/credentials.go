@@ -17,7 +17,7 @@ import (
 
 const (
 	tokenVariable = "GOOGLE_OAUTH_ACCESS_TOKEN"
-	// scope leaves it to IAM alone what an identity may do.
+	// scope allows every API, so that only IAM limits what an identity may do.
 	scope = "https://www.googleapis.com/auth/cloud-platform"
 	// callTimeout bounds any one call that is not meant to block.
 	callTimeout = time.Minute
@@ -31,7 +31,7 @@ func authorized(tokens oauth2.TokenSource) *http.Client {
 	return &http.Client{Transport: &oauth2.Transport{Source: oauth2.ReuseTokenSource(nil, tokens)}}
 }
 
-// userTokens looks for Application Default Credentials at first use, because looking can be a call.
+// userTokens looks for Application Default Credentials at first use, because the search can make a network request.
 func userTokens() oauth2.TokenSource {
 	if token := os.Getenv(tokenVariable); token != "" {
 		return oauth2.StaticTokenSource(&oauth2.Token{AccessToken: token})
@@ -64,9 +64,9 @@ func impersonate(ctx context.Context, own oauth2.TokenSource, account string, cu
 		err := gax.Invoke(ctx, func(ctx context.Context, _ gax.CallSettings) (err error) {
 			granted, err = accounts.GenerateAccessToken("projects/-/serviceAccounts/"+account, request).Context(ctx).Do()
 			return err
-		}, retried)
+		}, withRetries)
 		if err != nil {
-			// The cause is flattened, or its status would pass for that of the call which needed the token.
+			// The cause is not wrapped, or callers would take its HTTP status for that of the call which needed the token.
 			return nil, fmt.Errorf("impersonating %s: %s; check that it exists and that you have roles/iam.serviceAccountTokenCreator on it",
 				account, err.Error())
 		}

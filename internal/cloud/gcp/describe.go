@@ -13,7 +13,7 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 )
 
-const leastDiskGB = 10
+const minDiskGB = 10
 
 var (
 	// armSeries is for the machine types that do not state their architecture.
@@ -23,7 +23,7 @@ var (
 	hardDiskSeries = regexp.MustCompile(`^([a-z][12][a-z]?|custom)-`)
 )
 
-// Describe gives no prices, since Google sells a VM as separate items of its billing catalog.
+// Describe returns no prices, because Google's billing catalog prices a VM's parts and not its machine type.
 func (e *engine) Describe(ctx context.Context, machine fleet.Machine) (fleet.Offer, error) {
 	if err := e.checkLocation(); err != nil {
 		return fleet.Offer{}, err
@@ -81,22 +81,22 @@ func (e *engine) checkMachine(machine fleet.Machine) error {
 
 func checkSettings(settings fleet.Settings) error {
 	if settings.SpotMaxPrice != nil {
-		return cloud.Refuse(cloud.BadRequest, "Compute Engine takes no cap on the price of spot VMs; remove spot_max_price")
+		return cloud.Refuse(cloud.BadRequest, "Compute Engine has no maximum price for spot VMs; remove spot_max_price")
 	}
-	if settings.DiskGB != 0 && settings.DiskGB < leastDiskGB {
-		return cloud.Refuse(cloud.BadRequest, "disk_gb is %d; on Google Cloud set it to %d or more", settings.DiskGB, leastDiskGB)
+	if settings.DiskGB != 0 && settings.DiskGB < minDiskGB {
+		return cloud.Refuse(cloud.BadRequest, "disk_gb is %d; on Google Cloud set it to %d or more", settings.DiskGB, minDiskGB)
 	}
 	return nil
 }
 
-// machineType asks zone by zone, because no listing has the custom types.
+// machineType looks in each zone, because listings omit custom machine types.
 func (e *engine) machineType(ctx context.Context, name string) (found *computepb.MachineType, zones []string, err error) {
 	all, err := e.regionZones(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
 	for _, zone := range all {
-		machineType, err := e.machineTypes.Get(ctx, &computepb.GetMachineTypeRequest{Project: e.project, Zone: zone, MachineType: name}, retried)
+		machineType, err := e.machineTypes.Get(ctx, &computepb.GetMachineTypeRequest{Project: e.project, Zone: zone, MachineType: name}, withRetries)
 		if err == nil {
 			found, zones = machineType, append(zones, zone)
 		} else if !isNotFound(err) {
@@ -120,7 +120,7 @@ func (e *engine) gpusOf(ctx context.Context, machine fleet.Machine, machineType 
 		gpus := &fleet.GPUs{Type: builtIn[0].GetGuestAcceleratorType(), Count: int(builtIn[0].GetGuestAcceleratorCount())}
 		switch {
 		case !strings.HasPrefix(gpus.Type, "nvidia-"):
-			err = cloud.Refuse(cloud.BadRequest, "%s has %s accelerators, and Rayfleet runs no TPUs; choose another instance_type", machine.InstanceType, gpus.Type)
+			err = cloud.Refuse(cloud.BadRequest, "%s has %s accelerators, and Rayfleet does not support TPUs; choose another instance_type", machine.InstanceType, gpus.Type)
 		case machine.GPUs != nil:
 			err = cloud.Refuse(cloud.BadRequest, "%s comes with %d %s; remove gpus", machine.InstanceType, gpus.Count, gpus.Type)
 		}
@@ -144,7 +144,7 @@ func (e *engine) gpusOf(ctx context.Context, machine fleet.Machine, machineType 
 func (e *engine) zonesWith(ctx context.Context, gpus fleet.GPUs, candidates []string) ([]string, error) {
 	var zones []string
 	for _, zone := range candidates {
-		card, err := e.acceleratorTypes.Get(ctx, &computepb.GetAcceleratorTypeRequest{Project: e.project, Zone: zone, AcceleratorType: gpus.Type}, retried)
+		card, err := e.acceleratorTypes.Get(ctx, &computepb.GetAcceleratorTypeRequest{Project: e.project, Zone: zone, AcceleratorType: gpus.Type}, withRetries)
 		if err != nil && !isNotFound(err) {
 			return nil, classify("looking up the GPU type "+gpus.Type, err)
 		}
@@ -154,7 +154,7 @@ func (e *engine) zonesWith(ctx context.Context, gpus fleet.GPUs, candidates []st
 	}
 	if len(zones) == 0 {
 		return nil, cloud.Refuse(cloud.BadRequest,
-			"no zone of %s attaches %d of %q to a VM; choose gpus from gcloud compute accelerator-types list", e.region, gpus.Count, gpus.Type)
+			"no zone of %s can attach %d of %q to a VM; choose gpus from gcloud compute accelerator-types list", e.region, gpus.Count, gpus.Type)
 	}
 	return zones, nil
 }

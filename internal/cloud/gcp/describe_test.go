@@ -57,10 +57,10 @@ func TestDescribeRefuses(t *testing.T) {
 		`instance_type is ""`:             {},
 		`instance_type is "m6i.large"`:    {InstanceType: "m6i.large"},
 		`no machine type "e2-standart-2"`: {InstanceType: "e2-standart-2"},
-		"no TPUs":                         {InstanceType: "ct5lp-hightpu-1t"},
+		"not support TPUs":                {InstanceType: "ct5lp-hightpu-1t"},
 		"remove gpus":                     t4s("g2-standard-4", 1),
 		"only to N1":                      t4s("n2-standard-4", 1),
-		"attaches 8":                      t4s("n1-standard-8", 8),
+		"can attach 8":                    t4s("n1-standard-8", 8),
 		"1 or more":                       t4s("n1-standard-8", 0),
 		"remove spot_max_price":           with(fleet.Settings{SpotMaxPrice: new(0.5)}),
 		"10 or more":                      with(fleet.Settings{DiskGB: 5}),
@@ -75,7 +75,7 @@ func TestDescribeRefuses(t *testing.T) {
 	}
 }
 
-func TestADisabledAPIIsToldFromALackOfPermission(t *testing.T) {
+func TestDisabledAPIIsDistinguishedFromMissingPermission(t *testing.T) {
 	p := newProject(t)
 	p.Fail("compute.regions.get", gcptest.Fault{Status: http.StatusForbidden, Reason: "forbidden"})
 	_, denied := p.vms.Describe(t.Context(), small)
@@ -112,7 +112,7 @@ func TestZonesRefuses(t *testing.T) {
 		`"Team" = "ml" cannot`:  func(n *fleet.Network) { n.Tags = map[string]string{"Team": "ml"} },
 		`"team" = "a.b" cannot`: func(n *fleet.Network) { n.Tags = map[string]string{"team": "a.b"} },
 		"at most 63":            func(n *fleet.Network) { n.Tags = map[string]string{"team": strings.Repeat("a", 64)} },
-		"Rayfleet's own":        func(n *fleet.Network) { n.Tags = map[string]string{"rayfleet-group": "x"} },
+		"reserved for Rayfleet": func(n *fleet.Network) { n.Tags = map[string]string{"rayfleet-group": "x"} },
 		"room for 57": func(n *fleet.Network) {
 			n.Tags = map[string]string{}
 			for i := range 58 {

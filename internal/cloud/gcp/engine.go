@@ -42,17 +42,17 @@ type engine struct {
 	globalTemplates  *compute.InstanceTemplatesClient
 	regionTemplates  *compute.RegionInstanceTemplatesClient
 
-	knownZones     cloud.Memo[[]string]
-	knownImages    cloud.Memo[*computepb.Image]
-	knownTemplates cloud.Memo[*computepb.InstanceProperties]
+	knownZones     cloud.TTLCache[[]string]
+	knownImages    cloud.TTLCache[*computepb.Image]
+	knownTemplates cloud.TTLCache[*computepb.InstanceProperties]
 }
 
-// memoLife is short enough for a template that was made anew under its old name to be noticed.
-const memoLife = 5 * time.Minute
+// cacheTTL is short, so that a template that is recreated under the same name is noticed soon.
+const cacheTTL = 5 * time.Minute
 
 func newEngine(ctx context.Context, project, region string, bucket *gcs.Bucket, custom endpoints, client *http.Client) (*engine, error) {
 	e := &engine{project: project, region: region, bucket: bucket, endpoints: custom}
-	e.knownZones.Lifetime, e.knownImages.Lifetime, e.knownTemplates.Lifetime = memoLife, memoLife, memoLife
+	e.knownZones.TTL, e.knownImages.TTL, e.knownTemplates.TTL = cacheTTL, cacheTTL, cacheTTL
 	options := []option.ClientOption{option.WithHTTPClient(client), option.WithEndpoint(custom.url("compute"))}
 	var errs [9]error
 	e.instances, errs[0] = compute.NewInstancesRESTClient(ctx, options...)
@@ -80,7 +80,7 @@ func (e *engine) location() fleet.Location {
 	return fleet.Location{Cloud: cloudName, Account: e.project, Region: e.region}
 }
 
-// checkLocation is not part of opening, because the store needs neither value.
+// checkLocation is not called by Open, because commands that only read the store need no project or region.
 func (e *engine) checkLocation() error {
 	if e.project == "" {
 		return errors.New("no Google Cloud project is chosen; set project in the provider's gcp attribute, or GOOGLE_PROJECT")
@@ -104,10 +104,10 @@ func (e *engine) ListTerminated(context.Context, cloud.Owner) ([]cloud.VM, error
 func (e *engine) list(ctx context.Context, filter string) ([]cloud.VM, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	pages := e.instances.AggregatedList(ctx, &computepb.AggregatedListInstancesRequest{Project: e.project, Filter: &filter}, retried)
+	pages := e.instances.AggregatedList(ctx, &computepb.AggregatedListInstancesRequest{Project: e.project, Filter: &filter}, withRetries)
 	var vms []cloud.VM
 	for token := ""; ; {
-		// Next would pass over a page without VMs, and with it the zones that the page could not reach.
+		// The iterator's Next skips a page without VMs, and would lose that page's list of unreachable zones.
 		scopes, next, err := pages.InternalFetch(pageSize, token)
 		if err != nil {
 			return nil, classify("listing VMs", err)
@@ -136,7 +136,7 @@ func (e *engine) list(ctx context.Context, filter string) ([]cloud.VM, error) {
 func vmOf(instance *computepb.Instance) cloud.VM {
 	zone := path.Base(instance.GetZone())
 	vm := cloud.VM{ID: vmID(instance.GetName(), zone), Tags: cloud.TagsOf(instance.GetLabels()), Zone: zone, Market: fleet.OnDemand}
-	// A VM whose age is unreadable must be listed all the same.
+	// A VM must be listed even if its creation time cannot be parsed.
 	vm.LaunchedAt, _ = time.Parse(time.RFC3339, instance.GetCreationTimestamp())
 	if interfaces := instance.GetNetworkInterfaces(); len(interfaces) > 0 {
 		vm.IP = interfaces[0].GetNetworkIP()
@@ -144,7 +144,7 @@ func vmOf(instance *computepb.Instance) cloud.VM {
 	if isSpot(instance.GetScheduling()) {
 		vm.Market = fleet.Spot
 	}
-	// No status tells a deletion from a stop, so no VM is ever Ending.
+	// The status is the same for a VM that is stopping and one that is being deleted, so Ending is never set.
 	switch instance.GetStatus() {
 	case "PENDING_STOP", "STOPPING", "STOPPED", "DEPROVISIONING", "TERMINATED", "SUSPENDING", "SUSPENDED":
 		vm.Stopped = true
@@ -156,7 +156,7 @@ func isSpot(scheduling *computepb.Scheduling) bool {
 	return scheduling.GetProvisioningModel() == "SPOT" || scheduling.GetPreemptible()
 }
 
-// Terminate tries every VM, whatever becomes of the others, and returns the first failure.
+// Terminate tries to delete every VM even if some deletions fail, and returns the first error.
 func (e *engine) Terminate(ctx context.Context, ids []string) error {
 	if err := e.checkLocation(); err != nil {
 		return err
@@ -176,9 +176,9 @@ func (e *engine) startDeleting(ctx context.Context, id string) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	// With the ID, a repeated call is not refused because the first has begun to delete the VM.
+	// With a request ID, a retry is not refused because the first attempt has begun to delete the VM.
 	request := &computepb.DeleteInstanceRequest{Project: e.project, Zone: zone, Instance: name, RequestId: new(uuid.NewString())}
-	_, err = e.instances.Delete(ctx, request, retried)
+	_, err = e.instances.Delete(ctx, request, withRetries)
 	if err == nil || isNotFound(err) {
 		return nil
 	}

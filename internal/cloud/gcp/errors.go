@@ -14,8 +14,8 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
 )
 
-// kindsByCode is in order of precedence: of several errors, the one that the user must act on counts.
-// A code matches if it holds one of the words, since calls spell quotaExceeded what operations spell QUOTA_EXCEEDED.
+// kindsByCode is in order of precedence, so that of several errors the one that needs the user is reported.
+// Codes are compared without case or underscores, because calls return quotaExceeded and operations QUOTA_EXCEEDED.
 var kindsByCode = []struct {
 	kind  cloud.RefusalKind
 	words []string
@@ -31,10 +31,10 @@ var remedies = map[cloud.RefusalKind]string{
 	cloud.OverQuota:  "ask Google for a higher quota, or lower the cluster's limits",
 	cloud.Throttled:  "try again shortly",
 	cloud.Forbidden:  "check the credentials, and that this identity has the permissions in Rayfleet's Google Cloud guide",
-	cloud.BadRequest: "correct the setting that this names",
+	cloud.BadRequest: "correct the setting named in this error",
 }
 
-// failure is all that Google said about one call or operation.
+// failure holds the errors that Google returned for one call or operation.
 type failure struct {
 	status          int
 	codes, messages []string
@@ -95,11 +95,11 @@ func (f failure) kind() cloud.RefusalKind {
 	return ""
 }
 
-// finalKind classifies a launch operation that has ended. Its replay would only return the same
-// operation, so a passing fault must settle it too, as a reason to back off and try elsewhere.
+// finalKind classifies a launch operation that has ended. Repeating the launch would return the same operation, so even a
+// transient fault is final. It counts as NoCapacity, which makes the caller back off and try another zone.
 func (f failure) finalKind() cloud.RefusalKind {
 	kind := f.kind()
-	// One of these codes only sums up, and the other is for a VM that was preempted while it was made.
+	// These codes name no cause: the first is a summary, and the second means that a VM was preempted during its creation.
 	vague := !slices.ContainsFunc(f.codes, func(code string) bool {
 		return code != "VM_MIN_COUNT_NOT_REACHED" && code != "UNSUPPORTED_OPERATION"
 	})
@@ -134,7 +134,7 @@ func isNotFound(err error) bool {
 	return f.status == http.StatusNotFound
 }
 
-// unsettled hides any Refusal in err, for a step that failed while VMs may exist.
-func unsettled(doing string, err error) error {
+// outcomeUnknown is for a step that failed when VMs may exist. It does not wrap err, so that no caller finds a Refusal in it.
+func outcomeUnknown(doing string, err error) error {
 	return errors.New(doing + ", with the outcome unknown: " + err.Error())
 }

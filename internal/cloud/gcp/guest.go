@@ -51,7 +51,7 @@ func (g *guest) AwaitNotice(ctx context.Context) (time.Time, error) {
 		if err == nil && value == "TRUE" {
 			return time.Now().Add(noticePeriod), nil
 		}
-		// Waiting from a known version misses no change that came between two requests.
+		// Passing the last ETag ensures that a change between two requests is not missed.
 		if key = "preempted"; etag != "" {
 			key += fmt.Sprintf("?wait_for_change=true&timeout_sec=%.0f&last_etag=%s", noticeWatch.Seconds(), url.QueryEscape(etag))
 		}
@@ -61,14 +61,14 @@ func (g *guest) AwaitNotice(ctx context.Context) (time.Time, error) {
 	}
 }
 
-// secretVersion does not repeat a bad reference, which may be the secret itself.
+// secretVersion returns the full name of a secret's version. Its error omits the reference, which may by mistake be the secret itself.
 func secretVersion(project, reference string) (string, error) {
 	if secretName.MatchString(reference) {
 		reference = "projects/" + project + "/secrets/" + reference
 	}
 	match := secretPath.FindStringSubmatch(reference)
 	if match == nil {
-		return "", errors.New("the value names no secret in Secret Manager; write NAME or projects/PROJECT/secrets/NAME/versions/VERSION")
+		return "", errors.New("the value is not a reference to a secret in Secret Manager; write NAME or projects/PROJECT/secrets/NAME/versions/VERSION")
 	}
 	if match[1] == "" {
 		reference += "/versions/latest"

@@ -32,7 +32,7 @@ func (p project) enter(t *testing.T, metadataURL string) (project, cloud.Host) {
 	return p, host
 }
 
-func TestAHeadKnowsItselfAndActsAsItself(t *testing.T) {
+func TestHeadReadsItsIdentityAndUsesItsServiceAccount(t *testing.T) {
 	p := newProject(t)
 	head, worker := p.request(t, small, 1), p.request(t, small, 1)
 	head.Tags.Group = fleet.HeadGroup
@@ -57,7 +57,7 @@ func TestAHeadKnowsItselfAndActsAsItself(t *testing.T) {
 // errorOf keeps the error of a document's Read or ReadOrZero.
 func errorOf[T any](_ T, _ store.Version, err error) error { return err }
 
-func TestTheExamplesGrantsFitWhatNodesDo(t *testing.T) {
+func TestExampleRolesMatchNodesCalls(t *testing.T) {
 	p := newProject(t)
 	request := p.request(t, small, 1)
 	asWorker, _ := p.enter(t, p.MetadataURL(p.launch(t, request)[0]))
@@ -112,7 +112,7 @@ func TestSecretsAndRegistries(t *testing.T) {
 	}
 }
 
-func TestTheWaitForANoticeOutlastsAFailure(t *testing.T) {
+func TestAwaitNoticeRetriesAfterFailure(t *testing.T) {
 	p := newProject(t)
 	id := p.launch(t, p.request(t, small, 1))[0]
 	target, err := url.Parse(p.MetadataURL(id))

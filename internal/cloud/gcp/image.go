@@ -26,11 +26,12 @@ var (
 	imageArchitectures = map[string]string{"X86_64": "amd64", "ARM64": "arm64"}
 )
 
-// setDefaultImage chooses an image for the offer's architecture and GPUs, whether or not the machine has its own: it may lose that later.
+// setDefaultImage chooses an image for the architecture and the GPUs. It does so even if the machine has its own image,
+// because that setting may be removed later.
 func (e *engine) setDefaultImage(ctx context.Context, offer *fleet.Offer) error {
 	source := family("ubuntu-os-cloud", "ubuntu-2404-lts-"+offer.Architecture)
 	if gpu := offer.Defaults.Labels[fleet.LabelAccelerator]; gpu != "" {
-		// A family is named after its driver's version, so Google retires it one day. That must not fail a machine with an image of its own.
+		// A family is named after its driver's version, so Google will eventually delete it. A machine with its own image must still work then.
 		_, err := e.findImage(ctx, gpuFamilies[offer.Architecture])
 		if offer.NoGPUDriver = !cloud.SupportsOpenDriver(gpu) || isNotFound(err); !offer.NoGPUDriver {
 			source = gpuFamilies[offer.Architecture]
@@ -48,9 +49,9 @@ func (e *engine) setDefaultImage(ctx context.Context, offer *fleet.Offer) error 
 func (e *engine) findImage(ctx context.Context, source resource) (*computepb.Image, error) {
 	return e.knownImages.Get(source.String(), func() (*computepb.Image, error) {
 		if name, isFamily := strings.CutPrefix(source.name, "family/"); isFamily {
-			return e.images.GetFromFamily(ctx, &computepb.GetFromFamilyImageRequest{Project: source.project, Family: name}, retried)
+			return e.images.GetFromFamily(ctx, &computepb.GetFromFamilyImageRequest{Project: source.project, Family: name}, withRetries)
 		}
-		return e.images.Get(ctx, &computepb.GetImageRequest{Project: source.project, Image: source.name}, retried)
+		return e.images.Get(ctx, &computepb.GetImageRequest{Project: source.project, Image: source.name}, withRetries)
 	})
 }
 
@@ -66,7 +67,7 @@ func (e *engine) checkImage(ctx context.Context, machine fleet.Machine, architec
 	}
 	image, err := e.findImage(ctx, source)
 	if f, _ := callFailure(err); f.kind() == cloud.Forbidden {
-		// Booting an image takes another permission than reading it, so the launch may still work.
+		// Booting from an image needs a different permission than reading it, so the launch may still work.
 		return nil
 	}
 	switch stated, state := imageArchitectures[image.GetArchitecture()], image.GetDeprecated().GetState(); {

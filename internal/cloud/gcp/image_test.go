@@ -50,7 +50,7 @@ func TestTheDiskGrowsToHoldTheDefaultImage(t *testing.T) {
 	}
 }
 
-func TestARetiredGPUImageFailsNoMachine(t *testing.T) {
+func TestDescribeSucceedsWhenGPUImageIsRetired(t *testing.T) {
 	p := newProject(t)
 	p.DeleteImages("deeplearning-platform-release")
 	if offer, err := p.vms.Describe(t.Context(), fleet.Machine{InstanceType: "g2-standard-4"}); err != nil || !offer.NoGPUDriver || offer.DefaultImage == "" {
@@ -100,7 +100,7 @@ func TestAnImageThatCannotBootFailsTheLookup(t *testing.T) {
 	}
 }
 
-func TestAnImageThatMayNotBeReadIsLeftToTheLaunch(t *testing.T) {
+func TestDescribeAcceptsUnreadableImage(t *testing.T) {
 	p := newProject(t)
 	p.PutImage("shared-images", &computepb.Image{Name: new("theirs")})
 	p.Fail("compute.images.get", gcptest.Fault{Status: http.StatusForbidden, Reason: "forbidden"})

@@ -14,11 +14,11 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
 )
 
-// launchTimeout bounds the wait for an operation. A replay takes up the wait again.
+// launchTimeout limits the wait for an operation. Repeating the launch resumes the wait.
 const launchTimeout = 5 * time.Minute
 
-// Launch is idempotent twice over: Compute Engine answers a request ID that it
-// remembers with the first operation, and it refuses names that are taken.
+// Launch is idempotent in two ways. Compute Engine returns the first operation when it sees a request ID again,
+// and it refuses VM names that are already in use.
 func (e *engine) Launch(ctx context.Context, request cloud.LaunchRequest) ([]string, error) {
 	if err := e.checkLocation(); err != nil {
 		return nil, err
@@ -33,7 +33,7 @@ func (e *engine) Launch(ctx context.Context, request cloud.LaunchRequest) ([]str
 		return e.afterRejection(ctx, request, doing, err)
 	}
 	if operation, err = e.await(ctx, zone, operation); err != nil {
-		return nil, unsettled(doing, err)
+		return nil, outcomeUnknown(doing, err)
 	}
 	if operation.GetError() != nil || createdBy(operation) != request.Count {
 		return e.afterShortfall(ctx, request, doing, operation)
@@ -71,7 +71,7 @@ func (e *engine) await(ctx context.Context, zone string, operation *computepb.Op
 	for pause := time.Duration(0); operation.GetStatus() != computepb.Operation_DONE; pause = time.Second {
 		err := gax.Sleep(ctx, pause)
 		if err == nil {
-			operation, err = e.operations.Wait(ctx, request, retried)
+			operation, err = e.operations.Wait(ctx, request, withRetries)
 		}
 		if err != nil {
 			return nil, err
@@ -88,7 +88,7 @@ func createdBy(operation *computepb.Operation) int {
 	return created
 }
 
-// afterRejection looks for the VMs of an earlier attempt, of which the rejection of this one says nothing.
+// afterRejection lists the launch's VMs, because an earlier attempt may have created some although this one was rejected.
 func (e *engine) afterRejection(ctx context.Context, request cloud.LaunchRequest, doing string, rejection error) ([]string, error) {
 	if f, _ := callFailure(rejection); f.mentions("alreadyexists") {
 		return e.earlierVMs(ctx, request, doing)
@@ -98,9 +98,9 @@ func (e *engine) afterRejection(ctx context.Context, request cloud.LaunchRequest
 		return nil, rejection
 	}
 	ids, err := e.launched(ctx, request)
-	// An identity that may not even list will never learn more.
-	if _, barred := cloud.Definite(err); err != nil && !barred {
-		return nil, unsettled(doing, errors.Join(rejection, err))
+	// If the listing is refused too, a retry cannot learn more, so the rejection is final.
+	if _, refused := cloud.Definite(err); err != nil && !refused {
+		return nil, outcomeUnknown(doing, errors.Join(rejection, err))
 	}
 	return ids, rejection
 }
@@ -109,14 +109,14 @@ func (e *engine) afterRejection(ctx context.Context, request cloud.LaunchRequest
 func (e *engine) afterShortfall(ctx context.Context, request cloud.LaunchRequest, doing string, operation *computepb.Operation) ([]string, error) {
 	ids, err := e.launched(ctx, request)
 	if err != nil {
-		return nil, unsettled(doing, err)
+		return nil, outcomeUnknown(doing, err)
 	}
 	f := operationFailure(operation)
 	taken := f.mentions("alreadyexists")
-	// Once listing has had its time, the VMs that it lacks have been deleted since.
+	// After listingDelay, a VM that is missing from the listing has been deleted.
 	ended, _ := time.Parse(time.RFC3339, operation.GetEndTime())
 	if (len(ids) < createdBy(operation) || taken && len(ids) == 0) && time.Since(ended) < listingDelay {
-		return nil, unsettled(doing, errNotListed)
+		return nil, outcomeUnknown(doing, errNotListed)
 	}
 	if len(ids) == request.Count || len(ids) > 0 && (taken || len(f.codes) == 0) {
 		return ids, nil
@@ -135,7 +135,7 @@ func (e *engine) earlierVMs(ctx context.Context, request cloud.LaunchRequest, do
 		err = errNotListed
 	}
 	if err != nil {
-		return nil, unsettled(doing, err)
+		return nil, outcomeUnknown(doing, err)
 	}
 	return ids, nil
 }

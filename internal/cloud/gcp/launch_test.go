@@ -15,7 +15,7 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 )
 
-func TestAReplayAddsNothing(t *testing.T) {
+func TestRepeatedLaunchIsIdempotent(t *testing.T) {
 	for name, forget := range map[string]bool{"by its request ID": false, "by its names": true} {
 		t.Run(name, func(t *testing.T) {
 			p := newProject(t)
@@ -33,7 +33,7 @@ func TestAReplayAddsNothing(t *testing.T) {
 	}
 }
 
-func TestARefusedReplayOwnsUpToEarlierVMs(t *testing.T) {
+func TestRefusedRepeatReturnsEarlierVMs(t *testing.T) {
 	p := newProject(t)
 	request := p.request(t, small, 2)
 	first := p.launch(t, request)
@@ -48,7 +48,7 @@ func TestARefusedReplayOwnsUpToEarlierVMs(t *testing.T) {
 	wantRefusal(t, err, "", "outcome unknown")
 }
 
-func TestAServerErrorFailsNoCallThatIsSafeToRepeat(t *testing.T) {
+func TestIdempotentCallsRetryServerErrors(t *testing.T) {
 	p := newProject(t)
 	p.PutTemplate("tuned", properties(t, `{}`))
 	p.PutImage(gcptest.Project, &computepb.Image{Name: new("mine")})
@@ -75,7 +75,7 @@ func TestAServerErrorFailsNoCallThatIsSafeToRepeat(t *testing.T) {
 	}
 }
 
-func TestAFailedWaitSettlesNothing(t *testing.T) {
+func TestFailedWaitLeavesOutcomeUnknown(t *testing.T) {
 	p := newProject(t)
 	p.Fail("compute.zoneOperations.wait", gcptest.Fault{Status: http.StatusForbidden, Reason: "forbidden"})
 	_, err := p.vms.Launch(t.Context(), p.request(t, small, 1))
@@ -97,7 +97,7 @@ func TestAPartialLaunchWaitsForItsVMsToBeListed(t *testing.T) {
 	}
 }
 
-func TestAWholeLaunchNeedsNoListing(t *testing.T) {
+func TestCompleteLaunchNeedsNoListing(t *testing.T) {
 	p := newProject(t)
 	request := p.request(t, small, 2)
 	p.HideVMs(true)

@@ -22,7 +22,7 @@ const metadataTimeout = 5 * time.Second
 
 var metadataRetries = retry.Policy{MaxAttempts: 5, FirstDelay: 125 * time.Millisecond, Jitter: 1}
 
-// metadataServer stands in for Google's client, which can only be pointed elsewhere through the whole process's environment.
+// metadataServer is a client of the metadata server. Google's own client takes another address only from a process-wide variable.
 type metadataServer struct {
 	url    string
 	client *http.Client

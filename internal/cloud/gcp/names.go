@@ -21,7 +21,7 @@ const (
 
 var (
 	resourceName = regexp.MustCompile(`^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$`)
-	// Lengths are checked apart, because counting Unicode classes makes a pattern take megabytes.
+	// Lengths are checked separately, because a pattern with a bounded repetition of Unicode classes takes megabytes.
 	labelKey   = regexp.MustCompile(`^[\p{Ll}\p{Lo}][\p{Ll}\p{Lo}\p{N}_-]*$`)
 	labelValue = regexp.MustCompile(`^[\p{Ll}\p{Lo}\p{N}_-]*$`)
 )
@@ -41,7 +41,7 @@ func launchID(tags cloud.Tags) string {
 	return fleet.DeriveID(tags.StoreID, tags.Cluster.ID, tags.LaunchToken)
 }
 
-// vmNames are the same for a launch and its replay. Users' IAM conditions rely on their beginning, ray-CLUSTER-ROLE-.
+// vmNames returns the same names when a launch is repeated. Users' IAM conditions rely on the prefix ray-CLUSTER-ROLE-.
 func vmNames(request cloud.LaunchRequest) []string {
 	cluster := strings.ReplaceAll(request.Tags.Cluster.Name, "_", "-")
 	role := "worker"
@@ -70,7 +70,7 @@ func checkUserLabels(labels map[string]string) error {
 	}
 	for _, key := range slices.Sorted(maps.Keys(labels)) {
 		if strings.HasPrefix(key, cloud.TagPrefix) {
-			return cloud.Refuse(cloud.BadRequest, "the tag %q begins with %q, which is kept for Rayfleet's own; rename it", key, cloud.TagPrefix)
+			return cloud.Refuse(cloud.BadRequest, "the tag %q begins with %q, which is reserved for Rayfleet; rename it", key, cloud.TagPrefix)
 		}
 		longest := max(utf8.RuneCountInString(key), utf8.RuneCountInString(labels[key]))
 		if longest > maxLabelLength || !labelKey.MatchString(key) || !labelValue.MatchString(labels[key]) {
@@ -89,7 +89,7 @@ func fromProject(reference string) string {
 	return reference
 }
 
-// resource is a global one if it has no region.
+// resource identifies a Compute Engine resource. The region of a global resource is empty.
 type resource struct{ project, region, collection, name string }
 
 var resourcePath = regexp.MustCompile(`^(?:projects/([^/]+)/)?(?:global|regions/([^/]+))/([A-Za-z]+)/((?:family/)?[^/]+)$`)
@@ -105,7 +105,7 @@ func (e *engine) resolve(reference, collection, defaultRegion string) (resource,
 	}
 	if !resourceName.MatchString(strings.TrimPrefix(found.name, "family/")) {
 		example := resource{"PROJECT", defaultRegion, collection, "NAME"}
-		return found, cloud.Refuse(cloud.BadRequest, "%q names none of Compute Engine's %s; write NAME or %s", reference, collection, example)
+		return found, cloud.Refuse(cloud.BadRequest, "%q is not a valid reference to one of Compute Engine's %s; write NAME or %s", reference, collection, example)
 	}
 	if found.region != "" && found.region != e.region {
 		return found, cloud.Refuse(cloud.BadRequest, "%s is not in the provider's region, %s; choose one that is", found, e.region)

@@ -36,7 +36,7 @@ func (e *engine) Zones(ctx context.Context, network fleet.Network) ([]fleet.Zone
 		return nil, err
 	}
 	request := &computepb.GetSubnetworkRequest{Project: subnetwork.project, Region: e.region, Subnetwork: subnetwork.name}
-	if _, err := e.subnetworks.Get(ctx, request, retried); err != nil {
+	if _, err := e.subnetworks.Get(ctx, request, withRetries); err != nil {
 		return nil, classify("looking up the subnetwork", err)
 	}
 	names := network.GCP.Zones
@@ -57,7 +57,7 @@ func (e *engine) Zones(ctx context.Context, network fleet.Network) ([]fleet.Zone
 
 func (e *engine) regionZones(ctx context.Context) ([]string, error) {
 	return e.knownZones.Get(e.region, func() ([]string, error) {
-		region, err := e.regions.Get(ctx, &computepb.GetRegionRequest{Project: e.project, Region: e.region}, retried)
+		region, err := e.regions.Get(ctx, &computepb.GetRegionRequest{Project: e.project, Region: e.region}, withRetries)
 		if err != nil {
 			return nil, classify("looking up the region "+e.region, err)
 		}

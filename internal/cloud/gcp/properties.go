@@ -16,7 +16,7 @@ import (
 
 const (
 	defaultDiskGB = 100
-	// noticePeriod is asked for, because by default a spot VM starts to shut down at its notice.
+	// noticePeriod is requested at launch, because by default a spot VM starts to shut down as soon as it gets its notice.
 	noticePeriod = 2 * time.Minute
 )
 
@@ -81,11 +81,11 @@ func (e *engine) instanceTemplate(ctx context.Context, reference string) (*strin
 	properties, err := e.knownTemplates.Get(source.String(), func() (*computepb.InstanceProperties, error) {
 		var template *computepb.InstanceTemplate
 		if source.region == "" {
-			template, err = e.globalTemplates.Get(ctx, &computepb.GetInstanceTemplateRequest{Project: source.project, InstanceTemplate: source.name}, retried)
+			template, err = e.globalTemplates.Get(ctx, &computepb.GetInstanceTemplateRequest{Project: source.project, InstanceTemplate: source.name}, withRetries)
 		} else {
 			template, err = e.regionTemplates.Get(ctx, &computepb.GetRegionInstanceTemplateRequest{
 				Project: source.project, Region: source.region, InstanceTemplate: source.name,
-			}, retried)
+			}, withRetries)
 		}
 		if err != nil {
 			return nil, classify("reading launch_template", err)
@@ -101,7 +101,7 @@ func checkInstanceTemplate(source resource, properties *computepb.InstanceProper
 	}
 	for _, item := range properties.GetMetadata().GetItems() {
 		if key := item.GetKey(); key == "startup-script" || key == "startup-script-url" {
-			return cloud.Refuse(cloud.BadRequest, "%s has a %s, and Rayfleet needs its own there; move the commands to setup_commands", source, key)
+			return cloud.Refuse(cloud.BadRequest, "%s has a %s, but Rayfleet uses that key for its own boot script; move the commands to setup_commands", source, key)
 		}
 	}
 	return nil
@@ -114,7 +114,7 @@ func (e *engine) setDisks(properties *computepb.InstanceProperties, template fle
 		properties.Disks = slices.Insert(properties.Disks, 0, boot)
 	}
 	for _, disk := range properties.Disks {
-		// A disk that exists already is the user's to keep.
+		// An existing disk belongs to the user, so it is not deleted with the VM.
 		if disk.GetSource() != "" {
 			continue
 		}
@@ -134,7 +134,7 @@ func (e *engine) setDisks(properties *computepb.InstanceProperties, template fle
 }
 
 func (e *engine) setBootDisk(params *computepb.AttachedDiskInitializeParams, template fleet.Template) error {
-	// The default image for GPUs is larger than some disk_gb that suits plain Ubuntu.
+	// A disk_gb that suits plain Ubuntu can be too small for the default GPU image.
 	if size := max(cmp.Or(int64(template.DiskGB), params.GetDiskSizeGb()), int64(template.BootDisk.MinGB)); size > 0 {
 		params.DiskSizeGb = &size
 	}
@@ -149,7 +149,7 @@ func (e *engine) setBootDisk(params *computepb.AttachedDiskInitializeParams, tem
 	return err
 }
 
-// setNetwork takes over the first interface, and leaves a template's others as they are.
+// setNetwork configures the first interface, and leaves the template's other interfaces unchanged.
 func setNetwork(properties *computepb.InstanceProperties, network fleet.Network, subnetwork string) {
 	if len(properties.NetworkInterfaces) == 0 {
 		properties.NetworkInterfaces = []*computepb.NetworkInterface{{}}

@@ -81,7 +81,7 @@ func TestAWorkerWithEverySetting(t *testing.T) {
 	}
 }
 
-func TestAnInstanceTemplateIsKeptExceptWhereItWouldLeak(t *testing.T) {
+func TestInstanceTemplateIsOverriddenOnlyToPreventLeaks(t *testing.T) {
 	for _, reference := range []string{"tuned", "https://www.googleapis.com/compute/v1/projects/test-project/regions/us-central1/instanceTemplates/tuned"} {
 		p := newProject(t)
 		p.PutImage(gcptest.Project, &computepb.Image{Name: new("theirs")})
@@ -135,7 +135,7 @@ func TestNoSeriesBootsFromAHardDisk(t *testing.T) {
 	}
 }
 
-func TestAMachineOfTheFirstReleaseKeepsItsDiskAndItsHash(t *testing.T) {
+func TestVersion010MachineKeepsItsDiskAndHash(t *testing.T) {
 	p := newProject(t)
 	request := p.request(t, small, 1)
 	hash := request.Template.Hash()

@@ -10,8 +10,8 @@ import (
 
 const maxAttempts = 7
 
-// retried is the option of a call that is safe to repeat. By itself the SDK repeats no deletion, and no read after a 500 or a lost connection.
-var retried = gax.WithRetry(func() gax.Retryer {
+// withRetries is the option for a call that is safe to repeat. By default the SDK retries no deletion, and no read after a 500 or a lost connection.
+var withRetries = gax.WithRetry(func() gax.Retryer {
 	attempts := 0
 	return gax.OnErrorFunc(gax.Backoff{Initial: 250 * time.Millisecond, Multiplier: 2}, func(err error) bool {
 		attempts++

@@ -54,7 +54,7 @@ func (c *localCloud) Zones(_ context.Context, network fleet.Network) ([]fleet.Zo
 	return []fleet.Zone{{Name: name}}, nil
 }
 
-// check refuses what would reach outside a local VM.
+// check refuses settings that a local VM cannot support, or that would change this machine outside the VM's directory.
 func check(machine fleet.Machine) error {
 	for path := range machine.Files {
 		if filepath.IsAbs(path) || strings.HasPrefix(path, "~") {
@@ -143,8 +143,8 @@ func (c *localCloud) dirs() ([]vmDir, error) {
 }
 
 func (c *localCloud) Terminate(ctx context.Context, ids []string) error {
-	// Under the lock no VM is between being listed and being started, where it would escape.
-	return c.exclusively(ctx, func() error {
+	// Launch holds this lock from writing a VM's record until its process has started, so no process can start after the kill.
+	return c.withLock(ctx, func() error {
 		if err := killProcesses(ctx, ids); err != nil {
 			return err
 		}
@@ -182,7 +182,7 @@ func (c *localCloud) removeUnfinished() error {
 	return err
 }
 
-func (c *localCloud) exclusively(ctx context.Context, change func() error) error {
+func (c *localCloud) withLock(ctx context.Context, change func() error) error {
 	if err := os.Mkdir(c.root, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}

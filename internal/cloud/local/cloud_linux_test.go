@@ -31,7 +31,7 @@ func TestMain(m *testing.M) {
 
 // standInNode leaves processes of each kind that is hard to find, and notes their pids.
 func standInNode(dir string) error {
-	host, _, err := Inside(dir)
+	host, _, err := OnVM(dir)
 	if err == nil {
 		_, err = host.Prepare(context.Background())
 	}
@@ -95,13 +95,13 @@ func TestContract(t *testing.T) { cloudtest.Run(t, newCloud(t), fleet.Machine{},
 
 func TestTerminateEndsTheWholeVMAndNoOther(t *testing.T) {
 	c, owner := newCloud(t), cloudtest.NewOwner()
-	doomed, doomedPIDs := launchOne(t, c, owner)
+	terminated, terminatedPIDs := launchOne(t, c, owner)
 	spared, sparedPIDs := launchOne(t, c, owner)
-	if err := c.Terminate(t.Context(), []string{doomed.id()}); err != nil {
+	if err := c.Terminate(t.Context(), []string{terminated.id()}); err != nil {
 		t.Fatal(err)
 	}
-	if alive(doomedPIDs) != 0 || alive(sparedPIDs) != 4 {
-		t.Fatalf("%d processes of the terminated VM live, and %d of the other's 4", alive(doomedPIDs), alive(sparedPIDs))
+	if alive(terminatedPIDs) != 0 || alive(sparedPIDs) != 4 {
+		t.Fatalf("%d processes of the terminated VM live, and %d of the other's 4", alive(terminatedPIDs), alive(sparedPIDs))
 	}
 	if _, err := os.Stat(scratchDir(owner)); err != nil {
 		t.Fatalf("the cluster's scratch directory went before its last VM: %v", err)
@@ -109,7 +109,7 @@ func TestTerminateEndsTheWholeVMAndNoOther(t *testing.T) {
 	if err := c.Terminate(t.Context(), []string{spared.id()}); err != nil {
 		t.Fatal(err)
 	}
-	for _, path := range []string{scratchDir(owner), string(doomed), string(spared)} {
+	for _, path := range []string{scratchDir(owner), string(terminated), string(spared)} {
 		if _, err := os.Stat(path); err == nil {
 			t.Errorf("%s is left", path)
 		}

@@ -13,8 +13,8 @@ import (
 
 const addressPoll = 50 * time.Millisecond
 
-// keepDriversOnHead undoes what a starting worker of Ray 2.52 does: it writes its address to a file that all nodes share here,
-// and each later driver would attach to that worker and die with it. Ray 2.54 has no such file.
+// keepDriversOnHead keeps the head's address in a file that all local nodes share. A starting worker of Ray 2.52 writes its own
+// address there, and each later driver would attach to that worker and die with it. Ray 2.54 has no such file.
 func keepDriversOnHead(scratch, headIP string) (stop func()) {
 	file := filepath.Join(scratch, "ray", "session_latest", "node_ip_address.json")
 	want := fmt.Sprintf(`{"node_ip_address": %q}`, headIP)

@@ -6,7 +6,7 @@ import (
 	"testing"
 )
 
-func TestAWorkersAddressIsNotLeftForDrivers(t *testing.T) {
+func TestAddressFileIsRestoredToTheHead(t *testing.T) {
 	scratch := t.TempDir()
 	file := filepath.Join(scratch, "ray", "session_latest", "node_ip_address.json")
 	if err := os.MkdirAll(filepath.Dir(file), 0o700); err != nil {

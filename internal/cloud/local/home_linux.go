@@ -14,17 +14,17 @@ const restoreModule = "rayfleet_restore_home"
 //go:embed rayfleet_restore_home.py
 var restoreHomeSource []byte
 
-// standInHome returns the variables that give a head's Ray a home of its own.
+// substituteHome returns the variables that give a head's Ray a home of its own.
 //
 // Ray's dashboard calls the clouds' metadata addresses unless it finds a
 // bootstrap file in its home, and that file does not belong in the user's.
-// The stand-in links to all that the real home has, so that Python finds
+// The substitute links to all that the real home has, so that Python finds
 // packages there, and Ray's workers switch back to the real one as they start.
-func standInHome(dir vmDir) ([]string, error) {
+func substituteHome(dir vmDir) ([]string, error) {
 	home, modules := dir.file("home"), dir.file("python")
 	err := errors.Join(
 		os.Mkdir(home, 0o700),
-		cloud.QuietHome(home),
+		cloud.WriteBootstrapConfig(home),
 		os.Mkdir(modules, 0o700),
 		os.WriteFile(filepath.Join(modules, restoreModule+".py"), restoreHomeSource, 0o600),
 	)

@@ -37,8 +37,8 @@ type host struct {
 	alive io.Closer
 }
 
-// Inside returns the VM with this directory, and its cloud, for the processes that run on it.
-func Inside(dir string) (cloud.Host, cloud.Cloud, error) {
+// OnVM returns the VM with this directory, and its cloud, for the processes that run on it.
+func OnVM(dir string) (cloud.Host, cloud.Cloud, error) {
 	found, err := vmDir(dir).read()
 	if err != nil {
 		return nil, nil, err
@@ -54,7 +54,7 @@ func (h *host) Self() cloud.Self {
 	return cloud.Self{Identity: cloud.Identity{ID: h.dir.id(), IP: h.dir.ip(), Hostname: h.dir.id()}, Boot: h.record.Boot}
 }
 
-// AwaitNotice never has one to give.
+// AwaitNotice only waits, because the local cloud never reclaims a VM.
 func (h *host) AwaitNotice(ctx context.Context) (time.Time, error) {
 	<-ctx.Done()
 	return time.Time{}, ctx.Err()
@@ -85,13 +85,13 @@ func (h *host) Prepare(context.Context) (cloud.RaySettings, error) {
 			// A node's CPUs are only declared, so a waiting Python process for each would swamp the machine.
 			"RAY_enable_worker_prestart=0", "RAY_prestart_worker_first_driver=0",
 		),
-		// Left to choose its agent's port, Ray 2.52 looks for jobs' logs on another.
+		// If Ray 2.52 chooses its agent's port itself, it looks for jobs' logs on the wrong port.
 		Flags: []string{"--dashboard-agent-listen-port=" + strconv.Itoa(ports[3]), "--min-worker-port=0", "--max-worker-port=0"},
 	}
 	if err := makePrivateDir(scratch); err != nil || !h.record.Boot.Tags.IsHead() {
 		return settings, err
 	}
-	homeEnv, err := standInHome(h.dir)
+	homeEnv, err := substituteHome(h.dir)
 	if err != nil {
 		return settings, err
 	}
@@ -100,9 +100,9 @@ func (h *host) Prepare(context.Context) (cloud.RaySettings, error) {
 	return settings, nil
 }
 
-// AwaitTurn lets one node of a cluster start at a time. Ray picks the
+// LockRayStart lets one node of a cluster start at a time. Ray picks the
 // first socket name that does not exist yet, so two at once would pick the same.
-func (h *host) AwaitTurn(ctx context.Context) (func(), error) {
+func (h *host) LockRayStart(ctx context.Context) (func(), error) {
 	scratch := scratchDir(h.record.Boot.Tags.Owner)
 	lock := flock.New(filepath.Join(scratch, "starting"))
 	if _, err := lock.TryLockContext(ctx, 5*lockRetry); err != nil {
@@ -116,7 +116,7 @@ func (h *host) AwaitTurn(ctx context.Context) (func(), error) {
 	}, nil
 }
 
-// Watch notices that the store was deleted, after which nothing could find this VM to end it. A store that was only moved does not count.
+// Watch returns an error when the store is deleted, because nothing could then find this VM to terminate it. Moving the store is no error.
 func (h *host) Watch(ctx context.Context) error {
 	for {
 		if deleted() {
@@ -130,7 +130,7 @@ func (h *host) Watch(ctx context.Context) error {
 	}
 }
 
-// deleted reports whether the lock that this process holds open no longer has a name.
+// deleted reports whether the lock file that this process holds open has been unlinked.
 func deleted() bool {
 	var lock syscall.Stat_t
 	return syscall.Fstat(lockDescriptor, &lock) == nil && lock.Nlink == 0
@@ -138,7 +138,7 @@ func deleted() bool {
 
 func (h *host) End(ctx context.Context) error {
 	err := killProcesses(ctx, []string{h.dir.id()})
-	// With the store gone, no termination will come to do this.
+	// Terminate normally removes the scratch directory, but it will never be called once the store is deleted.
 	if _, missing := os.Stat(StoreOf(string(h.dir))); missing != nil && deleted() && h.record.Boot.Tags.IsHead() {
 		err = errors.Join(err, os.RemoveAll(scratchDir(h.record.Boot.Tags.Owner)))
 	}

@@ -41,7 +41,7 @@ func (c *localCloud) Launch(ctx context.Context, request cloud.LaunchRequest) ([
 	var ids []string
 	for i := range request.Count {
 		dir := c.vm("vm-" + fleet.DeriveID(request.Tags.LaunchToken, strconv.Itoa(i))[:12])
-		err := c.exclusively(ctx, func() error {
+		err := c.withLock(ctx, func() error {
 			if _, err := os.Stat(dir.recordFile()); err == nil {
 				return nil
 			}
@@ -104,7 +104,7 @@ func start(dir vmDir, description record) error {
 	if err := node.Start(); err != nil {
 		return err
 	}
-	// Waiting only reaps the child; its end is read from the lock.
+	// Wait only reaps the child. List learns from the lock file whether it still runs.
 	go func() { _ = node.Wait() }()
 	return nil
 }
@@ -115,7 +115,7 @@ func inheritedEnv() []string {
 	})
 }
 
-// installProgram gives the VM this program as its own, since Terraform may delete or upgrade the provider.
+// installProgram links or copies this program into the VM's directory, because Terraform may delete or upgrade the provider.
 func installProgram(dir vmDir) error {
 	target := dir.file(programName)
 	if self, err := os.Executable(); err == nil && StoreOf(filepath.Dir(self)) == StoreOf(string(dir)) && os.Link(self, target) == nil {

@@ -29,23 +29,23 @@ type process struct {
 
 // killProcesses ends every process of the VMs, except the caller, and waits until they are gone.
 func killProcesses(ctx context.Context, vms []string) error {
-	var doomed []process
+	var toKill []process
 	for {
 		all, err := liveProcesses()
 		if err != nil {
 			return err
 		}
-		if doomed = processesOf(vms, all, doomed); len(doomed) == 0 {
+		if toKill = processesOf(vms, all, toKill); len(toKill) == 0 {
 			return nil
 		}
-		for _, p := range doomed {
+		for _, p := range toKill {
 			if err := kill(p); err != nil {
 				return fmt.Errorf("ending process %d (%s): %w", p.PID, p.Comm, err)
 			}
 		}
 		select {
 		case <-ctx.Done():
-			return fmt.Errorf("process %d (%s) has not ended: %w", doomed[0].PID, doomed[0].Comm, ctx.Err())
+			return fmt.Errorf("process %d (%s) has not ended: %w", toKill[0].PID, toKill[0].Comm, ctx.Err())
 		case <-time.After(killRetry):
 		}
 	}
@@ -88,9 +88,8 @@ func liveProcesses() ([]process, error) {
 	return live, nil
 }
 
-// processesOf picks the processes that carry a VM's marker, and those with no
-// marker whose parent or session does. A dying process has lost its
-// environment, so those that were picked before stay picked.
+// processesOf returns the processes that have a VM's marker, and those without a marker whose parent or session has it.
+// A process that is exiting has no environment, so those in before, the previous result, are included too.
 func processesOf(vms []string, all, before []process) []process {
 	members, sessions := map[int]bool{}, map[int]bool{}
 	for _, p := range all {

@@ -14,8 +14,8 @@ var errUnsupported = fmt.Errorf("the local cloud needs Linux, and this is %s; ru
 // New fails on this operating system.
 func New(_, _ string) (cloud.Cloud, error) { return nil, errUnsupported }
 
-// Inside fails on this operating system.
-func Inside(string) (cloud.Host, cloud.Cloud, error) { return nil, nil, errUnsupported }
+// OnVM fails on this operating system.
+func OnVM(string) (cloud.Host, cloud.Cloud, error) { return nil, nil, errUnsupported }
 
 // StoreOf has no answer on this operating system.
 func StoreOf(string) string { return "" }

@@ -61,9 +61,8 @@ func (d vmDir) read() (record, error) {
 	return found, nil
 }
 
-// running reports whether the VM's node process lives. It holds the lock
-// from birth, and the kernel frees a lock however its holder ends, so that
-// neither a reboot nor a reused pid can make a VM seem alive.
+// running reports whether the VM's node process is alive. That process holds the lock from its start, and the kernel releases
+// the lock when it exits for any reason. So neither a reboot nor a reused pid can make a VM seem alive.
 func (d vmDir) running() (bool, error) {
 	lock := flock.New(d.lockFile(), flock.SetFlag(os.O_RDONLY))
 	free, err := lock.TryRLock()

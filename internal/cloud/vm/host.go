@@ -20,7 +20,7 @@ type host struct {
 	self cloud.Self
 }
 
-// NewHost returns the view of a VM that the script has booted.
+// NewHost returns the cloud.Host for a VM that Script has booted.
 func NewHost(seed Seed, identity cloud.Identity, guest cloud.Guest) cloud.Host {
 	return &host{Guest: guest, self: cloud.Self{Identity: identity, Boot: seed.Boot}}
 }
@@ -40,13 +40,13 @@ func (h *host) Prepare(context.Context) (cloud.RaySettings, error) {
 	if err := os.MkdirAll(home, 0o700); err != nil {
 		return settings, err
 	}
-	return settings, cloud.QuietHome(home)
+	return settings, cloud.WriteBootstrapConfig(home)
 }
 
 // markBooted fails on any boot but the first. It writes its mark to disk at once, because a set-up command may crash the VM.
 func markBooted(dir string) error {
 	if err := os.Mkdir(filepath.Join(dir, "booted"), 0o700); errors.Is(err, fs.ErrExist) {
-		return errors.New("the VM has restarted, and a Ray node does not survive that")
+		return errors.New("the VM has restarted, and a Ray node cannot resume after a restart")
 	} else if err != nil {
 		return err
 	}
@@ -57,13 +57,13 @@ func markBooted(dir string) error {
 	return errors.Join(parent.Sync(), parent.Close())
 }
 
-func (h *host) AwaitTurn(context.Context) (func(), error) { return nil, nil }
+func (h *host) LockRayStart(context.Context) (func(), error) { return nil, nil }
 
-// Watch has nothing to look for, because a cloud that disowns a VM stops it.
+// Watch only waits, because a real cloud can list and terminate a VM for as long as it runs.
 func (h *host) Watch(ctx context.Context) error {
 	<-ctx.Done()
 	return ctx.Err()
 }
 
-// End leaves it to systemd, which ends the VM however the agent exits.
+// End does nothing, because systemd powers the VM off whenever the agent exits.
 func (h *host) End(context.Context) error { return nil }

@@ -1,4 +1,4 @@
-// Package vm is what the VMs of every real cloud have in common: the script that boots one, and its view of itself.
+// Package vm holds the code that the remote clouds share: the boot script, and the implementation of cloud.Host.
 package vm
 
 import (
@@ -23,10 +23,10 @@ var bootScript string
 type Seed struct {
 	Format int        `json:"format"`
 	Boot   cloud.Boot `json:"boot"`
-	// Location's Cloud says which package opens the VM's cloud.
+	// Location has the VM's account and region.
 	Location fleet.Location `json:"location"`
 	Store    string         `json:"store"`
-	// Endpoints are the custom ones, by service.
+	// Endpoints are the custom API URLs, by service.
 	Endpoints map[string]string `json:"endpoints,omitempty"`
 }
 
@@ -68,8 +68,8 @@ func ReadSeed(path string) (Seed, error) {
 	return seed, nil
 }
 
-// MetadataURL returns the address of the VM's metadata server, by the rule of the script.
-// It is the only source of that address, so code that runs under a replaced root cannot reach the real one.
+// MetadataURL returns the address of the VM's metadata server, chosen in the same way as in the boot script.
+// No other code may supply that address, so that a test with a replaced root directory cannot reach the real server.
 func MetadataURL() (string, error) {
 	if url := os.Getenv(metadataVariable); url != "" {
 		return url, nil

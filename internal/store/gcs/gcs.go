@@ -23,7 +23,7 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/store"
 )
 
-// writeIDKey is the metadata by which a write knows its own object.
+// writeIDKey is the metadata key of a random ID, by which a retried write recognizes that its first attempt succeeded.
 const writeIDKey = "rayfleet-write"
 
 var locationPattern = regexp.MustCompile(`^gs://([a-z0-9][a-z0-9._-]+[a-z0-9])(/.*)?$`)
@@ -77,7 +77,7 @@ func (b *Bucket) Get(ctx context.Context, key string) ([]byte, store.Version, er
 	})
 	switch {
 	case statusOf(err) == http.StatusNotFound:
-		return nil, store.Absent, b.whatIsMissing(ctx, err)
+		return nil, store.Absent, b.explainNotFound(ctx, err)
 	case err != nil:
 		return nil, store.Absent, b.explain(err)
 	case generation == "":
@@ -86,7 +86,7 @@ func (b *Bucket) Get(ctx context.Context, key string) ([]byte, store.Version, er
 	return data, store.Version(generation), nil
 }
 
-// download has one time limit for the answer, and then another for the size that the answer names.
+// download has one time limit for the response headers, and then one for the body that depends on its size.
 func (b *Bucket) download(ctx context.Context, key string) (data []byte, generation string, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -105,8 +105,8 @@ func (b *Bucket) download(ctx context.Context, key string) (data []byte, generat
 	return data, response.Header.Get("X-Goog-Generation"), err
 }
 
-// whatIsMissing tells a missing object from a missing bucket, which have the same status.
-func (b *Bucket) whatIsMissing(ctx context.Context, notFound error) error {
+// explainNotFound distinguishes a missing object from a missing bucket, which have the same HTTP status.
+func (b *Bucket) explainNotFound(ctx context.Context, notFound error) error {
 	if !strings.Contains(notFound.Error(), "No such object") {
 		if err := b.Create(ctx); err != nil {
 			return err
@@ -143,7 +143,7 @@ func (b *Bucket) Put(ctx context.Context, key string, data []byte, expected stor
 		return err
 	})
 	if statusOf(err) == http.StatusPreconditionFailed && attempts > 1 {
-		written, err = b.findOwn(ctx, object)
+		written, err = b.findOwnWrite(ctx, object)
 	}
 	if err != nil {
 		return store.Absent, b.explain(err)
@@ -152,8 +152,8 @@ func (b *Bucket) Put(ctx context.Context, key string, data []byte, expected stor
 	return versionOf(written), nil
 }
 
-// findOwn returns the stored object if an attempt whose answer was lost wrote it.
-func (b *Bucket) findOwn(ctx context.Context, sent *storage.Object) (*storage.Object, error) {
+// findOwnWrite returns the stored object if an earlier attempt wrote it and its response was lost. Otherwise it returns ErrConflict.
+func (b *Bucket) findOwnWrite(ctx context.Context, sent *storage.Object) (*storage.Object, error) {
 	var stored *storage.Object
 	err := retryWithin(ctx, store.AnswerTimeout, func(ctx context.Context) (err error) {
 		stored, err = b.objects.Get(b.name, sent.Name).Context(ctx).Do()

@@ -63,7 +63,7 @@ func TestCreateMakesNoBucket(t *testing.T) {
 	}
 }
 
-func TestARetryKnowsItsOwnWriteFromAnEqualOne(t *testing.T) {
+func TestRetriedPutDistinguishesItsWriteFromAnIdenticalOne(t *testing.T) {
 	google := gcptest.Start(t)
 	ours, theirs := open(t, google, gcptest.Store), open(t, google, gcptest.Store)
 

@@ -20,7 +20,7 @@ const writeInterval = time.Second
 
 var retryPolicy = retry.Policy{MaxAttempts: 5, FirstDelay: 125 * time.Millisecond, Jitter: 1}
 
-// pacer spaces out this process's writes of each key. Those of other processes show as throttling, and are retried.
+// pacer keeps this process's writes of each key writeInterval apart. Writes by other processes cause a 429, which is retried.
 type pacer struct {
 	mu      sync.Mutex
 	written map[string]time.Time

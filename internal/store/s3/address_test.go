@@ -8,7 +8,7 @@ import (
 )
 
 // A store's address becomes a URL in each VM's user data.
-func TestAwkwardTextIsNoAddress(t *testing.T) {
+func TestParseAddressRejectsSpecialCharacters(t *testing.T) {
 	for _, text := range []string{"'", `"`, "$(pwd)", "`pwd`", "\n", "é", "{a,b}", "%41"} {
 		for _, address := range []string{"s3://bucket" + text, "s3://bucket/a" + text} {
 			if _, err := s3.ParseAddress(address); err == nil || !strings.Contains(err.Error(), "only letters, digits") {

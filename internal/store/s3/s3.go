@@ -22,11 +22,11 @@ import (
 )
 
 const (
-	// writeIDKey is the metadata by which a write knows its own object.
+	// writeIDKey is the metadata key of a random ID, by which a retried write recognizes that its first attempt succeeded.
 	writeIDKey = "rayfleet-write"
-	// Any region says where a bucket is, so one that is not configured does no harm.
+	// S3 in any region tells the client where a bucket is, so any region will do when none is configured.
 	fallbackRegion = "us-east-1"
-	// overlapCode says that another conditional write was under way, and not which of the two won.
+	// overlapCode means that another conditional write was in progress. It does not say which write succeeded.
 	overlapCode = "ConditionalRequestConflict"
 )
 
@@ -53,7 +53,7 @@ func New(client *s3.Client, address Address) store.Store {
 
 func (b *bucket) Location() string { return b.address.String() }
 
-// Create only looks for the bucket, whose encryption and access are the user's to choose.
+// Create only checks that the bucket exists. The user creates it, and chooses its encryption and access rules.
 func (b *bucket) Create(ctx context.Context) error {
 	_, err := call(b, func(client *s3.Client) (*s3.ListObjectsV2Output, error) {
 		return client.ListObjectsV2(ctx, &s3.ListObjectsV2Input{Bucket: &b.address.Bucket, Prefix: b.key(""), MaxKeys: aws.Int32(1)})
@@ -104,7 +104,8 @@ func (b *bucket) Put(ctx context.Context, key string, data []byte, expected stor
 	return versionOf(written.ETag), nil
 }
 
-// versionWrittenBy tells a lost race from a write whose answer was lost, and whose retry then met its own object.
+// versionWrittenBy finds out why a conditional write failed: another writer changed the object, or an earlier attempt
+// of this write succeeded and its response was lost.
 func (b *bucket) versionWrittenBy(ctx context.Context, key, writeID string) (store.Version, error) {
 	object, err := call(b, func(client *s3.Client) (*s3.HeadObjectOutput, error) {
 		return client.HeadObject(ctx, &s3.HeadObjectInput{Bucket: &b.address.Bucket, Key: b.key(key)})
@@ -150,7 +151,7 @@ func (b *bucket) List(ctx context.Context, prefix string) ([]store.Entry, error)
 
 func (b *bucket) key(key string) *string { return aws.String(b.address.Prefix + key) }
 
-// call makes a request, again in the bucket's region if it went to another, and explains what the user can mend.
+// call makes a request, and repeats it in the bucket's region if it went to another. It adds a remedy to errors that the user can fix.
 func call[T any](b *bucket, request func(*s3.Client) (T, error)) (T, error) {
 	client := b.client.Load()
 	result, err := request(client)

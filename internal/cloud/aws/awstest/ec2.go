@@ -198,21 +198,21 @@ func (e *Emulator) replay(earlier *launch, parameters string) answer {
 
 func (e *Emulator) terminateInstances(req request) answer {
 	var (
-		doomed  []*instance
+		victims []*instance
 		unknown []string
 	)
 	e.mu.Lock()
 	for n := 1; req.Form.Has("InstanceId." + strconv.Itoa(n)); n++ {
 		id := req.Form.Get("InstanceId." + strconv.Itoa(n))
 		if i := e.instance(id); i != nil && !i.hidden {
-			doomed = append(doomed, i)
+			victims = append(victims, i)
 		} else {
 			unknown = append(unknown, id)
 		}
 	}
 	// IAM comes first, and finds no tags on an instance that EC2 does not know.
 	untagged := func(i *instance) bool { return i.Tags[ClusterTag] == "" }
-	denied := !e.rules.terminatesAny && (len(unknown) > 0 || slices.ContainsFunc(doomed, untagged))
+	denied := !e.rules.terminatesAny && (len(unknown) > 0 || slices.ContainsFunc(victims, untagged))
 	e.mu.Unlock()
 	if denied {
 		return Fault{Status: http.StatusForbidden, Code: "UnauthorizedOperation", Message: "You are not authorized to perform this operation."}.answer("ec2")
@@ -221,14 +221,14 @@ func (e *Emulator) terminateInstances(req request) answer {
 		message := "The instance IDs '" + strings.Join(unknown, ", ") + "' do not exist"
 		return Fault{Status: http.StatusBadRequest, Code: "InvalidInstanceID.NotFound", Message: message}.answer("ec2")
 	}
-	e.terminate(doomed...)
+	e.terminate(victims...)
 	return answer{status: http.StatusOK, body: "<TerminateInstancesResponse></TerminateInstancesResponse>"}
 }
 
 // terminate needs changing held. It tells moto of each instance only once, because moto fails the second time.
-func (e *Emulator) terminate(doomed ...*instance) {
+func (e *Emulator) terminate(victims ...*instance) {
 	var parameters []string
-	for _, i := range doomed {
+	for _, i := range victims {
 		if !i.terminated && !slices.Contains(parameters, i.ID) {
 			parameters = append(parameters, "InstanceId."+strconv.Itoa(len(parameters)/2+1), i.ID)
 		}
@@ -236,7 +236,7 @@ func (e *Emulator) terminate(doomed ...*instance) {
 	if len(parameters) > 0 {
 		e.Query("ec2", "TerminateInstances", parameters...)
 	}
-	for _, i := range doomed {
+	for _, i := range victims {
 		if i.Machine != nil {
 			i.Machine.Unplug()
 		}

@@ -80,13 +80,13 @@ func (i *instance) unplug() {
 }
 
 func (e *Emulator) deleteInstance(c call) (proto.Message, *apiError) {
-	doomed := e.find(c.path["instance"] + "." + c.path["zone"])
-	if doomed == nil {
+	victims := e.find(c.path["instance"] + "." + c.path["zone"])
+	if victims == nil {
 		return nil, notFound("instances/" + c.path["instance"])
 	}
-	doomed.unplug()
-	e.instances = slices.DeleteFunc(e.instances, func(i *instance) bool { return i == doomed })
-	return &computepb.Operation{Name: new("delete-" + doomed.name), Status: computepb.Operation_RUNNING.Enum()}, nil
+	victims.unplug()
+	e.instances = slices.DeleteFunc(e.instances, func(i *instance) bool { return i == victims })
+	return &computepb.Operation{Name: new("delete-" + victims.name), Status: computepb.Operation_RUNNING.Enum()}, nil
 }
 
 // Instances implements vmtest.Emulator.
