@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-// becomeUser moves the shell to an account. It asks getent, which also knows the accounts of a directory service.
+// becomeUser makes the shell run as an account. It uses getent, which also finds accounts in a directory service such as LDAP.
 func becomeUser(ctx context.Context, sh *shell, name string) error {
 	entry, err := sh.withoutProfile().output(ctx, "getent", "passwd", name)
 	fields := strings.Split(strings.TrimSpace(entry), ":")
@@ -47,7 +47,7 @@ func (s shell) owner(ctx context.Context) (uid, gid int, err error) {
 	return uid, gid, nil
 }
 
-// checkShell fails unless the user's scripts go on to run a command.
+// checkShell fails if the user's scripts stop the shell from running a command after them.
 func (n *node) checkShell(ctx context.Context, sh shell, scripts string) error {
 	const proof = "rayfleet: the shell works"
 	output, err := sh.output(ctx, "echo", proof)

@@ -12,15 +12,16 @@ import (
 
 const (
 	firstRestartDelay = 250 * time.Millisecond
-	lastRestartDelay  = 10 * time.Second
-	// stopPatience lets an autoscaler that is replaced finish the calls it has begun.
-	stopPatience = 3 * time.Second
-	// probation is how long a new release gets to report. With the stop it is shorter than the silence that Terraform takes for death.
-	probation     = 20 * time.Second
-	probationPoll = 500 * time.Millisecond
+	maxRestartDelay   = 10 * time.Second
+	// stopTimeout is how long an autoscaler may take to finish its calls before it is killed.
+	stopTimeout = 3 * time.Second
+	// trialTimeout is how long the autoscaler of a new release has to write a report.
+	// Together with stopTimeout it must be shorter than the time after which Terraform considers a silent head dead.
+	trialTimeout = 20 * time.Second
+	trialPoll    = 500 * time.Millisecond
 )
 
-// ExitAsleep is the exit code with which the autoscaler asks for its VM to end.
+// ExitAsleep is the exit code with which the autoscaler asks the node agent to terminate the head.
 const ExitAsleep = 75
 
 var errAsleep = errors.New("the cluster has gone to sleep")
@@ -28,48 +29,48 @@ var errAsleep = errors.New("the cluster has gone to sleep")
 // Agent is one release of this program, on this VM.
 type Agent struct{ Path, Version string }
 
-// trial offers an agent to keepAutoscaler, which sends one verdict: nil if that agent is now the autoscaler.
+// trial asks superviseAutoscaler to try another release. It sends one result, which is nil if the autoscaler now runs that release.
 type trial struct {
-	agent   Agent
-	verdict chan<- error
+	agent  Agent
+	result chan<- error
 }
 
-// autoscaler is one process.
+// autoscaler is one run of the autoscaler process.
 type autoscaler struct {
 	started time.Time
-	// stop asks it to end, and kills it if it does not.
+	// stop sends SIGTERM, and kills the process after stopTimeout.
 	stop context.CancelFunc
-	// end says how it ended, once ended is closed.
-	ended chan struct{}
-	end   error
+	// exited is closed when the process has exited. exitErr then says how.
+	exited  chan struct{}
+	exitErr error
 }
 
 func (n *node) startAutoscaler(ctx context.Context, agent Agent, args []string) *autoscaler {
 	wanted, stop := context.WithCancel(ctx)
-	a := &autoscaler{started: time.Now(), stop: stop, ended: make(chan struct{})}
+	a := &autoscaler{started: time.Now(), stop: stop, exited: make(chan struct{})}
 	command := exec.CommandContext(wanted, agent.Path, args...)
 	command.Cancel = func() error { return command.Process.Signal(syscall.SIGTERM) }
-	command.WaitDelay = stopPatience
+	command.WaitDelay = stopTimeout
 	go func() {
-		defer close(a.ended)
+		defer close(a.exited)
 		defer stop()
-		if a.end = runForever(ctx, command, n.output); command.ProcessState.ExitCode() == ExitAsleep {
-			a.end = errAsleep
+		if a.exitErr = runForever(ctx, command, n.output); command.ProcessState.ExitCode() == ExitAsleep {
+			a.exitErr = errAsleep
 		}
 	}()
 	return a
 }
 
-// keepAutoscaler restarts the autoscaler whenever it fails: at once after a long run, slower if it keeps failing.
-// It changes to another agent only when that one has been seen to work.
-func (n *node) keepAutoscaler(ctx context.Context, args []string, trials <-chan trial) error {
+// superviseAutoscaler restarts the autoscaler whenever it fails: at once after a long run, slower if it keeps failing.
+// It keeps a new release only if that passes its trial, and otherwise restarts the previous one.
+func (n *node) superviseAutoscaler(ctx context.Context, args []string, trials <-chan trial) error {
 	agent, delay := n.Agent, firstRestartDelay
 	running := n.startAutoscaler(ctx, agent, args)
 	for {
 		select {
 		case offered := <-trials:
 			running.stop()
-			if <-running.ended; errors.Is(running.end, errAsleep) {
+			if <-running.exited; errors.Is(running.exitErr, errAsleep) {
 				return errAsleep
 			}
 			running = n.startAutoscaler(ctx, offered.agent, args)
@@ -77,43 +78,43 @@ func (n *node) keepAutoscaler(ctx context.Context, args []string, trials <-chan 
 			if errors.Is(err, errAsleep) {
 				return err
 			}
-			if offered.verdict <- err; err == nil {
+			if offered.result <- err; err == nil {
 				agent = offered.agent
 				continue
 			}
 			running.stop()
-			<-running.ended
-		case <-running.ended:
+			<-running.exited
+		case <-running.exited:
 		}
-		if errors.Is(running.end, errAsleep) {
+		if errors.Is(running.exitErr, errAsleep) {
 			return errAsleep
 		}
-		if time.Since(running.started) > lastRestartDelay {
+		if time.Since(running.started) > maxRestartDelay {
 			delay = firstRestartDelay
 		}
 		if ctx.Err() == nil {
-			n.log.Warn("the autoscaler "+running.end.Error(), "restart_in", delay)
+			n.log.Warn("the autoscaler "+running.exitErr.Error(), "restart_in", delay)
 		}
 		if err := pause(ctx, delay); err != nil {
 			return err
 		}
-		running, delay = n.startAutoscaler(ctx, agent, args), min(2*delay, lastRestartDelay)
+		running, delay = n.startAutoscaler(ctx, agent, args), min(2*delay, maxRestartDelay)
 	}
 }
 
 // awaitReport returns once the process has written a report, which shows that it holds the lease and reaches Ray, the store and the cloud.
 func (n *node) awaitReport(ctx context.Context, candidate *autoscaler) error {
-	ctx, cancel := context.WithTimeout(ctx, probation)
+	ctx, cancel := context.WithTimeout(ctx, trialTimeout)
 	defer cancel()
 	for stalled := ""; ; {
 		select {
-		case <-candidate.ended:
-			return candidate.end
+		case <-candidate.exited:
+			return candidate.exitErr
 		case <-ctx.Done():
-			return fmt.Errorf("was not at work after %s (%s)", probation, cmp.Or(stalled, "it wrote no report"))
-		case <-time.After(probationPoll):
+			return fmt.Errorf("was not working after %s (%s)", trialTimeout, cmp.Or(stalled, "it wrote no report"))
+		case <-time.After(trialPoll):
 		}
-		// What cannot be read is read again.
+		// A failed read is repeated at the next poll.
 		if report, _, _ := n.docs.Report().Read(ctx); report.Epoch == n.self.Tags.Epoch && report.At.After(candidate.started) {
 			if stalled = report.Stalled; stalled == "" {
 				return nil

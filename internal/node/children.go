@@ -14,7 +14,7 @@ import (
 // outputDelay bounds the wait for grandchildren that still hold a dead child's output open.
 const outputDelay = 500 * time.Millisecond
 
-// run fails, saying how the command ended, unless it succeeds.
+// run runs a command. Its error continues a sentence whose subject is the command, such as "ended (exit status 1)".
 func run(ctx context.Context, command *exec.Cmd, output io.Writer) error {
 	command.Stdout, command.Stderr, command.WaitDelay = output, output, max(command.WaitDelay, outputDelay)
 	release := dieWithCaller(command)
@@ -25,7 +25,7 @@ func run(ctx context.Context, command *exec.Cmd, output io.Writer) error {
 	stop := context.AfterFunc(ctx, func() { _ = command.Process.Kill() })
 	defer stop()
 	if err := command.Wait(); command.ProcessState == nil {
-		return fmt.Errorf("was lost: %w", err)
+		return fmt.Errorf("could not be waited for: %w", err)
 	}
 	if !command.ProcessState.Success() {
 		return fmt.Errorf("ended (%s)", command.ProcessState)
@@ -33,7 +33,8 @@ func run(ctx context.Context, command *exec.Cmd, output io.Writer) error {
 	return nil
 }
 
-// runLeavingServices goes on taking the output of what the command leaves running, which would otherwise die of a broken pipe.
+// runLeavingServices is run for a command that starts background processes.
+// It keeps reading their output after the command exits, because a broken pipe would kill them.
 func runLeavingServices(ctx context.Context, command *exec.Cmd, output io.Writer) error {
 	reader, writer, err := os.Pipe()
 	if err != nil {
@@ -53,7 +54,7 @@ func runLeavingServices(ctx context.Context, command *exec.Cmd, output io.Writer
 	return err
 }
 
-// runForever runs a command that should never end, so it always fails.
+// runForever runs a command that should never exit, so it returns an error even for exit status 0.
 func runForever(ctx context.Context, command *exec.Cmd, output io.Writer) error {
 	return cmp.Or(run(ctx, command, output), errors.New("ended (exit status 0)"))
 }

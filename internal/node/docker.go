@@ -17,9 +17,9 @@ import (
 )
 
 const (
-	// An image's user need not be root, and any may write here.
+	// An image's user need not be root, and every user may write to /tmp.
 	containerInstallDir = "/tmp/rayfleet-ray"
-	// A distribution need not start the engine that it installs.
+	// Some distributions install Docker without starting it.
 	startEngine = `docker info >/dev/null 2>&1 || "${RAYFLEET_SYSTEMCTL:-systemctl}" start docker`
 	// makeGPUDevices makes the device files that the driver otherwise makes on first use, and the links by which systemd finds them.
 	makeGPUDevices = `[ -n "$RAYFLEET_ROOT" ] || { nvidia-smi -L; nvidia-modprobe -u -c=0; nvidia-ctk system create-dev-char-symlinks --create-all; }`
@@ -28,14 +28,14 @@ const (
 var (
 	// registryRetries is for a login or a pull. Its delays add up to almost two minutes.
 	registryRetries = retry.Policy{MaxAttempts: 6, FirstDelay: 2 * time.Second, Multiplier: 2.5}
-	// registryRefusal matches the answers of a registry that another try would not change.
+	// registryRefusal matches the answers of a registry that a retry would not change.
 	registryRefusal = regexp.MustCompile(`(?i)manifest unknown|no matching manifest|: not found|access denied|denied:|unauthorized|` +
 		`no basic auth credentials|invalid reference format`)
 )
 
-// startContainer starts a container that only waits, and moves the shell into it.
+// startContainer starts an idle container, and makes the shell run its commands there.
 func (n *node) startContainer(ctx context.Context, sh *shell, template fleet.Template) error {
-	vm, docker := sh.onMachine(), *template.Docker
+	vm, docker := sh.onHost(), *template.Docker
 	if _, err := vm.output(ctx, "/bin/sh", "-c", "command -v docker"); err != nil {
 		if err := n.installSystemPackage(ctx, vm, systemPackage{apt: "docker.io", dnf: "docker"}); err != nil {
 			return fmt.Errorf("installing Docker %w; use an image that has it, or install it in host_commands", err)
@@ -130,13 +130,13 @@ func gpuDevices(ctx context.Context, vm shell, template fleet.Template) []string
 }
 
 func dockerRun(template fleet.Template, devices []string) []string {
-	// Of a repeated limit Docker takes the last, so run_options can replace these.
+	// If a limit is given twice Docker uses the last value, so run_options can override these.
 	args := []string{"docker", "run", "--detach", "--init", "--name", containerName, "--network", "host", "--ulimit", "nofile=1048576", "--ulimit", "memlock=-1"}
 	given := func(name string) bool {
 		_, given := fleet.OptionValue(template.Docker.RunOptions, name)
 		return given
 	}
-	// Ray's object store is in shared memory, of which Docker gives 64 MB. The VM's own is half its memory.
+	// Ray's object store is in shared memory. Docker's default is only 64 MB, while the VM's /dev/shm is half of its memory.
 	switch objectStore := template.Shape.Resources[fleet.ObjectStoreMemory]; {
 	case given("--shm-size") || given("--ipc"):
 	case objectStore > 0:

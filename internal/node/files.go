@@ -70,7 +70,7 @@ func (n *node) copyArchive(ctx context.Context, sh shell, target string, digest,
 	return nil
 }
 
-// fileChange is a script and its input. Its forRoot does the same as root, on behalf of an account.
+// fileChange is a script and its input. forRoot returns the version that root runs on behalf of an account.
 type fileChange struct {
 	script  string
 	input   []byte
@@ -167,15 +167,15 @@ func filesIn(packed []byte) (map[string]bool, error) {
 	}
 }
 
-// updateFiles copies edited files to the head, which is not replaced for an edit as a worker is.
-// A copy that fails is tried again with the next spec, and never ends the VM.
+// updateFiles copies edited files to the head. An edit replaces the workers, but not the head.
+// A copy that fails is retried at the next poll of the spec, and never shuts the VM down.
 func (n *node) updateFiles(ctx context.Context, sh shell, atBoot map[string]fleet.Digest, specs <-chan fleet.ClusterSpec) error {
 	has := fleet.HeadFiles{Archives: atBoot}
 	for spec := range specs {
 		wanted := spec.HeadSettings().Archives
 		next, copied := n.copyEdits(ctx, sh, has.Archives, wanted)
 		if len(copied) > 0 && next.Failure == "" {
-			n.recordEvent(fleet.EventFilesUpdated, "the head has the edits to "+strings.Join(copied, ", "))
+			n.recordEvent(fleet.EventFilesUpdated, "copied the edited files to the head: "+strings.Join(copied, ", "))
 		}
 		if next.Failure != "" && next.Failed != has.Failed && ctx.Err() == nil {
 			n.recordEvent(fleet.EventFilesFailed, next.Failure)
@@ -190,8 +190,8 @@ func (n *node) updateFiles(ctx context.Context, sh shell, atBoot map[string]flee
 	return ctx.Err()
 }
 
-// copyEdits copies the archives that differ, and returns their destinations. It also copies again
-// those whose destination lies within one of them, because at boot the inner one wins.
+// copyEdits copies the archives that differ, and returns their destinations. It also copies an unchanged archive
+// whose destination is inside a copied one, because at boot the inner archive overwrites the outer.
 func (n *node) copyEdits(ctx context.Context, sh shell, has, wanted map[string]fleet.Digest) (fleet.HeadFiles, []string) {
 	next := fleet.HeadFiles{Archives: fleet.Merge(has)}
 	var copied []string

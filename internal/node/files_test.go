@@ -9,8 +9,8 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 )
 
-// headGets runs the head's updates through one spec after another, and returns what its log then says of its files.
-func (m *machine) headGets(atBoot map[string]fleet.Digest, edits ...map[string]fleet.Digest) fleet.HeadFiles {
+// updateHeadFiles passes each spec to updateFiles in turn, and returns what the head's log then records about its files.
+func (m *machine) updateHeadFiles(atBoot map[string]fleet.Digest, edits ...map[string]fleet.Digest) fleet.HeadFiles {
 	specs := make(chan fleet.ClusterSpec, len(edits))
 	for _, archives := range edits {
 		specs <- fleet.ClusterSpec{Settings: fleet.Settings{Archives: archives}}
@@ -33,7 +33,7 @@ func TestAnEditOfFilesReachesTheHead(t *testing.T) {
 	m.write("source/main.py", "new")
 	m.must(os.Remove(m.root + "/source/deleted.py"))
 	edited := fleet.Merge(atBoot, map[string]fleet.Digest{"~/app": m.upload("source", "~/app")})
-	if has := m.headGets(atBoot, atBoot, edited, edited); has.Archives["~/app"] != edited["~/app"] || has.Failure != "" {
+	if has := m.updateHeadFiles(atBoot, atBoot, edited, edited); has.Archives["~/app"] != edited["~/app"] || has.Failure != "" {
 		t.Fatalf("the head has %+v", has)
 	}
 	for name, want := range map[string]string{"main.py": "new", "deleted.py": "", "results.csv": "a job's", "config/site": "the inner one's"} {
@@ -52,13 +52,13 @@ func TestAFailedUpdateOfFilesIsRecordedOnce(t *testing.T) {
 	m.write("source/main.py", "new")
 	m.write("blocked", "a file where a directory should be")
 	edited := map[string]fleet.Digest{"~/blocked/app": m.upload("source", "~/blocked/app")}
-	has := m.headGets(nil, edited, edited)
+	has := m.updateHeadFiles(nil, edited, edited)
 	if events := m.events(); len(has.Archives) > 0 || has.Failed != edited["~/blocked/app"] || !slices.Equal(events, []string{fleet.EventFilesFailed}) {
 		t.Errorf("the head has %+v, and the events are %v", has, events)
 	}
 }
 
-// Only root can give files away, so the stand-in for tar lists the owners that root's tar would give them.
+// Only root can change a file's owner, so the stand-in for tar lists the owners that root's tar would give them.
 func TestFilesThatRootUnpacksBelongToTheUser(t *testing.T) {
 	m := newMachine(t, "2.54.0")
 	m.write("source/main.py", "")

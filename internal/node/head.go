@@ -21,7 +21,7 @@ func (n *node) runHead(ctx context.Context, group *errgroup.Group, sh shell, sta
 	trials := make(chan trial)
 	forUpgrades, forFiles := make(chan fleet.ClusterSpec, 1), make(chan fleet.ClusterSpec, 1)
 	group.Go(func() error { return watchHead(ctx, start.Endpoints().Ray) })
-	group.Go(func() error { return n.keepAutoscaler(ctx, n.AutoscalerArgs(start.Endpoints()), trials) })
+	group.Go(func() error { return n.superviseAutoscaler(ctx, n.AutoscalerArgs(start.Endpoints()), trials) })
 	group.Go(func() error { return n.pollSpec(ctx, forUpgrades, forFiles) })
 	group.Go(func() error { return n.watchForUpgrades(ctx, forUpgrades, trials) })
 	group.Go(func() error { return n.updateFiles(ctx, sh, start.Template.Archives, forFiles) })
@@ -34,7 +34,7 @@ func (n *node) pollSpec(ctx context.Context, readers ...chan fleet.ClusterSpec) 
 		interval = remoteSpecPoll
 	}
 	for {
-		// A spec that cannot be read asks for nothing.
+		// A failed read is repeated at the next poll.
 		if spec, _, err := n.docs.Spec().Read(ctx); err == nil && spec.Ref() == n.self.Tags.Cluster {
 			for _, reader := range readers {
 				select {

@@ -20,7 +20,7 @@ import (
 )
 
 // pipInstall takes a Python, a requirement and the text of a constraints file. An environment that uv made has no pip.
-// A system's Python gets here only if pip has put Ray in it before.
+// This runs on a system Python only if pip has installed Ray there before.
 const pipInstall = `
 constraints=$(mktemp) || exit
 trap 'rm -f "$constraints"' EXIT
@@ -49,10 +49,11 @@ func (n *node) provideRay(ctx context.Context, sh *shell, template fleet.Templat
 	versionRemoved := template.Ray.Edited != nil && !template.Ray.Edited.Required
 	template.Ray = template.Ray.Current()
 	if sh.settings.UsersMachine && sh.activate == "" {
-		version, err := n.useProgram(ctx, sh, template)
+		version, err := n.useLocalRay(ctx, sh, template)
 		return fleet.Python{Ray: version}, err
 	}
-	// A worker may not list the store, so a missing document is denied to it. It has just read its template from the same folder.
+	// A worker may not list the store, so it gets "access denied" for a missing document.
+	// That cannot be a real denial, because it has just read its template from the same folder.
 	cluster, _, err := n.docs.Python().ReadOrZero(ctx)
 	if err != nil && !errors.Is(err, store.ErrDamaged) && !errors.Is(err, store.ErrDenied) {
 		return fleet.Python{}, err
@@ -72,7 +73,7 @@ func (n *node) provideRay(ctx context.Context, sh *shell, template fleet.Templat
 
 	var found foundRay
 	if sh.activate == "" {
-		found = findImagesRay(ctx, sh, template)
+		found = findRayInImage(ctx, sh, template)
 	} else if found, err = findActivatedRay(ctx, sh, template); err != nil {
 		return fleet.Python{}, err
 	}
@@ -106,8 +107,8 @@ type foundRay struct {
 	unusable error
 }
 
-// findImagesRay looks at the ray command on PATH.
-func findImagesRay(ctx context.Context, sh *shell, template fleet.Template) (found foundRay) {
+// findRayInImage looks at the ray command on PATH.
+func findRayInImage(ctx context.Context, sh *shell, template fleet.Template) (found foundRay) {
 	sh.ray = []string{"ray"}
 	if found.ray, found.unusable = checkRay(ctx, *sh, template.Ray); found.unusable != nil {
 		return found
@@ -159,13 +160,13 @@ func (i interpreter) rayCommand() []string {
 }
 
 func checkRay(ctx context.Context, sh shell, wanted fleet.RayVersion) (version string, err error) {
-	// How it ended shows in what it printed.
+	// The error is ignored, because CheckInstalled judges the output.
 	output, _ := sh.output(ctx, append(slices.Clone(sh.ray), "--version")...)
 	return ray.CheckInstalled(output, wanted)
 }
 
-// useProgram takes the ray command that the user has on their own machine. On the head it returns that Ray's version.
-func (n *node) useProgram(ctx context.Context, sh *shell, template fleet.Template) (version string, err error) {
+// useLocalRay selects the ray command that the user has on their own machine. On the head it returns that Ray's version.
+func (n *node) useLocalRay(ctx context.Context, sh *shell, template fleet.Template) (version string, err error) {
 	program := sh.settings.Program
 	sh.ray, sh.bin = []string{program}, path.Dir(program)
 	if wanted := template.PythonVersion; wanted != "" || len(template.RayExtras) > 0 {
@@ -184,7 +185,7 @@ func (n *node) useProgram(ctx context.Context, sh *shell, template fleet.Templat
 		return "", nil
 	}
 	if version, err = checkRay(ctx, *sh, template.Ray); err != nil {
-		return "", fmt.Errorf(`%s will not do: %w; install Ray with pip install "ray[default]==%s"`, program, err, template.Ray.Version)
+		return "", fmt.Errorf(`%s cannot be used: %w; install Ray with pip install "ray[default]==%s"`, program, err, template.Ray.Version)
 	}
 	return version, nil
 }
@@ -242,8 +243,8 @@ func (n *node) pip(ctx context.Context, sh shell, python interpreter, requiremen
 	return conflict, err
 }
 
-// constraintsFor leaves out what the node's image already has, which the user's other packages may depend on,
-// unless an earlier node had to replace that same version.
+// constraintsFor pins the package versions that the cluster's earlier nodes installed. It does not pin a package that this node's image
+// already has, because the user's other packages may depend on it, unless an earlier node had to replace that same version.
 func constraintsFor(node interpreter, cluster fleet.Python) string {
 	var lines strings.Builder
 	for _, name := range slices.Sorted(maps.Keys(cluster.Packages)) {

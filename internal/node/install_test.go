@@ -67,7 +67,7 @@ func TestAWorkerFollowsAnEditedRayVersion(t *testing.T) {
 	}
 }
 
-func TestTheImagesRayIsJudgedByItsOwnPython(t *testing.T) {
+func TestTheImagesRayIsCheckedWithItsOwnPython(t *testing.T) {
 	// The machine's python3 does not run.
 	m := newMachine(t, "2.54.0")
 	m.write("bin/ray", "#!"+realPython+"\nprint('ray, version 2.54.0')")
@@ -118,7 +118,7 @@ func TestALaterNodeGetsTheEarlierNodesPackages(t *testing.T) {
 	}
 }
 
-// unlistableStore is a bucket as an identity sees it that may not list.
+// unlistableStore is a bucket as seen by an identity without permission to list it.
 type unlistableStore struct{ store.Store }
 
 func (s unlistableStore) Get(ctx context.Context, key string) ([]byte, store.Version, error) {
@@ -154,7 +154,7 @@ func TestRayIsInstalledIntoTheEnvironmentThatSetUpMakes(t *testing.T) {
 	m.requireFailure(m.setUp(template), "activate selects Python", "python_version is 3.98", "make the environment with Python 3.98")
 }
 
-func TestAPythonThatIsTooOldIsReplacedOrNamed(t *testing.T) {
+func TestATooOldPythonIsReplacedOrReported(t *testing.T) {
 	const oldPython = `#!/bin/sh
 [ "$1" = -c ] && printf '\nrayfleet-python {"version": "3.8", "executable": "%s", "is_environment": true}\n' "$0"`
 	m := newMachineWithPip(t, "2.9.0")

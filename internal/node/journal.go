@@ -19,7 +19,7 @@ import (
 
 const shipInterval = 5 * time.Second
 
-// journal is the node's fleet.NodeLog, apart from its output.
+// journal holds every part of the node's fleet.NodeLog except the output.
 type journal struct {
 	mu     sync.Mutex
 	log    fleet.NodeLog
@@ -95,7 +95,7 @@ func (n *node) recordFiles(files fleet.HeadFiles) {
 	n.journal.update(func() { n.journal.log.Files = &files })
 }
 
-// recordEnd records why the VM ends. A worker that is told to shut down has not failed: the autoscaler's events say why it was terminated.
+// recordEnd records why the VM shuts down. A worker that is told to shut down has not failed: the autoscaler's events say why it was terminated.
 func (n *node) recordEnd(cause error) {
 	var booted bool
 	var times string

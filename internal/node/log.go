@@ -13,7 +13,7 @@ const tailBytes = 32 << 10
 // noTerminalWarning is what an interactive bash prints when it has no terminal. It would only mislead the reader of a log.
 var noTerminalWarning = regexp.MustCompile(`(?m)^bash: (cannot set terminal process group .*|no job control in this shell)\n`)
 
-// tail passes output on to the console and remembers its end.
+// tail copies output to the console, and keeps the last tailBytes of it.
 type tail struct {
 	console io.Writer
 	mu      sync.Mutex
@@ -21,7 +21,7 @@ type tail struct {
 	secrets []string
 }
 
-// hide keeps a secret out of the log, as far as it is printed whole and as it is.
+// hide masks a secret in the log. A secret that is encoded, or split across writes, is not recognized.
 func (t *tail) hide(secret string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -21,17 +21,17 @@ func (n *node) rayNode(ctx context.Context) (string, error) {
 	return "", err
 }
 
-// drainOnNotice tells Ray when the cloud is about to take the VM. The autoscaler sees the drain, and launches a replacement.
+// drainOnNotice tells Ray when the cloud is about to reclaim this spot VM. The autoscaler sees the drain, and launches a replacement.
 func (n *node) drainOnNotice(ctx context.Context) error {
 	deadline, err := n.Host.AwaitNotice(ctx)
 	if err != nil {
 		return err
 	}
-	n.log.Warn("the cloud is taking this spot VM back", "at", deadline)
+	n.log.Warn("the cloud will reclaim this spot VM", "at", deadline)
 	for accepted := false; !accepted; {
 		id, err := n.rayNode(ctx)
 		if id == "" && err == nil {
-			return errors.New("the cloud gave notice before the VM had joined Ray")
+			return errors.New("the cloud sent a spot interruption notice before the VM had joined Ray")
 		}
 		if err == nil {
 			accepted, _ = n.client.Drain(ctx, fleet.Drain{VM: n.self.ID, RayNode: id, Reason: "spot notice", Deadline: deadline})

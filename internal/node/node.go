@@ -1,4 +1,4 @@
-// Package node boots a VM into a Ray node, watches it, and ends the VM when Ray is gone.
+// Package node boots a VM into a Ray node, watches it, and shuts the VM down when Ray has stopped.
 package node
 
 import (
@@ -18,21 +18,21 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/store"
 )
 
-const endingTimeout = 30 * time.Second
+const shutdownTimeout = 30 * time.Second
 
 var errShutDown = errors.New("the VM was told to shut down")
 
-// Config is what a node is made of.
+// Config holds what the node agent depends on.
 type Config struct {
 	Host  cloud.Host
 	Store store.Store
 	// Console gets the output of the node and of its children.
 	Console io.Writer
-	// Remove has the cloud delete this VM.
+	// Remove asks the cloud to delete this VM.
 	Remove func(context.Context) error
 	// Agent is this program.
 	Agent Agent
-	// AutoscalerArgs make an agent the autoscaler, which a head keeps running.
+	// AutoscalerArgs returns the arguments that run this program as the autoscaler.
 	AutoscalerArgs func(fleet.Endpoints) []string
 	// Remote says that reading the store costs time and money.
 	Remote bool
@@ -48,7 +48,7 @@ type node struct {
 	log     hclog.Logger
 }
 
-// Run returns, with the cause, once the VM has ended.
+// Run boots the node and watches it. It then shuts the VM down, and returns the cause.
 func Run(ctx context.Context, config Config) error {
 	self := config.Host.Self()
 	n := &node{
@@ -68,17 +68,17 @@ func Run(ctx context.Context, config Config) error {
 	}
 
 	n.log.Error("ending the VM", "cause", cause)
-	ending, cancel := context.WithTimeout(context.WithoutCancel(ctx), endingTimeout)
+	ending, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownTimeout)
 	defer cancel()
 	if errors.Is(cause, errAsleep) {
-		// Nobody is left to remove a head that has gone to sleep, and it has no failure to tell of.
+		// No autoscaler is left to delete a sleeping head, so the head deletes itself. Nothing failed, so its log is deleted too.
 		return errors.Join(n.docs.Log(self.ID).Delete(ending), n.Remove(ending), n.Host.End(ending))
 	}
 	n.recordEnd(cause)
 	return errors.Join(cause, n.writeLog(ending), n.Host.End(ending))
 }
 
-// boot starts Ray and the goroutines that watch it. The first of them to fail ends the VM.
+// boot starts Ray and the goroutines that watch it. The VM shuts down when any of them fails.
 func (n *node) boot(ctx context.Context, group *errgroup.Group) (err error) {
 	start := ray.Start{Self: n.self}
 	if start.Settings, err = n.Host.Prepare(ctx); err != nil {

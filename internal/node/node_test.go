@@ -12,7 +12,7 @@ import (
 	"time"
 )
 
-func TestTheHeadIsGivenUpOnlyWhenSurelyGone(t *testing.T) {
+func TestTheHeadCountsAsGoneOnlyAfterRepeatedFailedProbes(t *testing.T) {
 	refused, silent := error(syscall.ECONNREFUSED), os.ErrDeadlineExceeded
 	type spell struct {
 		outcome error
@@ -22,10 +22,10 @@ func TestTheHeadIsGivenUpOnlyWhenSurelyGone(t *testing.T) {
 		spells []spell
 		gone   bool
 	}{
-		"a closed port":      {[]spell{{nil, 1}, {refused, refusalsUntilGone}}, true},
-		"brief refusals":     {[]spell{{refused, refusalsUntilGone - 1}, {nil, 1}, {refused, refusalsUntilGone - 1}}, false},
+		"a closed port":      {[]spell{{nil, 1}, {refused, maxRefusedProbes}}, true},
+		"brief refusals":     {[]spell{{refused, maxRefusedProbes - 1}, {nil, 1}, {refused, maxRefusedProbes - 1}}, false},
 		"a minute's silence": {[]spell{{silent, 30}}, false},
-		"a long silence":     {[]spell{{silent, silencesUntilGone}}, true},
+		"a long silence":     {[]spell{{silent, maxFailedProbes}}, true},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			ctx, cancel := context.WithTimeout(t.Context(), time.Hour)

@@ -17,7 +17,7 @@ import (
 var describePythonScript string
 
 const (
-	// pythonOfRay runs the Python that the first line of the ray command names. A wrapper script names none, so then it is the one beside it, or on PATH.
+	// pythonOfRay runs the Python that the first line of the ray command names. For a wrapper script it runs the python3 beside the script, or else the one on PATH.
 	pythonOfRay = `
 ray=$(command -v "$0")
 for python in "$(sed -n '1s|^#! *\(/[^ ]*/python[0-9.]*\).*|\1|p' "$ray")" "$(dirname "$ray")/python3"; do
@@ -42,7 +42,7 @@ type interpreter struct {
 	Missing  []string          `json:"missing"`
 }
 
-// describePython asks the Python that a command runs about itself.
+// describePython runs describe_python.py with the given Python command.
 func describePython(ctx context.Context, sh shell, extras []string, python ...string) (interpreter, error) {
 	output, err := sh.output(ctx, slices.Concat(python, []string{"-c", describePythonScript, "default"}, extras)...)
 	// The user's scripts may print too.
@@ -56,7 +56,7 @@ func describePython(ctx context.Context, sh shell, extras []string, python ...st
 }
 
 // makeEnvironment makes Rayfleet's own virtual environment, and puts it first on the shell's PATH.
-// If version is empty, any Python on which Ray runs will do.
+// If version is empty, it accepts any Python that Ray supports.
 func (n *node) makeEnvironment(ctx context.Context, sh *shell, version string) error {
 	dir := sh.settings.InstallDir
 	if err := n.makeInstallDirs(ctx, *sh); err != nil {
@@ -97,7 +97,7 @@ func (n *node) makeInstallDirs(ctx context.Context, sh shell) error {
 	return nil
 }
 
-// makeVenv makes an environment that also has the packages of its Python. Ubuntu's Python cannot until a package is added.
+// makeVenv makes an environment that also has the packages of its Python. On Ubuntu that first needs the package python3-venv.
 func (n *node) makeVenv(ctx context.Context, sh shell, python, dir string) error {
 	venv := func() error {
 		return run(ctx, sh.command(nil, python, "-m", "venv", "--clear", "--system-site-packages", dir), n.output)

@@ -35,7 +35,7 @@ type rayProcess struct {
 	kind processKind
 	args []string
 	pid  int
-	// started tells it from a later process with the same ID.
+	// started distinguishes it from a later process with the same PID.
 	started uint64
 }
 
@@ -112,7 +112,7 @@ func killProcessesWith(ctx context.Context, marker string) error {
 			return err
 		}
 		for _, p := range found {
-			// The check comes after the handle is taken, so that a reused ID is never hit. One that survives is found again.
+			// The check comes after the handle is taken, so that a reused PID is never killed. A process that survives is found in the next round.
 			if handle, err := os.FindProcess(p.pid); err == nil {
 				if !p.ended() {
 					_ = handle.Kill()

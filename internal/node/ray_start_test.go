@@ -22,7 +22,7 @@ func (m *machine) start(body string) (tries int, err error) {
 	return len(m.read("tries")), err
 }
 
-func TestAFailedStartIsClearedAndTriedAgain(t *testing.T) {
+func TestAFailedStartIsCleanedUpAndRetried(t *testing.T) {
 	withoutDelays(t, &startRetries)
 	m := newMachine(t, "2.54.0")
 	tries, err := m.start("sleep 600 >&- 2>&- & echo $! >>left; exit 1")
@@ -55,7 +55,7 @@ func TestRaysTemporaryDirectoryIsLockedAgainstCleaning(t *testing.T) {
 	m := newMachine(t, "2.54.0")
 	// This is the lock that systemd-tmpfiles takes before it cleans a directory.
 	cleanable := func() bool { return exec.Command("flock", "--exclusive", "--nonblock", m.root, "true").Run() == nil }
-	release := m.protectSession(rayProcess{pid: os.Getpid(), args: []string{"raylet", "--temp_dir=" + m.root}})
+	release := m.lockTempDir(rayProcess{pid: os.Getpid(), args: []string{"raylet", "--temp_dir=" + m.root}})
 	whileRunning := cleanable()
 	if release(); whileRunning || !cleanable() {
 		t.Errorf("it can be cleaned while the raylet runs: %t, and afterwards: %t", whileRunning, cleanable())

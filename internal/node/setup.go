@@ -75,7 +75,7 @@ func (n *node) logInAsUser(ctx context.Context, sh *shell, settings fleet.Settin
 			return err
 		}
 	}
-	// Without the file Ray only asks the VM's own metadata server, so an account with no writable home may go on.
+	// Without the file Ray only asks the VM's own metadata server, so a failure to write it is ignored.
 	_, _ = sh.output(ctx, "/bin/sh", "-c", `printf %s "$1" >"$HOME/$0"`, cloud.BootstrapFile, cloud.BootstrapContent)
 	if sh.login = settings.User != "" || settings.Activate != ""; !sh.login {
 		return nil

@@ -82,7 +82,7 @@ func TestTheImagesPathStaysFirstThoughTheProfileDropsIt(t *testing.T) {
 	}
 }
 
-func TestAShellThatCannotWorkIsNamed(t *testing.T) {
+func TestABrokenShellFailsWithItsCause(t *testing.T) {
 	for name, c := range map[string]struct {
 		settings     fleet.Settings
 		bashrc, want string

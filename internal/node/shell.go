@@ -19,21 +19,21 @@ var shellScript string
 type shell struct {
 	settings    cloud.RaySettings
 	inContainer bool
-	// user is the account's name, and group its primary group. Empty is the agent's own account, or the container's.
+	// user is the account's name, and group its primary group. If user is empty, commands run as the agent's own account or the container's.
 	user, group string
 	// env is the account's and the user's variables, secrets included.
 	env []string
 	// login says that commands run in an interactive login shell, as under `ray up`.
 	login    bool
 	activate string
-	// bin is the directory that goes first on PATH, if any does.
+	// bin is a directory to put first on PATH, or empty.
 	bin string
 	// ray is the ray command.
 	ray []string
 }
 
-// onMachine returns the shell of root on the VM itself, without the user's variables.
-func (s shell) onMachine() shell { return shell{settings: s.settings} }
+// onHost returns the shell of root on the VM itself, without the user's variables.
+func (s shell) onHost() shell { return shell{settings: s.settings} }
 
 // asRoot returns the shell of root, in the container if there is one.
 func (s shell) asRoot() shell {

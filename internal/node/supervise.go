@@ -15,20 +15,20 @@ import (
 )
 
 const (
-	firstProcessPause = time.Second
-	lastProcessPause  = time.Minute
-	// A process that has run for steadyRun is no longer failing repeatedly.
-	steadyRun = 5 * time.Minute
-	// Deaths beyond this many in a row get no event, so that they do not push out all others.
-	mostDeathsRecorded = 5
-	logLinesShown      = 10
+	firstProcessRestartDelay = time.Second
+	maxProcessRestartDelay   = time.Minute
+	// A process that has run for stableRunTime is no longer failing repeatedly.
+	stableRunTime = 5 * time.Minute
+	// Deaths beyond this many in a row get no event, so that they do not push all other events out of the node's log.
+	maxDeathEvents = 5
+	logLinesShown  = 10
 )
 
-// supervise ends the node if the process is the GCS or the raylet, without which it cannot work. Any other process is restarted.
+// supervise waits for a process to exit. The node cannot work without the GCS or the raylet, so their exit shuts it down. Any other process is restarted.
 func (n *node) supervise(ctx context.Context, sh shell, env []string, process rayProcess) error {
 	var logDir *os.Root
 	if process.kind == raylet {
-		defer n.protectSession(process)()
+		defer n.lockTempDir(process)()
 		// The directory stays open after the raylet has ended, and no link in it can lead this privileged process elsewhere.
 		var err error
 		if logDir, err = os.OpenRoot(process.pathOf("--log_dir")); err == nil {
@@ -55,12 +55,12 @@ func (n *node) supervise(ctx context.Context, sh shell, env []string, process ra
 }
 
 func (n *node) keepRestarting(ctx context.Context, sh shell, env []string, process rayProcess) error {
-	for deaths, wait := 1, firstProcessPause; ; deaths, wait = deaths+1, min(2*wait, lastProcessPause) {
+	for deaths, wait := 1, firstProcessRestartDelay; ; deaths, wait = deaths+1, min(2*wait, maxProcessRestartDelay) {
 		switch {
-		case deaths < mostDeathsRecorded:
+		case deaths < maxDeathEvents:
 			n.recordEvent(fleet.EventProcessDied, fmt.Sprintf("the %s of Ray died, and is restarted", process.kind))
-		case deaths == mostDeathsRecorded:
-			n.recordEvent(fleet.EventProcessDied, fmt.Sprintf("the %s of Ray keeps dying; it is still restarted, but only the node's log says when", process.kind))
+		case deaths == maxDeathEvents:
+			n.recordEvent(fleet.EventProcessDied, fmt.Sprintf("the %s of Ray keeps dying; it will still be restarted, but further restarts appear only in the node's log", process.kind))
 		}
 		// A write that fails is repeated by shipLog.
 		_ = n.writeLog(ctx)
@@ -73,8 +73,8 @@ func (n *node) keepRestarting(ctx context.Context, sh shell, env []string, proce
 			return ctx.Err()
 		}
 		n.log.Warn(fmt.Sprintf("the %s of Ray %v", process.kind, end))
-		if time.Since(started) > steadyRun {
-			deaths, wait = 0, firstProcessPause/2
+		if time.Since(started) > stableRunTime {
+			deaths, wait = 0, firstProcessRestartDelay/2
 		}
 	}
 }
@@ -103,12 +103,12 @@ func (p rayProcess) pathOf(flag string) string {
 	return "/proc/" + strconv.Itoa(p.pid) + "/root" + p.flag(flag)
 }
 
-// protectSession locks Ray's temporary directory, which holds its sockets and runtime environments, until release is called.
+// lockTempDir locks Ray's temporary directory, which holds its sockets and runtime environments, until release is called.
 // systemd-tmpfiles, which deletes old files from /tmp, skips a directory that is locked.
-func (n *node) protectSession(raylet rayProcess) (release func()) {
+func (n *node) lockTempDir(raylet rayProcess) (release func()) {
 	lock := flock.New(raylet.pathOf("--temp_dir"), flock.SetFlag(os.O_RDONLY))
 	if _, err := lock.TryRLock(); err != nil {
-		n.log.Warn("the cleaning of /tmp may delete Ray's session", "cause", err)
+		n.log.Warn("cannot lock Ray's temporary directory, so the periodic cleanup of /tmp may delete it", "cause", err)
 	}
 	return func() { _ = lock.Close() }
 }

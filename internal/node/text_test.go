@@ -8,7 +8,7 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 )
 
-// A shell that took these for more than text would change them, or stop at the open quote.
+// A shell that interpreted these would change them, or fail at the unclosed quote.
 const (
 	awkwardLine = "it's \"$(pwd)\" `pwd` $HOME \\t * é日本"
 	awkwardText = awkwardLine + "\n#second line\n"

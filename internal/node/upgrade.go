@@ -10,16 +10,16 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/store"
 )
 
-// watchForUpgrades tries each upgrade that is asked of this head once, and stores the result. No failure of one ends the VM.
+// watchForUpgrades tries each upgrade request for this head once, and stores the result. A failed upgrade never shuts the VM down.
 func (n *node) watchForUpgrades(ctx context.Context, specs <-chan fleet.ClusterSpec, trials chan<- trial) error {
 	var result, stored fleet.UpgradeResult
 	running := n.Agent
 	for spec := range specs {
-		if asked := spec.Upgrade; asked != nil && asked.ID != result.ID && asked.Epoch == n.self.Tags.Epoch {
-			running, result = n.upgrade(ctx, running, *asked, trials)
+		if request := spec.Upgrade; request != nil && request.ID != result.ID && request.Epoch == n.self.Tags.Epoch {
+			running, result = n.upgrade(ctx, running, *request, trials)
 		}
 		if result != stored {
-			// Terraform shows the log with a failure.
+			// The log is written first, because Terraform prints it when an upgrade fails.
 			_ = n.writeLog(ctx)
 			if _, err := n.docs.UpgradeResult().Write(ctx, result, store.Overwrite); err == nil {
 				stored = result
@@ -30,25 +30,25 @@ func (n *node) watchForUpgrades(ctx context.Context, specs <-chan fleet.ClusterS
 }
 
 // upgrade returns the agent that the autoscaler runs afterwards.
-func (n *node) upgrade(ctx context.Context, running Agent, asked fleet.Upgrade, trials chan<- trial) (Agent, fleet.UpgradeResult) {
-	result := fleet.UpgradeResult{ID: asked.ID, Running: running.Version}
-	if asked.Version == running.Version {
+func (n *node) upgrade(ctx context.Context, running Agent, request fleet.Upgrade, trials chan<- trial) (Agent, fleet.UpgradeResult) {
+	result := fleet.UpgradeResult{ID: request.ID, Running: running.Version}
+	if request.Version == running.Version {
 		return running, result
 	}
-	n.log.Info("upgrading the autoscaler", "from", running.Version, "to", asked.Version)
-	// It lies beside this program, where the local cloud can link it into new VMs.
+	n.log.Info("upgrading the autoscaler", "from", running.Version, "to", request.Version)
+	// The new program is saved beside this one, where the local cloud can link it into new VMs.
 	dir, name := filepath.Split(n.Agent.Path)
-	next := Agent{Path: filepath.Join(dir, fleet.NewID()+"-"+name), Version: asked.Version}
+	next := Agent{Path: filepath.Join(dir, fleet.NewID()+"-"+name), Version: request.Version}
 	unused := next
-	if err := n.fetch(ctx, asked.Agent, next.Path); err != nil {
+	if err := n.fetch(ctx, request.Agent, next.Path); err != nil {
 		result.Failure = fmt.Sprintf("version %s could not be fetched: %v", next.Version, err)
-	} else if err := try(ctx, next, trials); err != nil {
+	} else if err := runTrial(ctx, next, trials); err != nil {
 		result.Failure = fmt.Sprintf("the autoscaler of version %s %v", next.Version, err)
 	} else {
 		running, unused, result.Running = next, running, next.Version
 	}
 	if unused != n.Agent {
-		// A file that stays only takes up room.
+		// If the removal fails, the file only wastes disk space.
 		_ = os.Remove(unused.Path)
 	}
 	if result.Failure != "" {
@@ -65,14 +65,14 @@ func (n *node) fetch(ctx context.Context, digest fleet.Digest, path string) erro
 	return os.WriteFile(path, program, 0o700)
 }
 
-func try(ctx context.Context, agent Agent, trials chan<- trial) error {
-	verdict := make(chan error, 1)
+func runTrial(ctx context.Context, agent Agent, trials chan<- trial) error {
+	result := make(chan error, 1)
 	select {
-	case trials <- trial{agent, verdict}:
+	case trials <- trial{agent, result}:
 	case <-ctx.Done():
 	}
 	select {
-	case err := <-verdict:
+	case err := <-result:
 		return err
 	case <-ctx.Done():
 		return fmt.Errorf("was not tried: %w", ctx.Err())

@@ -19,7 +19,7 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/store/dir"
 )
 
-// head keeps an autoscaler whose releases are scripts, each of which notes that it has started.
+// head supervises an autoscaler. Each release is a script that appends its version to the file starts.
 type head struct {
 	*testing.T
 	*node
@@ -35,7 +35,7 @@ func startHead(t *testing.T) head {
 	h.must(os.WriteFile(h.Agent.Path, h.release("1", "exec sleep 600"), 0o700))
 	ctx, cancel := context.WithCancel(t.Context())
 	trials, running := make(chan trial), errgroup.Group{}
-	running.Go(func() error { return h.keepAutoscaler(ctx, nil, trials) })
+	running.Go(func() error { return h.superviseAutoscaler(ctx, nil, trials) })
 	specs := make(chan fleet.ClusterSpec, 1)
 	running.Go(func() error { return h.pollSpec(ctx, specs) })
 	running.Go(func() error { return h.watchForUpgrades(ctx, specs, trials) })
@@ -75,8 +75,8 @@ func (h head) awaitStarts(want string) {
 	})
 }
 
-// ask stores a blob under the digest of a program, and asks for that program.
-func (h head) ask(version string, program, blob []byte) (awaitResult func() fleet.UpgradeResult) {
+// requestUpgrade requests an upgrade to the program, and stores the blob under the program's digest.
+func (h head) requestUpgrade(version string, program, blob []byte) (awaitResult func() fleet.UpgradeResult) {
 	upgrade := fleet.Upgrade{ID: fleet.NewID(), Version: version, Agent: store.DigestOf(program)}
 	_, err := h.docs.Store.Put(h.Context(), store.BlobKey("test", upgrade.Agent), blob, store.Overwrite)
 	h.must(err)
@@ -96,7 +96,7 @@ func (h head) report(stalled string) {
 	h.must(err)
 }
 
-func TestAFailedUpgradeKeepsTheAutoscaler(t *testing.T) {
+func TestAFailedUpgradeRollsBack(t *testing.T) {
 	t.Parallel()
 	h := startHead(t)
 	crashing, garbled := h.release("2", "exit 3"), []byte("no program")
@@ -108,7 +108,7 @@ func TestAFailedUpgradeKeepsTheAutoscaler(t *testing.T) {
 		{garbled, garbled, "did not start", "11"},
 		{crashing, crashing, "exit status 3", "1121"},
 	} {
-		if result := h.ask("2", c.program, c.blob)(); result.Running != "1" || !strings.Contains(result.Failure, c.failure) {
+		if result := h.requestUpgrade("2", c.program, c.blob)(); result.Running != "1" || !strings.Contains(result.Failure, c.failure) {
 			t.Fatalf("the result is %+v, want %q", result, c.failure)
 		}
 		h.awaitStarts(c.starts)
@@ -118,26 +118,26 @@ func TestAFailedUpgradeKeepsTheAutoscaler(t *testing.T) {
 	}
 }
 
-func TestAnUpgradeThatReportsIsKeptAcrossRestarts(t *testing.T) {
+func TestASuccessfulUpgradeSurvivesAutoscalerRestarts(t *testing.T) {
 	t.Parallel()
 	h := startHead(t)
 	crash := filepath.Join(t.TempDir(), "crash")
 	program := h.release("2", fmt.Sprintf("until rm %q 2>/dev/null; do sleep 0.05; done", crash))
-	awaitResult := h.ask("2", program, program)
+	awaitResult := h.requestUpgrade("2", program, program)
 	h.awaitStarts("12")
 	h.report("")
 	if result := awaitResult(); result.Running != "2" || result.Failure != "" {
 		t.Fatalf("the result is %+v", result)
 	}
-	// Asking again, as an apply that was cut short does, restarts nothing.
-	if result := h.ask("2", program, program)(); result.Failure != "" {
+	// An apply that was interrupted repeats the request, which must not restart the autoscaler.
+	if result := h.requestUpgrade("2", program, program)(); result.Failure != "" {
 		t.Fatalf("the second result is %+v", result)
 	}
 	h.must(os.WriteFile(crash, nil, 0o600))
 	h.awaitStarts("122")
 }
 
-func TestAnAutoscalerThatOnlyRunsFailsItsTrial(t *testing.T) {
+func TestATrialNeedsANewReportThatIsNotStalled(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		h := head{T: t, node: &node{docs: store.Cluster{Store: dir.New(t.TempDir()), Name: "test"}}}
 		h.report("")

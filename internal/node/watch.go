@@ -11,10 +11,10 @@ import (
 
 const (
 	probeInterval = 2 * time.Second
-	// A refusal comes from a machine that is up and runs no Ray, which never returns by itself.
-	refusalsUntilGone = 5
-	// Silence may be the network or a busy head, so it gets longer than Ray's own minute.
-	silencesUntilGone = 90
+	// A refused connection means that the head is up but Ray has stopped, and Ray never restarts by itself.
+	maxRefusedProbes = 5
+	// Other failures may come from the network or a busy head, so the limit is longer than Ray's own timeout of one minute.
+	maxFailedProbes = 90
 )
 
 // watchHead returns once Ray's control service is gone. Ray's own processes can take minutes to notice, or never exit.
@@ -29,7 +29,7 @@ func watchHead(ctx context.Context, address string) error {
 	})
 }
 
-// watch counts probes rather than time, so that a suspended machine does not wake to a missed deadline.
+// watch counts probes rather than time, so that a suspended machine does not find the deadline passed when it resumes.
 func watch(ctx context.Context, probe func() error) error {
 	for failures, refusals := 0, 0; ; {
 		if err := probe(); err == nil {
@@ -38,7 +38,7 @@ func watch(ctx context.Context, probe func() error) error {
 			if failures++; errors.Is(err, syscall.ECONNREFUSED) {
 				refusals++
 			}
-			if refusals >= refusalsUntilGone || failures >= silencesUntilGone {
+			if refusals >= maxRefusedProbes || failures >= maxFailedProbes {
 				return fmt.Errorf("the head's Ray is gone: %w", err)
 			}
 		}

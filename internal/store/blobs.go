@@ -10,12 +10,12 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 )
 
-// BlobKey is where a cluster keeps the bytes that have a digest: its agents and its archives of files.
+// BlobKey returns the key of a blob, which is an agent program or an archive of the user's files.
 func BlobKey(cluster string, digest fleet.Digest) string {
 	return Cluster{Name: cluster}.folder("blobs") + string(digest)
 }
 
-// DigestOf names a blob.
+// DigestOf returns the SHA-256 digest that identifies a blob.
 func DigestOf(data []byte) fleet.Digest {
 	sum := sha256.Sum256(data)
 	return fleet.Digest(hex.EncodeToString(sum[:]))
@@ -35,12 +35,12 @@ func (c Cluster) PutBlob(ctx context.Context, data []byte) (fleet.Digest, error)
 	return digest, nil
 }
 
-// Blob fails unless the bytes are those of the digest.
+// Blob downloads a blob, and fails if its content does not match the digest.
 func (c Cluster) Blob(ctx context.Context, digest fleet.Digest) ([]byte, error) {
-	return c.verified(ctx, BlobKey(c.Name, digest), digest)
+	return c.getVerified(ctx, BlobKey(c.Name, digest), digest)
 }
 
-func (c Cluster) verified(ctx context.Context, key string, digest fleet.Digest) ([]byte, error) {
+func (c Cluster) getVerified(ctx context.Context, key string, digest fleet.Digest) ([]byte, error) {
 	data, _, err := c.Store.Get(ctx, key)
 	if err != nil {
 		return nil, fmt.Errorf("reading %s: %w", key, err)

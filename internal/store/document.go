@@ -8,16 +8,16 @@ import (
 )
 
 var (
-	// ErrDamaged means that an object is not the document that its key promises.
+	// ErrDamaged means that an object cannot be decoded as the kind of document that belongs at its key.
 	ErrDamaged = errors.New("is damaged")
 	// ErrNewerFormat means that a later release wrote the document.
 	ErrNewerFormat = errors.New("was written by a newer Rayfleet")
 )
 
-// checked is a document that can tell whether its content makes sense.
-type checked interface{ Check() error }
+// validator is a document that can validate its content.
+type validator interface{ Check() error }
 
-// Document is the place of one JSON document in a store.
+// Document reads and writes the JSON document at one key of a store.
 type Document[T any] struct {
 	cluster Cluster
 	key     string
@@ -84,7 +84,7 @@ func encode[T any](k kind, value T, oldest, newest int) ([]byte, error) {
 }
 
 func check(value any) error {
-	if document, ok := value.(checked); ok {
+	if document, ok := value.(validator); ok {
 		return document.Check()
 	}
 	return nil
@@ -114,8 +114,8 @@ func (d Document[T]) writeFormats(ctx context.Context, value T, expected Version
 	return version, nil
 }
 
-// Update reads, edits and writes the document, again if someone else wrote in between.
-// A missing document is edited from its zero value. An error from edit leaves it as it is.
+// Update reads, edits and writes the document, and starts over if someone else wrote it in between.
+// A missing document is edited from its zero value. If edit fails, nothing is written.
 func (d Document[T]) Update(ctx context.Context, edit func(*T) error) (T, error) {
 	for {
 		value, version, err := d.ReadOrZero(ctx)

@@ -7,25 +7,25 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 )
 
-// marker outlives the store's clusters, so that an empty store can be told from another one.
-type marker struct {
+// identity holds the store's ID. It remains after the last cluster is destroyed, so that an emptied store is not mistaken for a different one.
+type identity struct {
 	ID string `json:"id"`
 }
 
-func (m marker) Check() error {
-	if m.ID == "" {
+func (i identity) Check() error {
+	if i.ID == "" {
 		return errors.New("it has no id")
 	}
 	return nil
 }
 
-func markerIn(s Store) Document[marker] {
-	return Document[marker]{cluster: Cluster{Store: s}, key: "store.json"}
+func identityIn(s Store) Document[identity] {
+	return Document[identity]{cluster: Cluster{Store: s}, key: "store.json"}
 }
 
 // ID returns the store's random ID, or "" if the store is missing or has never held a cluster.
 func ID(ctx context.Context, s Store) (string, error) {
-	found, _, err := markerIn(s).ReadOrZero(ctx)
+	found, _, err := identityIn(s).ReadOrZero(ctx)
 	if errors.Is(err, ErrNoStore) {
 		return "", nil
 	}
@@ -37,7 +37,7 @@ func Initialize(ctx context.Context, s Store) (string, error) {
 	if err := s.Create(ctx); err != nil {
 		return "", err
 	}
-	_, err := markerIn(s).Write(ctx, marker{ID: fleet.NewID()}, Absent)
+	_, err := identityIn(s).Write(ctx, identity{ID: fleet.NewID()}, Absent)
 	if err != nil && !errors.Is(err, ErrConflict) {
 		return "", err
 	}

@@ -18,7 +18,7 @@ func (c Cluster) JobLog(name string) Document[fleet.JobLog] {
 	return documentIn[fleet.JobLog](c, "jobs", name+"/log")
 }
 
-// JobLogVersion spares the reading of a log that may be long.
+// JobLogVersion returns the version of a job's log without downloading the log, which may be long.
 func (c Cluster) JobLogVersion(ctx context.Context, name string) (Version, error) {
 	entries, err := c.Store.List(ctx, c.folder("jobs")+name+"/")
 	for _, entry := range entries {
@@ -31,7 +31,7 @@ func (c Cluster) JobLogVersion(ctx context.Context, name string) (Version, error
 
 func (c Cluster) packageKey(job string) string { return c.folder("jobs") + job + "/package.zip" }
 
-// PutJobPackage stores a job's working directory. It is not a blob, because a purge must not take another job's.
+// PutJobPackage stores a job's working directory. It is not a blob, because two jobs could share a blob, and deleting one job would then break the other.
 func (c Cluster) PutJobPackage(ctx context.Context, job string, data []byte) error {
 	if _, err := c.Store.Put(ctx, c.packageKey(job), data, Overwrite); err != nil {
 		return fmt.Errorf("uploading %s: %w", c.packageKey(job), err)
@@ -39,9 +39,9 @@ func (c Cluster) PutJobPackage(ctx context.Context, job string, data []byte) err
 	return nil
 }
 
-// JobPackage fails unless the bytes are those of the digest.
+// JobPackage downloads a job's working directory, and fails if its content does not match the digest.
 func (c Cluster) JobPackage(ctx context.Context, job string, digest fleet.Digest) ([]byte, error) {
-	return c.verified(ctx, c.packageKey(job), digest)
+	return c.getVerified(ctx, c.packageKey(job), digest)
 }
 
 // DeleteJobFiles deletes a job's package and log.

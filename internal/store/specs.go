@@ -20,7 +20,7 @@ type SpecReader struct {
 	versions   map[string]Version
 	unreadable map[string]string
 	specs      fleet.Specs
-	// last is the result of the last read that succeeded, and lastEntries its listing. They are zero unless the two agree.
+	// last is the result of the last read that succeeded, and lastEntries its listing. Both are zero if a document changed during that read.
 	last        fleet.Specs
 	lastEntries []Entry
 }
@@ -39,7 +39,7 @@ func NewSpecReader(s Store, ref fleet.ClusterRef) *SpecReader {
 	}
 }
 
-// Read returns the specs, or fails if the store does. A damaged document is left out and named.
+// Read returns the specs, or fails if the store does. A damaged document is left out, and listed in Unreadable.
 // While nothing changes it returns the same maps, so callers must not edit them.
 func (r *SpecReader) Read(ctx context.Context) (fleet.Specs, error) {
 	entries, err := r.cluster.Store.List(ctx, r.cluster.folder("spec"))
@@ -54,7 +54,7 @@ func (r *SpecReader) Read(ctx context.Context) (fleet.Specs, error) {
 	for _, entry := range entries {
 		listed[entry.Key] = entry.Version
 	}
-	// A key that is no longer listed is loaded too, which finds it missing.
+	// A key that is no longer listed is loaded too, which removes its spec.
 	for _, key := range slices.Sorted(maps.Keys(fleet.Merge(r.versions, listed))) {
 		if r.versions[key] == listed[key] {
 			continue

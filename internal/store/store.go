@@ -1,4 +1,4 @@
-// Package store holds the documents through which Terraform, the autoscaler and the nodes talk.
+// Package store holds the documents through which Terraform, the autoscaler and the nodes communicate.
 package store
 
 import (
@@ -17,15 +17,15 @@ const (
 )
 
 var (
-	// ErrNotFound means that the store was read and surely lacks the object.
+	// ErrNotFound means that the store was read successfully and does not have the object.
 	ErrNotFound = errors.New("not found")
-	// ErrDenied means that this identity may not use the object. To one that may not list, a bucket also says so of a missing object.
+	// ErrDenied means that this identity may not use the object. A bucket also returns it for a missing object if the identity may not list.
 	ErrDenied = errors.New("access denied")
-	// ErrUnwritable means that the store is full or read-only. It can still be read, and may still delete.
+	// ErrUnwritable means that the store is full or read-only. Reads still work, and deletes may.
 	ErrUnwritable = errors.New("the store cannot be written")
 	// ErrConflict means that the object is not at the expected version.
 	ErrConflict = errors.New("changed by someone else")
-	// ErrNoStore means that the directory or bucket is missing, which says nothing about what it held.
+	// ErrNoStore means that the directory or bucket is missing. Callers must not treat that as an empty store.
 	ErrNoStore = errors.New("the store does not exist")
 )
 
@@ -37,7 +37,7 @@ type Entry struct {
 
 // WriteChecker is a Store that can tell, without writing, why a write would fail for every writer. A bucket cannot.
 type WriteChecker interface {
-	// CheckWrites returns nil if it knows of no such cause.
+	// CheckWrites returns nil if it finds no such cause.
 	CheckWrites() error
 }
 

@@ -47,7 +47,7 @@ func TestUnusableDocumentsAreRefused(t *testing.T) {
 	}
 }
 
-func TestWhatWouldReadAsDamagedIsNotWritten(t *testing.T) {
+func TestAnInvalidDocumentIsNotWritten(t *testing.T) {
 	group := store.Cluster{Store: dir.New(t.TempDir()), Name: "demo"}.Group("a")
 	if _, err := group.Write(t.Context(), fleet.GroupSpec{Replicas: -1}, store.Absent); err == nil || !strings.Contains(err.Error(), "replicas is -1") {
 		t.Errorf("writing gave %v", err)

@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	// AnswerTimeout bounds one call of a bucket that moves next to no data.
+	// AnswerTimeout bounds one request to a bucket that transfers almost no data.
 	AnswerTimeout = 20 * time.Second
 	// slowestRate is in bytes a second. A transfer that is slower has stalled.
 	slowestRate = 32 << 10
@@ -19,7 +19,7 @@ func TransferTimeout(size int64) time.Duration {
 	return AnswerTimeout + time.Duration(size/slowestRate)*time.Second
 }
 
-// ReadBody reads a download of a size, which is negative if it is unknown, within its TransferTimeout.
+// ReadBody reads a download within its TransferTimeout. Size is negative if it is unknown.
 // Cancel must end the download's request.
 func ReadBody(body io.Reader, size int64, cancel context.CancelFunc) ([]byte, error) {
 	// Nothing in a store is larger than an archive of files.
