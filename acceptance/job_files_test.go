@@ -44,8 +44,9 @@ func TestJobsKeepTheirFilesAndLogs(t *testing.T) {
 		"out":    {Mode: os.ModeDir}, "a/b/model.ckpt": {},
 	}))
 
-	s.requireContains(w.run(fails, "apply", "-auto-approve"), "Job entrypoint command failed", "has . ./out ./run.sh caf\uFFFD", "the real error")
-	s.requireContains(s.jobLog("latin"), "caf\uFFFD\x00 the real error")
+	// Ray may add its own line to the log between any two of these.
+	s.requireContains(w.run(fails, "apply", "-auto-approve"), "Job entrypoint command failed", "has . ./out ./run.sh", "caf\uFFFD", "the real error")
+	s.requireContains(s.jobLog("latin"), "caf\uFFFD\x00", "the real error")
 	s.awaitJob("unstarted", fleet.JobFailed)
 	_, err := s.rayfleet("logs", "--job", "unstarted", s.name)
 	s.requireContains(fmt.Sprint(err), "its entrypoint never started", "such.zip")
