@@ -44,9 +44,12 @@ linters:
             - pkg: github.com/rayfleet/terraform-provider-rayfleet/internal/cloud/vm/vmtest
             - pkg: github.com/rayfleet/terraform-provider-rayfleet/internal/cloud/cloudtest
             - pkg: github.com/rayfleet/terraform-provider-rayfleet/internal/store/storetest
-        the-vocabulary-imports-nothing:
-          files: ["**/internal/fleet/**", "!$test"]
+        scheduling-imports-nothing:
+          files: ["**/internal/scheduling/**", "!$test"]
           allow: [$gostd]
+        the-documents-import-only-scheduling:
+          files: ["**/internal/fleet/**", "!$test"]
+          allow: [$gostd, github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling]
         the-packer-is-pure:
           files: ["**/internal/autoscale/binpack/**", "!$test"]
           deny:

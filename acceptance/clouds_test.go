@@ -16,6 +16,7 @@ import (
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/lifecycle"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/store"
 )
 
@@ -76,9 +77,9 @@ func TestSpotWorkersScaleFallBackAndNeverLeak(t *testing.T) {
 		d := s.startDriver()
 		d.occupy("work", 1)
 		first := s.instance(s.awaitSize("cpu", 1)[0])
-		labels := ask[fleet.Labels](d, "get(labels.remote())")
+		labels := ask[scheduling.Labels](d, "get(labels.remote())")
 		if head.Market != fleet.OnDemand || first.Market != fleet.Spot || first.Zone != s.account.Zones[1] ||
-			labels[fleet.LabelZone] != first.Zone || labels[fleet.LabelMarket] != "spot" {
+			labels[scheduling.LabelZone] != first.Zone || labels[scheduling.LabelMarket] != "spot" {
 			s.Fatalf("the head is %s, and the worker is %s in %s with the labels %v", head.Market, first.Market, first.Zone, labels)
 		}
 		state, err := os.ReadFile(filepath.Join(w.path, "terraform.tfstate"))
@@ -148,7 +149,7 @@ func TestCloudMistakesFailThePlan(t *testing.T) {
 		w.write(base)
 		w.run(succeeds, "apply", "-auto-approve")
 		w.requireEmptyPlans()
-		s.requireContains(w.run(succeeds, "state", "show", "rayfleet_node_type.gpu"), `"GPU" = 1`, fleet.LabelAccelerator)
+		s.requireContains(w.run(succeeds, "state", "show", "rayfleet_node_type.gpu"), `"GPU" = 1`, scheduling.LabelAccelerator)
 		if head := s.emulator.Instances()[0]; head.Zone != s.account.Zones[1] || head.PublicIP || head.Tags["team"] != "ml" {
 			s.Fatalf("the head is in %s, with the tags %v and a public address: %t", head.Zone, head.Tags, head.PublicIP)
 		}

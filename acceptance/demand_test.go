@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 func TestServeReplicasAndLongQueuesAreSeen(t *testing.T) {
@@ -50,16 +50,16 @@ func TestServeReplicasAndLongQueuesAreSeen(t *testing.T) {
 	holdBoots(false)
 	s.awaitSize("cpu", 3)
 	const waiting = "CPU=0.1 (default:Single, max_replicas_per_node=1)"
-	if unmet := s.awaitUnmet(fleet.ReasonMaxReplicas); unmet.Demand != waiting || unmet.Count != 1 {
+	if unmet := s.awaitUnmet(scheduling.ReasonMaxReplicas); unmet.Demand != waiting || unmet.Count != 1 {
 		t.Fatalf("the unmet demand is %+v, want one of %s", unmet, waiting)
 	}
 	snapshot := filepath.Join(s.dir, "snapshot.json")
 	s.eventually("simulate explains the snapshot likewise", func() bool {
 		s.must(os.WriteFile(snapshot, []byte(s.printed("status", "--snapshot")), 0o600))
 		output, _ := s.rayfleet("simulate", snapshot)
-		return strings.Contains(output, waiting) && strings.Contains(output, string(fleet.ReasonMaxReplicas))
+		return strings.Contains(output, waiting) && strings.Contains(output, string(scheduling.ReasonMaxReplicas))
 	})
-	if status := s.printed("status", "--json"); strings.Contains(status, fleet.ImplicitPrefix) || strings.Contains(status, "implicit") {
+	if status := s.printed("status", "--json"); strings.Contains(status, scheduling.ImplicitPrefix) || strings.Contains(status, "implicit") {
 		t.Fatalf("status shows an implicit resource:\n%s", status)
 	}
 	d.do(`ray.serve.shutdown()`)

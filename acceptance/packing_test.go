@@ -13,6 +13,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-testing/helper/resource"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 func (s *site) zones(more string) string {
@@ -86,16 +87,16 @@ func TestLabelsAndPlacementGroupsScaleFromZero(t *testing.T) {
 			d.do(`ref = labels.options(label_selector={"zone": "in(b,c)"}).remote(); get(ref)`)
 		})
 		s.fromZero("an accelerator type", map[string]int{"gpu": 1}, func() {
-			got := ask[fleet.Labels](d, `get(labels.options(accelerator_type="L4", num_gpus=0.5).remote())`)
-			for _, key := range []string{fleet.LabelNodeID, fleet.LabelHostname, fleet.LabelIP} {
+			got := ask[scheduling.Labels](d, `get(labels.options(accelerator_type="L4", num_gpus=0.5).remote())`)
+			for _, key := range []string{scheduling.LabelNodeID, scheduling.LabelHostname, scheduling.LabelIP} {
 				if got[key] == "" {
 					t.Fatalf("the node lacks %s: %v", key, got)
 				}
 				delete(got, key)
 			}
-			if diff := cmp.Diff(fleet.Labels{
-				"zone": "a", fleet.LabelAccelerator: "L4", fleet.LabelGroup: "gpu", fleet.LabelNodeType: "gpu-type",
-				fleet.LabelInstanceType: "local", fleet.LabelMarket: "on-demand", fleet.LabelZone: "local", fleet.LabelRegion: "local",
+			if diff := cmp.Diff(scheduling.Labels{
+				"zone": "a", scheduling.LabelAccelerator: "L4", scheduling.LabelGroup: "gpu", scheduling.LabelNodeType: "gpu-type",
+				scheduling.LabelInstanceType: "local", scheduling.LabelMarket: "on-demand", scheduling.LabelZone: "local", scheduling.LabelRegion: "local",
 			}, got); diff != "" {
 				t.Fatalf("the node's labels (-want +got):\n%s", diff)
 			}
@@ -129,14 +130,14 @@ func TestFloorsAndUnmetDemand(t *testing.T) {
 		s.fromZero("a pinned task and an impossible group", map[string]int{}, func() {
 			d.do(`pinned = labels.options(label_selector={"rayfleet.io/hostname": "vm-gone"}).remote()`)
 			d.do(`group = placement_group([{"CPU": 1}] * 2, strategy="STRICT_PACK")`)
-			s.awaitUnmet(fleet.ReasonPinned)
-			s.requireContains(s.awaitUnmet(fleet.ReasonInsufficientResources).Demand, "STRICT_PACK placement group")
+			s.awaitUnmet(scheduling.ReasonPinned)
+			s.requireContains(s.awaitUnmet(scheduling.ReasonInsufficientResources).Demand, "STRICT_PACK placement group")
 			snapshotExplainsTheSame(s)
 			d.do(`ray.cancel(pinned); remove_placement_group(group)`)
 		})
 		s.fromZero("a group beyond max_replicas", map[string]int{}, func() {
 			d.do(`group = placement_group([{"CPU": 1}] * 3, strategy="STRICT_SPREAD", bundle_label_selector=[{"zone": "b"}] * 3)`)
-			unmet := s.awaitUnmet(fleet.ReasonMaxReplicas)
+			unmet := s.awaitUnmet(scheduling.ReasonMaxReplicas)
 			s.requireContains(unmet.Detail, `raise max_replicas of group "dear" from 2 to 3`)
 			if output, err := s.rayfleet("status", "--check", clusterName); !unmet.Infeasible || err == nil || !strings.Contains(output, "3 can never fit") {
 				t.Fatalf("%+v is not shown as infeasible: %v\n%s", unmet, err, output)
@@ -146,7 +147,7 @@ func TestFloorsAndUnmetDemand(t *testing.T) {
 		s.fromZero("tasks that need nearly all of the machine's memory", map[string]int{"gpu": 1}, func() {
 			d.do(`import os; large = labels.options(num_gpus=1, memory=os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") - 300 * 2**20)`)
 			d.do(`refs = [large.remote(), large.remote()]`)
-			s.awaitUnmet(fleet.ReasonInsufficientResources)
+			s.awaitUnmet(scheduling.ReasonInsufficientResources)
 			d.do(`[ray.cancel(ref) for ref in refs]`)
 		})
 		d.do(`request_resources(num_cpus=1)`)
@@ -187,6 +188,6 @@ func snapshotExplainsTheSame(s *site) {
 		s.must(os.WriteFile(file, []byte(snapshot), 0o600))
 		plan, err := s.rayfleet("simulate", "--json", file)
 		s.must(err)
-		return strings.Contains(plan, string(fleet.ReasonPinned)) && strings.Contains(plan, string(fleet.ReasonInsufficientResources))
+		return strings.Contains(plan, string(scheduling.ReasonPinned)) && strings.Contains(plan, string(scheduling.ReasonInsufficientResources))
 	})
 }

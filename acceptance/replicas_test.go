@@ -12,6 +12,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-testing/plancheck"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 const groupAddress = "rayfleet_worker_group.cpu"
@@ -117,7 +118,7 @@ variable "replicas" { type = number }
 		}
 		d = s.startDriver()
 		d.do(`work = [hold.remote("work") for _ in range(3)]`)
-		s.awaitUnmet(fleet.ReasonFixedSize)
+		s.awaitUnmet(scheduling.ReasonFixedSize)
 		s.requireNodes("cpu", vms...)
 		d.finish("work")
 	}), inPlace(step(false, 2, func() {

@@ -18,6 +18,7 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud/vm/vmtest"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/lifecycle"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 const clusterName = "test"
@@ -143,7 +144,7 @@ func (s *site) awaitSize(group string, size int) (ready []string) {
 	return ready
 }
 
-func (s *site) awaitUnmet(reason fleet.Reason) (found fleet.Unmet) {
+func (s *site) awaitUnmet(reason scheduling.Reason) (found fleet.Unmet) {
 	s.Helper()
 	s.eventually(fmt.Sprintf("demand waits with the reason %s", reason), func() bool {
 		return slices.ContainsFunc(s.status().Unmet, func(unmet fleet.Unmet) bool {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/lifecycle"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 func (w workspace) apply(config string) string {
@@ -62,7 +63,7 @@ func TestSuspendingAndRolling(t *testing.T) {
 	w.apply(s.oneGroup("", fixed+"suspend = true"))
 	s.awaitDraining(busy, "suspended; it waits for its work to end")
 	d.do("waiting = labels.remote()")
-	s.awaitUnmet(fleet.ReasonSuspended)
+	s.awaitUnmet(scheduling.ReasonSuspended)
 	d.finish("first")
 	s.awaitSize("cpu", 0)
 	w.requireEmptyPlans()

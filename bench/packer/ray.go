@@ -14,7 +14,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/binpack"
-	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 //go:embed ray_scheduler.py
@@ -23,30 +23,30 @@ var rayScheduler string
 // The types below are those of ray_scheduler.py.
 type (
 	rayProblem struct {
-		Groups     []rayGroup  `json:"groups"`
-		Nodes      []rayNode   `json:"nodes"`
-		Demands    []rayDemand `json:"demands"`
-		Gangs      []rayGang   `json:"gangs"`
-		MaxWorkers *int        `json:"max_workers"`
+		Groups          []rayGroup  `json:"groups"`
+		Nodes           []rayNode   `json:"nodes"`
+		Demands         []rayDemand `json:"demands"`
+		PlacementGroups []rayGang   `json:"gangs"`
+		MaxWorkers      *int        `json:"max_workers"`
 	}
 	rayGroup struct {
-		Name      string          `json:"name"`
-		Resources fleet.Resources `json:"resources"`
-		Labels    fleet.Labels    `json:"labels"`
-		Min       int             `json:"min"`
-		Max       int             `json:"max"`
+		Name      string               `json:"name"`
+		Resources scheduling.Resources `json:"resources"`
+		Labels    scheduling.Labels    `json:"labels"`
+		Min       int                  `json:"min"`
+		Max       int                  `json:"max"`
 	}
 	rayNode struct {
-		Group     string          `json:"group"`
-		Count     int             `json:"count"`
-		Total     fleet.Resources `json:"total"`
-		Available fleet.Resources `json:"available"`
-		Labels    fleet.Labels    `json:"labels"`
+		Group     string               `json:"group"`
+		Count     int                  `json:"count"`
+		Total     scheduling.Resources `json:"total"`
+		Available scheduling.Resources `json:"available"`
+		Labels    scheduling.Labels    `json:"labels"`
 	}
 	rayDemand struct {
-		Resources fleet.Resources   `json:"resources"`
-		Count     int               `json:"count"`
-		Selectors [][]rayConstraint `json:"selectors"`
+		Resources scheduling.Resources `json:"resources"`
+		Count     int                  `json:"count"`
+		Selectors [][]rayConstraint    `json:"selectors"`
 	}
 	rayConstraint struct {
 		Key     string   `json:"key"`
@@ -54,8 +54,8 @@ type (
 		Values  []string `json:"values"`
 	}
 	rayGang struct {
-		Strategy fleet.Strategy `json:"strategy"`
-		Bundles  []rayDemand    `json:"bundles"`
+		Strategy scheduling.Strategy `json:"strategy"`
+		Bundles  []rayDemand         `json:"bundles"`
 	}
 	rayResult struct {
 		Version  string         `json:"version"`
@@ -70,7 +70,7 @@ var errNotForRay = errors.New("floors, max_resources and max_hourly_cost are not
 
 // runRay plans a problem with Ray's scheduler, which is given up on after the limit.
 func runRay(python string, limit time.Duration, p binpack.Problem) (rayResult, error) {
-	if len(p.Floors) > 0 || len(p.Limits.MaxResources) > 0 || p.Limits.MaxHourlyCost != nil {
+	if len(p.CapacityConstraints) > 0 || len(p.Limits.MaxResources) > 0 || p.Limits.MaxHourlyCost != nil {
 		return rayResult{}, errNotForRay
 	}
 	// Unlike encoding/json this writes nil slices and maps as empty ones, which spares Python the checks.
@@ -101,13 +101,13 @@ func forRay(p binpack.Problem) rayProblem {
 	for _, n := range p.Nodes {
 		r.Nodes = append(r.Nodes, rayNode{n.Group, n.Count, n.Total, n.Available, n.Labels})
 	}
-	for _, g := range p.Gangs {
-		r.Gangs = append(r.Gangs, rayGang{g.Strategy, demandsForRay(p, g.Bundles)})
+	for _, g := range p.PlacementGroups {
+		r.PlacementGroups = append(r.PlacementGroups, rayGang{g.Strategy, demandsForRay(p, g.Bundles)})
 	}
 	return r
 }
 
-func demandsForRay(p binpack.Problem, demands []fleet.Demand) []rayDemand {
+func demandsForRay(p binpack.Problem, demands []scheduling.Demand) []rayDemand {
 	var translated []rayDemand
 	for _, d := range demands {
 		demand := rayDemand{Resources: d.Resources, Count: d.Count}
@@ -128,7 +128,7 @@ func demandsForRay(p binpack.Problem, demands []fleet.Demand) []rayDemand {
 
 func valuesOf(p binpack.Problem, key string) []string {
 	var values []string
-	note := func(labels fleet.Labels) {
+	note := func(labels scheduling.Labels) {
 		if value, found := labels[key]; found {
 			values = append(values, value)
 		}

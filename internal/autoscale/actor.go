@@ -11,6 +11,7 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/jobs"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/store"
 )
 
@@ -21,7 +22,7 @@ const repeatAfter = 2 * time.Second
 type actionKey struct{ verb, subject string }
 
 func launchKey(launch fleet.Launch) actionKey { return actionKey{"launch", launch.Token} }
-func drainKey(drain fleet.Drain) actionKey    { return actionKey{"drain", drain.VM} }
+func drainKey(drain raystate.Drain) actionKey { return actionKey{"drain", drain.VM} }
 func terminationKey(vm string) actionKey      { return actionKey{"terminate", vm} }
 
 type attempt struct {
@@ -75,7 +76,7 @@ func (a *actor) due(wanted Actions) Actions {
 	}
 	due := Actions{
 		Launches: slices.DeleteFunc(slices.Clone(wanted.Launches), func(l fleet.Launch) bool { return notDue(launchKey(l), repeatAfter) }),
-		Drains:   slices.DeleteFunc(slices.Clone(wanted.Drains), func(d fleet.Drain) bool { return notDue(drainKey(d), repeatAfter) }),
+		Drains:   slices.DeleteFunc(slices.Clone(wanted.Drains), func(d raystate.Drain) bool { return notDue(drainKey(d), repeatAfter) }),
 		Terminations: slices.DeleteFunc(slices.Clone(wanted.Terminations), func(vm string) bool {
 			return notDue(terminationKey(vm), cloud.TerminationPatience)
 		}),
@@ -156,7 +157,7 @@ func (a *actor) launch(ctx context.Context, request cloud.LaunchRequest) error {
 	return nil
 }
 
-func (a *actor) drain(ctx context.Context, drain fleet.Drain) error {
+func (a *actor) drain(ctx context.Context, drain raystate.Drain) error {
 	accepted, err := a.Ray.Drain(ctx, drain)
 	if err == nil && !accepted {
 		a.mu.Lock()

@@ -5,20 +5,21 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 // capacity sums the groups at their largest, and the nodes that belong to none.
 // It errs on the high side, because Ray Train fails at once above it. So a suspended or backed-off group counts in full.
-func (d *decider) capacity() fleet.RayCapacity {
-	var capacity fleet.RayCapacity
+func (d *decider) capacity() raystate.Capacity {
+	var capacity raystate.Capacity
 	names := map[string]bool{}
-	add := func(resources fleet.Resources, count int, isHead bool) {
-		capacity.CPUs += resources[fleet.CPU].Float() * float64(count)
-		capacity.Memory += resources[fleet.Memory].Float() * float64(count)
+	add := func(resources scheduling.Resources, count int, isHead bool) {
+		capacity.CPUs += resources[scheduling.CPU].Float() * float64(count)
+		capacity.Memory += resources[scheduling.Memory].Float() * float64(count)
 		for name := range resources {
 			// Each worker has a node:IP of its own, and a large cluster's would make a large report that never stops changing.
-			if (isHead || !strings.HasPrefix(name, fleet.NodePrefix)) && !fleet.IsImplicit(name) {
+			if (isHead || !strings.HasPrefix(name, scheduling.NodePrefix)) && !scheduling.IsImplicit(name) {
 				names[name] = true
 			}
 		}
@@ -27,18 +28,18 @@ func (d *decider) capacity() fleet.RayCapacity {
 		add(g.expected, g.Maximum(d.cluster), false)
 	}
 	for _, node := range d.Ray.Nodes {
-		if node.Status == fleet.RayDead {
+		if node.Status == raystate.Dead {
 			continue
 		}
 		// A worker is counted with its group, but Ray may have detected resources on it that its node type does not declare.
 		count := 1
-		if g := d.groups[node.Labels[fleet.LabelGroup]]; node.VM != "" && g != nil && g.unusable == "" {
+		if g := d.groups[node.Labels[scheduling.LabelGroup]]; node.VM != "" && g != nil && g.unusable == "" {
 			count = 0
 		}
 		add(node.Total, count, node.VM == d.HeadVM)
 	}
-	delete(names, fleet.CPU)
-	delete(names, fleet.Memory)
+	delete(names, scheduling.CPU)
+	delete(names, scheduling.Memory)
 	capacity.OtherResources = slices.Sorted(maps.Keys(names))
 	return capacity
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/store"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/store/dir"
 )
@@ -49,9 +50,9 @@ func (a *annals) Put(ctx context.Context, key string, data []byte, expected stor
 	return a.Store.Put(ctx, key, data, expected)
 }
 
-func (a *annals) Show(context.Context, fleet.RayProgress) error { return nil }
+func (a *annals) Show(context.Context, raystate.Progress) error { return nil }
 
-func (a *annals) ReportCapacity(context.Context, fleet.RayCapacity) error { return nil }
+func (a *annals) ReportCapacity(context.Context, raystate.Capacity) error { return nil }
 
 func (a *annals) docs() store.Cluster { return store.Cluster{Store: a, Name: "demo"} }
 

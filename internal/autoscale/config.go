@@ -7,17 +7,18 @@ import (
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/store"
 )
 
 // Ray is the part of Ray's control service that the loop uses.
 type Ray interface {
-	State(ctx context.Context) (fleet.RayState, error)
+	State(ctx context.Context) (raystate.Cluster, error)
 	// Holders returns what keeps each node in use, by VM. It may be slow.
 	Holders(ctx context.Context) (map[string]fleet.Holders, error)
-	Drain(ctx context.Context, drain fleet.Drain) (accepted bool, err error)
-	Show(ctx context.Context, progress fleet.RayProgress) error
-	ReportCapacity(ctx context.Context, capacity fleet.RayCapacity) error
+	Drain(ctx context.Context, drain raystate.Drain) (accepted bool, err error)
+	Show(ctx context.Context, progress raystate.Progress) error
+	ReportCapacity(ctx context.Context, capacity raystate.Capacity) error
 }
 
 // Monitor shows the loop's work to whoever asks. Its methods do not block.

@@ -14,6 +14,7 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/jobs"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
 )
 
 // Snapshot is all that a decision depends on. Each part is a complete read, or there is no snapshot.
@@ -30,7 +31,7 @@ type Snapshot struct {
 	// Jobs is nil unless they were needed, and were read whole and lately.
 	Jobs    *jobs.Listing
 	Listing Listing
-	Ray     fleet.RayState
+	Ray     raystate.Cluster
 	Ledger  fleet.Ledger
 	Answers Answers
 	// Holders are what kept each VM in use a few seconds ago. They are only reported, and decide nothing.
@@ -41,9 +42,9 @@ type Snapshot struct {
 }
 
 // headNode returns nil if Ray does not list the head.
-func (s Snapshot) headNode() *fleet.RayNode {
+func (s Snapshot) headNode() *raystate.Node {
 	for i := range s.Ray.Nodes {
-		if node := &s.Ray.Nodes[i]; node.VM == s.HeadVM && node.Status != fleet.RayDead {
+		if node := &s.Ray.Nodes[i]; node.VM == s.HeadVM && node.Status != raystate.Dead {
 			return node
 		}
 	}
@@ -98,7 +99,7 @@ type Decision struct {
 	Report  fleet.Report
 	Problem binpack.Problem
 	// Capacity is what Ray is told that the cluster can grow to.
-	Capacity fleet.RayCapacity
+	Capacity raystate.Capacity
 	// MissingPrices are the sorted instance types whose prices should be looked up.
 	MissingPrices []string
 }
@@ -106,7 +107,7 @@ type Decision struct {
 // Actions are what the ledger still calls for. They repeat in every Decision until they have taken effect.
 type Actions struct {
 	Launches     []fleet.Launch
-	Drains       []fleet.Drain
+	Drains       []raystate.Drain
 	Terminations []string
 	Jobs         []jobs.Action
 	// StaleLogs are VMs that are gone, and whose logs are no longer wanted. They are named only once.
@@ -169,13 +170,13 @@ func Decide(snapshot Snapshot) Decision {
 func (d *decider) stepJobs() {
 	var draining []string
 	for _, node := range d.Ray.Nodes {
-		if node.Status == fleet.RayDraining {
+		if node.Status == raystate.Draining {
 			draining = append(draining, node.ID)
 		}
 	}
 	stepped := jobs.Step(jobs.Input{
 		Draining: draining, Dead: d.deadNodes(),
-		Now: d.Now, Epoch: d.Ledger.Lease.Epoch, Ray: cmp.Or(d.headNode(), &fleet.RayNode{}).ID, Specs: d.Specs.Jobs, SpecsComplete: len(d.Specs.Unreadable) == 0,
+		Now: d.Now, Epoch: d.Ledger.Lease.Epoch, Ray: cmp.Or(d.headNode(), &raystate.Node{}).ID, Specs: d.Specs.Jobs, SpecsComplete: len(d.Specs.Unreadable) == 0,
 		Records: d.Ledger.Jobs, Hold: d.Ledger.Hold, Listing: d.Jobs, Answers: d.Answers.Jobs, Paused: d.cluster.Suspension.On,
 	})
 	d.out.Ledger.Jobs, d.out.Ledger.Hold, d.out.Actions.Jobs, d.logNodes = stepped.Records, stepped.Hold, stepped.Actions, stepped.LogNodes

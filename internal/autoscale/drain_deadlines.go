@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
 )
 
 // Ray does not enforce a drain's deadline, but it must know it. A node that is lost after its deadline counts as preempted, and its
@@ -33,7 +34,7 @@ func (d *decider) recordDeadline(w *worker) {
 // needsDrain reports whether Ray lacks a removal's drain or its current deadline.
 // A deadline that someone else gave Ray, as a node does on a spot notice, is replaced only by an earlier one.
 func needsDrain(w *worker, removal fleet.Removal) bool {
-	if !w.is(fleet.RayDraining) {
+	if !w.is(raystate.Draining) {
 		return true
 	}
 	wanted := removal.Deadline

@@ -5,13 +5,14 @@ import (
 	"time"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
 )
 
 // acceptDrains has Ray show the drains of the last decision.
 func (s *story) acceptDrains() {
 	for _, drain := range s.last.Actions.Drains {
 		node := s.node(drain.VM)
-		node.Status, node.DrainDeadline = fleet.RayDraining, drain.Deadline.Truncate(time.Millisecond)
+		node.Status, node.DrainDeadline = raystate.Draining, drain.Deadline.Truncate(time.Millisecond)
 	}
 }
 

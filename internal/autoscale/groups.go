@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 // group is a worker group whose spec could be read.
@@ -23,7 +24,7 @@ type group struct {
 	template           fleet.Template
 	hash               string
 	// expected is what a new node will offer. Until one has joined, its memory is the most that it can have, and assured has the least.
-	expected, assured fleet.Resources
+	expected, assured scheduling.Resources
 	// measuring says, if it does, why the group launches no more until a node has joined.
 	measuring string
 	// placements are where the group may launch, best first, and next is where it will.
@@ -37,7 +38,7 @@ type group struct {
 
 func (g *group) launches() bool { return g.unusable == "" && !g.Deleting }
 
-func (g *group) labelsAt(placement fleet.Placement) fleet.Labels {
+func (g *group) labelsAt(placement fleet.Placement) scheduling.Labels {
 	return fleet.Merge(placement.Labels(), g.template.Shape.Labels)
 }
 
@@ -83,7 +84,7 @@ func (d *decider) resolve(g *group) (err error) {
 	}
 	g.template = g.template.InGroup(g.Name)
 	g.hash = g.template.Hash()
-	if g.placements, err = g.template.Placements(d.cluster.Zones, g.nodeType.Offer); err != nil {
+	if g.placements, err = g.template.Placements(d.cluster.Zones, g.nodeType.InstanceTypeInfo); err != nil {
 		return fmt.Errorf("does not fit the cluster: %w", err)
 	}
 	return nil

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
 )
 
 const (
@@ -28,8 +29,8 @@ type holderReader struct {
 
 // latest returns nil until a read has succeeded. It never waits.
 func (r *holderReader) latest(snapshot Snapshot) map[string]fleet.Holders {
-	inUse := func(node fleet.RayNode) bool {
-		return node.VM != snapshot.HeadVM && (node.Status == fleet.RayBusy || node.Status == fleet.RayDraining)
+	inUse := func(node raystate.Node) bool {
+		return node.VM != snapshot.HeadVM && (node.Status == raystate.Busy || node.Status == raystate.Draining)
 	}
 	if !slices.ContainsFunc(snapshot.Ray.Nodes, inUse) {
 		r.neededSince = time.Time{}
@@ -53,7 +54,7 @@ func (r *holderReader) latest(snapshot Snapshot) map[string]fleet.Holders {
 
 // holdersOf returns what keeps a worker in use. Where the last read of the holders has nothing, it goes by this tick's state.
 func (d *decider) holdersOf(w *worker) fleet.Holders {
-	if !w.inRay() || w.Stopped || w.is(fleet.RayIdle) {
+	if !w.inRay() || w.Stopped || w.is(raystate.Idle) {
 		return nil
 	}
 	if holders := d.Holders[w.ID]; len(holders) > 0 {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/jobs"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
 )
 
 var heldByActor = fleet.Holders{{Kind: fleet.HeldByActors, Class: "Cache", Name: "shared", Count: 1}}
@@ -47,7 +48,7 @@ func TestADeadlineSaysOnceWhatItKills(t *testing.T) {
 		t.Fatalf("a1 is held by %v", held)
 	}
 	s.acceptDrains()
-	s.node("a3").Status = fleet.RayDead
+	s.node("a3").Status = raystate.Dead
 	s.expect(time.Minute, "terminate a1, terminate a2, terminate a3")
 	s.expectKilled(`a1: actor "shared" (Cache)`, "a2: tasks or actors")
 	s.expect(time.Second, "terminate a1, terminate a2, terminate a3")
@@ -70,7 +71,7 @@ func TestAForcedSuspensionNamesTheJobsThatEndWithTheHead(t *testing.T) {
 func TestDeletingAGroupBoundsADrainThatHadNoDeadline(t *testing.T) {
 	s := newStory(t, "a")
 	s.busy("a1")
-	s.node("a1").Status = fleet.RayDraining
+	s.node("a1").Status = raystate.Draining
 	s.edit("a", func(g *fleet.GroupSpec) { g.Deleting = true })
 	s.Ledger.Removals = map[string]fleet.Removal{"a1": {Reason: "Ray was told to drain it"}}
 	if deadline := Decide(s.Snapshot).Ledger.Removals["a1"].Deadline; !deadline.Equal(s.Now.Add(5 * time.Minute)) {
@@ -102,7 +103,7 @@ func TestOnlySoManyNodesNameTheirHoldersAndDrainingOnesComeFirst(t *testing.T) {
 		s.busy(last)
 		s.Holders[last] = heldByActor
 	}
-	s.node(last).Status = fleet.RayDraining
+	s.node(last).Status = raystate.Draining
 	var counted []string
 	for _, node := range Decide(s.Snapshot).Report.Nodes {
 		if node.HeldBy.String() == "1 actor" {

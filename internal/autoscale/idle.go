@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
 )
 
 const (
@@ -27,7 +28,7 @@ type idleDecision struct {
 func keepIfIdle(snapshot Snapshot, decision Decision) idleDecision {
 	ledger := decision.Ledger
 	active := !decision.Actions.empty() || len(decision.Events) > 0 || len(ledger.Launches)+len(ledger.Removals) > 0 || ledger.Stopping != nil ||
-		len(snapshot.Ray.Demands)+len(snapshot.Ray.Gangs) > 0 || !decision.Memory.overLimitSince.IsZero() ||
+		len(snapshot.Ray.Demands)+len(snapshot.Ray.PlacementGroups) > 0 || !decision.Memory.overLimitSince.IsZero() ||
 		slices.ContainsFunc(decision.Report.Nodes, func(node fleet.NodeReport) bool { return node.State != fleet.NodeReady })
 	if active || !sameDocument(ledger, snapshot.Ledger) {
 		return idleDecision{}
@@ -44,7 +45,7 @@ func keepIfIdle(snapshot Snapshot, decision Decision) idleDecision {
 	for _, w := range workersOf(snapshot) {
 		memory := ledger.Groups[w.Group]
 		shorten(rollDelay - snapshot.Now.Sub(memory.ConfiguredAt))
-		if w.is(fleet.RayIdle) {
+		if w.is(raystate.Idle) {
 			shorten(snapshot.Specs.Groups[w.Group].IdleTimeout.Length() - min(w.node.IdleFor, snapshot.Now.Sub(memory.AutoscalingSince)))
 		}
 	}

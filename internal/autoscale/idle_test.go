@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 func TestAnIdleDecisionIsReusedOnlyWhileNothingChanges(t *testing.T) {
@@ -15,7 +17,7 @@ func TestAnIdleDecisionIsReusedOnlyWhileNothingChanges(t *testing.T) {
 		"time passes":           {func(s *story) { s.Now = s.Now.Add(time.Second); s.idle(58*time.Second, "a1") }, true},
 		"idle_timeout is over":  {func(s *story) { s.Now = s.Now.Add(3 * time.Second); s.idle(time.Minute, "a1") }, false},
 		"a task is pending":     {func(s *story) { s.pending(2) }, false},
-		"a floor is requested":  {func(s *story) { s.Ray.Floors = [][]fleet.Demand{{{Resources: cpus(1), Count: 2}}} }, false},
+		"a floor is requested":  {func(s *story) { s.Ray.CapacityConstraints = [][]scheduling.Demand{{{Resources: cpus(1), Count: 2}}} }, false},
 		"a node takes work":     {func(s *story) { s.busy("a1") }, false},
 		"a VM is gone":          {func(s *story) { s.Listing.VMs = nil }, false},
 		"the cluster is edited": {func(s *story) { s.Specs.Cluster = &fleet.ClusterSpec{MaxWorkers: new(0)} }, false},
@@ -27,7 +29,7 @@ func TestAnIdleDecisionIsReusedOnlyWhileNothingChanges(t *testing.T) {
 			s.idle(57*time.Second, "a1")
 			s.expect(0, "")
 			kept := keepIfIdle(s.Snapshot, Decide(s.Snapshot))
-			s.Ray.Nodes = append([]fleet.RayNode{}, s.Ray.Nodes...)
+			s.Ray.Nodes = append([]raystate.Node{}, s.Ray.Nodes...)
 			test.change(s)
 			if _, reused := kept.reuse(s.Snapshot); reused != test.reused {
 				t.Fatalf("reused is %t", reused)

@@ -1,11 +1,11 @@
 package autoscale
 
-import "github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+import "github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 
 // offerImplicitResources gives new and booting nodes the implicit resources that are asked for, so that the packer
 // can treat them like any other. Nodes that have joined have them already, less what their replicas hold.
 func (p *packing) offerImplicitResources() {
-	names := fleet.ImplicitNamesOf(p.problem.Demands)
+	names := scheduling.ImplicitNamesOf(p.problem.Demands)
 	for i := range p.problem.Groups {
 		group := &p.problem.Groups[i]
 		group.Resources = group.Resources.WithImplicit(names)

@@ -26,7 +26,7 @@ func (d *decider) findInfeasible(p *packing) {
 	p.unmet = binpack.MarkInfeasible(d.asDeclared(p.problem), p.plan.Unmet)
 	for i, unmet := range p.unmet {
 		// Ray Data asks for more for as long as it is busy, and runs on whatever it gets.
-		isData := unmet.Kind == binpack.KindFloor && p.problem.Floors[unmet.Index].Name == dataFloorName
+		isData := unmet.Kind == binpack.KindCapacityConstraint && p.problem.CapacityConstraints[unmet.Index].Name == dataFloorName
 		if unmet.Infeasible && (isData || d.fitsAnotherPlacement(p, unmet)) {
 			p.unmet[i] = p.plan.Unmet[i]
 		}

@@ -9,10 +9,11 @@ import (
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 func (s *story) spread(bundles int) {
-	s.Ray.Gangs = []fleet.Gang{{ID: "pg", Strategy: fleet.StrictSpread, Bundles: []fleet.Demand{{Resources: cpus(1), Count: bundles}}}}
+	s.Ray.PlacementGroups = []scheduling.PlacementGroup{{ID: "pg", Strategy: scheduling.StrictSpread, Bundles: []scheduling.Demand{{Resources: cpus(1), Count: bundles}}}}
 }
 
 // expectInfeasible requires one unmet entry, which is infeasible with this advice, or queued if that is empty.
@@ -80,7 +81,7 @@ func TestPassingTroubleMakesNothingInfeasible(t *testing.T) {
 	t.Run("a zone that is sold out", func(t *testing.T) {
 		s := newStory(t, "a")
 		s.Specs.Cluster.Zones = []fleet.Zone{{Name: "x"}, {Name: "y"}}
-		s.Ray.Demands = []fleet.Demand{{Resources: cpus(1), Count: 1, Selectors: []fleet.Selector{fleet.NewSelector(fleet.NewConstraint(fleet.LabelZone, false, "y"))}}}
+		s.Ray.Demands = []scheduling.Demand{{Resources: cpus(1), Count: 1, Selectors: []scheduling.Selector{scheduling.NewSelector(scheduling.NewConstraint(scheduling.LabelZone, false, "y"))}}}
 		s.expect(0, "launch 1 a")
 		s.answer(&cloud.Refusal{Kind: cloud.NoCapacity, Cause: errors.New("sold out")})
 		s.expect(time.Second, "")

@@ -5,13 +5,14 @@ import (
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/jobs"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
 )
 
 // deadNodes returns the VMs of Ray's dead nodes, by the nodes' IDs.
 func (d *decider) deadNodes() map[string]string {
 	dead := map[string]string{}
 	for _, node := range d.Ray.Nodes {
-		if node.Status == fleet.RayDead {
+		if node.Status == raystate.Dead {
 			dead[node.ID] = node.VM
 		}
 	}
@@ -37,6 +38,6 @@ func (d *decider) mayHoldUnsavedLog(w *worker) bool {
 // isLeavingLog reports whether a drained worker still needs time to put a job's log in the store.
 // Ray stops serving the log the moment that the job ends, because the node then has no work left.
 func (d *decider) isLeavingLog(w *worker, removal fleet.Removal) bool {
-	return w.is(fleet.RayDead) && !w.Stopped && slices.Contains(d.logNodes, w.node.ID) &&
+	return w.is(raystate.Dead) && !w.Stopped && slices.Contains(d.logNodes, w.node.ID) &&
 		(removal.Deadline.IsZero() || d.Now.Before(removal.Deadline))
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/jobs"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
 )
 
 // withJob starts a story in which the worker a1 is busy, and a job has been submitted.
@@ -59,7 +60,7 @@ func TestADrainedWorkerGetsTimeToLeaveItsJobsLog(t *testing.T) {
 			s.listJob(fleet.JobRunning, "a1")
 			s.edit("a", func(g *fleet.GroupSpec) { g.MaxReplicas = new(0) })
 			s.expect(0, "drain a1")
-			s.node("a1").Status = fleet.RayDead
+			s.node("a1").Status = raystate.Dead
 			s.expect(time.Second, "")
 			s.listJob(fleet.JobSucceeded, "a1")
 			s.expect(time.Second, "")

@@ -126,7 +126,7 @@ func launchReason(p packing, g *group, offered binpack.Group) string {
 		case len(placement.Demands) > 0:
 			return "pending: " + p.describe(binpack.KindDemand, placement.Demands[0].Demand)
 		case len(placement.Bundles) > 0:
-			return "pending: " + p.describe(binpack.KindGang, placement.Bundles[0].Gang)
+			return "pending: " + p.describe(binpack.KindPlacementGroup, placement.Bundles[0].PlacementGroup)
 		}
 	}
 	return "capacity was requested"

@@ -8,6 +8,8 @@ import (
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 func TestALaunchIsCapacityAtEveryStage(t *testing.T) {
@@ -79,7 +81,7 @@ func TestFailedBootsBackOffEverLongerUntilAnEditOrAJoin(t *testing.T) {
 	}
 	failRound("a1", "a2")
 	s.expect(time.Second, "")
-	s.expectUnmet(fleet.ReasonBackedOff)
+	s.expectUnmet(scheduling.ReasonBackedOff)
 	s.expect(time.Second, "launch 2 a")
 	failRound("a3", "a4")
 	s.expect(3*time.Second, "")
@@ -126,7 +128,7 @@ func TestDemandThatRayLeavesBesideRoomIsStuck(t *testing.T) {
 	s.expect(stuckAfter-time.Second, "")
 	s.expectUnmet()
 	s.expect(time.Second, "")
-	s.expectUnmet(fleet.ReasonStuck)
+	s.expectUnmet(scheduling.ReasonStuck)
 	if detail := s.last.Report.Unmet[0].Detail; !strings.Contains(detail, "label_selector") {
 		t.Fatalf("the likely cause is given as %q", detail)
 	}
@@ -136,11 +138,11 @@ func TestDemandThatRayLeavesBesideRoomIsStuck(t *testing.T) {
 func TestAStuckGPUShareGetsOneNewNode(t *testing.T) {
 	s := newStory(t, "a")
 	s.editType("a", func(spec *fleet.NodeTypeSpec) {
-		spec.Offer.Defaults.Resources = fleet.Resources{fleet.GPU: fleet.Units(2)}
+		spec.InstanceTypeInfo.Defaults.Resources = scheduling.Resources{scheduling.GPU: scheduling.Units(2)}
 	})
 	// Each of two devices has 0.4 free.
-	s.node("a1").Available = fleet.Resources{fleet.GPU: 8000}
-	s.Ray.Demands = []fleet.Demand{{Resources: fleet.Resources{fleet.GPU: 5000}, Count: 1}}
+	s.node("a1").Available = scheduling.Resources{scheduling.GPU: 8000}
+	s.Ray.Demands = []scheduling.Demand{{Resources: scheduling.Resources{scheduling.GPU: 5000}, Count: 1}}
 	s.expect(0, "")
 	s.expect(stuckAfter, "launch 1 a")
 	s.answer(nil, "a2")
@@ -150,13 +152,13 @@ func TestAStuckGPUShareGetsOneNewNode(t *testing.T) {
 	s.idle(0, "a2")
 	s.expect(time.Second, "")
 	s.expect(time.Hour, "")
-	s.expectUnmet(fleet.ReasonStuck)
+	s.expectUnmet(scheduling.ReasonStuck)
 }
 
 func TestDemandWaitsBrieflyForThePlacesOfDepartingVMs(t *testing.T) {
 	s := newStory(t, "a", "b")
 	s.edit("a", func(g *fleet.GroupSpec) { g.Priority, g.MaxReplicas = 1, new(1) })
-	s.node("a1").Status = fleet.RayDead
+	s.node("a1").Status = raystate.Dead
 	s.pending(2)
 	s.expect(0, "launch 1 b, terminate a1")
 	s.answer(nil, "b1")

@@ -1,6 +1,9 @@
 package autoscale
 
-import "github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+import (
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
+)
 
 // kind is what decides how much of the cluster's limits a VM takes.
 type kind struct {
@@ -16,7 +19,7 @@ func kindOf(launch fleet.Launch) kind { return kind{launch.Template.Hash(), laun
 
 // learnKinds follows a node type's size and price for as long as the VM is what the node type says, and then keeps the last.
 func (d *decider) learnKinds() {
-	sizes, prices := map[string]fleet.Resources{}, map[string]float64{}
+	sizes, prices := map[string]scheduling.Resources{}, map[string]float64{}
 	for _, g := range d.groups {
 		for _, placement := range g.placements {
 			sizes[g.hash] = g.expected

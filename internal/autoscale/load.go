@@ -4,12 +4,14 @@ import (
 	"strings"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 // load sums the running VMs by group.
 func (d *decider) load() *fleet.Load {
 	groups := map[string]*fleet.GroupLoad{}
-	add := func(name string, node *fleet.RayNode, price *float64) {
+	add := func(name string, node *raystate.Node, price *float64) {
 		if groups[name] == nil {
 			groups[name] = &fleet.GroupLoad{Name: name, Used: fleet.Amounts{}, Total: fleet.Amounts{}}
 		}
@@ -22,14 +24,14 @@ func (d *decider) load() *fleet.Load {
 	}
 	add(fleet.HeadGroup, d.headNode(), d.headPrice())
 
-	load := fleet.Load{AtDefaultLimit: len(d.Ray.Demands) >= fleet.DefaultMaxShapes || len(d.Ray.Gangs) >= fleet.DefaultMaxPlacementGroups}
+	load := fleet.Load{AtDefaultLimit: len(d.Ray.Demands) >= fleet.DefaultMaxShapes || len(d.Ray.PlacementGroups) >= fleet.DefaultMaxPlacementGroups}
 	for _, group := range sortedValues(groups) {
 		load.Groups = append(load.Groups, *group)
 	}
 	for _, demand := range d.Ray.Demands {
 		load.Pending += demand.Count
 	}
-	for _, gang := range d.Ray.Gangs {
+	for _, gang := range d.Ray.PlacementGroups {
 		for _, bundle := range gang.Bundles {
 			load.Pending += bundle.Count
 		}
@@ -37,22 +39,22 @@ func (d *decider) load() *fleet.Load {
 	return &load
 }
 
-func addToLoad(group *fleet.GroupLoad, node *fleet.RayNode, price *float64) {
+func addToLoad(group *fleet.GroupLoad, node *raystate.Node, price *float64) {
 	rate := fleet.Rate{Nodes: 1, Unpriced: 1}
 	if price != nil {
 		rate.Unpriced, rate.HourlyCost = 0, *price
 	}
 	// The head is needed whether or not it runs tasks.
-	if node != nil && node.Status == fleet.RayIdle && group.Name != fleet.HeadGroup {
+	if node != nil && node.Status == raystate.Idle && group.Name != fleet.HeadGroup {
 		rate.Idle, rate.IdleHourlyCost = 1, rate.HourlyCost
 	}
 	group.Rate = group.Plus(rate)
-	if node == nil || node.Status == fleet.RayDead {
+	if node == nil || node.Status == raystate.Dead {
 		return
 	}
 	for name, total := range node.Total {
 		// The object store is left out because its use changes without cease, and each change would be written.
-		if name != fleet.ObjectStoreMemory && !strings.HasPrefix(name, fleet.NodePrefix) && !strings.HasPrefix(name, fleet.AcceleratorPrefix) && !fleet.IsImplicit(name) {
+		if name != scheduling.ObjectStoreMemory && !strings.HasPrefix(name, scheduling.NodePrefix) && !strings.HasPrefix(name, scheduling.AcceleratorPrefix) && !scheduling.IsImplicit(name) {
 			group.Total[name] += total.Float()
 			group.Used[name] += (total - node.Available[name]).Float()
 		}
@@ -60,7 +62,7 @@ func addToLoad(group *fleet.GroupLoad, node *fleet.RayNode, price *float64) {
 }
 
 func (d *decider) headPrice() *float64 {
-	return fleet.NodeTypeSpec{Offer: d.cluster.HeadOffer}.Price(d.headMarket())
+	return fleet.NodeTypeSpec{InstanceTypeInfo: d.cluster.HeadInstanceTypeInfo}.Price(d.headMarket())
 }
 
 func (d *decider) headMarket() fleet.Market {

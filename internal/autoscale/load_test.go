@@ -6,29 +6,31 @@ import (
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 func TestTheLoadPricesTheHeadAndIdleWorkers(t *testing.T) {
 	vm := func(id, hash string) cloud.VM {
 		return cloud.VM{ID: id, Tags: cloud.Tags{Group: "a", LaunchHash: hash}, Market: fleet.OnDemand}
 	}
-	one := fleet.Resources{fleet.CPU: fleet.One, fleet.NodePrefix + "10.0.0.1": fleet.One}
+	one := scheduling.Resources{scheduling.CPU: scheduling.One, scheduling.NodePrefix + "10.0.0.1": scheduling.One}
 	d := &decider{Snapshot: Snapshot{
 		HeadVM:  "head",
 		Listing: Listing{VMs: []cloud.VM{vm("head", ""), vm("busy", "priced"), vm("idle", "priced"), vm("booting", "unpriced")}},
-		Ray: fleet.RayState{
-			Nodes: []fleet.RayNode{
-				{VM: "head", Status: fleet.RayIdle}, {VM: "busy", Total: one}, {VM: "idle", Status: fleet.RayIdle, Total: one, Available: one},
+		Ray: raystate.Cluster{
+			Nodes: []raystate.Node{
+				{VM: "head", Status: raystate.Idle}, {VM: "busy", Total: one}, {VM: "idle", Status: raystate.Idle, Total: one, Available: one},
 			},
-			Demands: []fleet.Demand{{Count: 2}}, Gangs: []fleet.Gang{{Bundles: []fleet.Demand{{Count: 3}}}},
+			Demands: []scheduling.Demand{{Count: 2}}, PlacementGroups: []scheduling.PlacementGroup{{Bundles: []scheduling.Demand{{Count: 3}}}},
 		},
 	}}
-	d.workers, d.cluster.HeadOffer.Prices = workersOf(d.Snapshot), map[fleet.Market]float64{fleet.OnDemand: 0.25}
+	d.workers, d.cluster.HeadInstanceTypeInfo.Prices = workersOf(d.Snapshot), map[fleet.Market]float64{fleet.OnDemand: 0.25}
 	d.out.Ledger.Prices = map[string]float64{(&worker{VM: vm("", "priced")}).kind().priceKey(): 2}
 	want := &fleet.Load{Pending: 5, Groups: []fleet.GroupLoad{
 		{
 			Name: "a", Rate: fleet.Rate{Nodes: 3, Idle: 1, Unpriced: 1, HourlyCost: 4, IdleHourlyCost: 2},
-			Used: fleet.Amounts{fleet.CPU: 1}, Total: fleet.Amounts{fleet.CPU: 2},
+			Used: fleet.Amounts{scheduling.CPU: 1}, Total: fleet.Amounts{scheduling.CPU: 2},
 		},
 		{Name: fleet.HeadGroup, Rate: fleet.Rate{Nodes: 1, HourlyCost: 0.25}},
 	}}
@@ -42,8 +44,8 @@ func BenchmarkLoad(b *testing.B) {
 		b.Run(fmt.Sprint(count), func(b *testing.B) {
 			var d decider
 			for i := range count {
-				total := fleet.Resources{fleet.CPU: fleet.One, fleet.Memory: fleet.One, fmt.Sprint(fleet.NodePrefix, i): fleet.One}
-				d.workers = append(d.workers, &worker{VM: cloud.VM{Tags: cloud.Tags{Group: fmt.Sprint(i % 20)}}, node: &fleet.RayNode{Total: total}})
+				total := scheduling.Resources{scheduling.CPU: scheduling.One, scheduling.Memory: scheduling.One, fmt.Sprint(scheduling.NodePrefix, i): scheduling.One}
+				d.workers = append(d.workers, &worker{VM: cloud.VM{Tags: cloud.Tags{Group: fmt.Sprint(i % 20)}}, node: &raystate.Node{Total: total}})
 			}
 			for b.Loop() {
 				d.load()

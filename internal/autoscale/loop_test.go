@@ -15,6 +15,7 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud/cloudtest"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/store"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/store/dir"
 )
@@ -32,7 +33,7 @@ type rig struct {
 	rayDown, writesFail, writesSeemToFail atomic.Bool
 	drained                               sync.Map
 
-	capacity        atomic.Pointer[fleet.RayCapacity]
+	capacity        atomic.Pointer[raystate.Capacity]
 	capacityRefused atomic.Bool
 }
 
@@ -105,33 +106,33 @@ func (r *rig) startOn(c cloud.Cloud) (stop func() error) {
 	return stop
 }
 
-func (r *rig) State(context.Context) (fleet.RayState, error) {
+func (r *rig) State(context.Context) (raystate.Cluster, error) {
 	if r.rayDown.Load() {
-		return fleet.RayState{}, errOutage
+		return raystate.Cluster{}, errOutage
 	}
-	state := fleet.RayState{Nodes: []fleet.RayNode{{ID: "head", VM: "head"}}}
+	state := raystate.Cluster{Nodes: []raystate.Node{{ID: "head", VM: "head"}}}
 	vms, _ := r.cloud.VMs()
 	for _, vm := range vms {
 		if vm.Pending {
 			continue
 		}
-		node := fleet.RayNode{ID: vm.ID, VM: vm.ID, Status: fleet.RayIdle, IdleFor: time.Since(vm.LaunchedAt), Total: cpus(1), Available: cpus(1)}
+		node := raystate.Node{ID: vm.ID, VM: vm.ID, Status: raystate.Idle, IdleFor: time.Since(vm.LaunchedAt), Total: cpus(1), Available: cpus(1)}
 		if _, drained := r.drained.Load(vm.ID); drained {
-			node.Status = fleet.RayDead
+			node.Status = raystate.Dead
 		}
 		state.Nodes = append(state.Nodes, node)
 	}
 	return state, nil
 }
 
-func (r *rig) Drain(_ context.Context, drain fleet.Drain) (bool, error) {
+func (r *rig) Drain(_ context.Context, drain raystate.Drain) (bool, error) {
 	r.drained.Store(drain.VM, true)
 	return true, nil
 }
 
-func (r *rig) Show(context.Context, fleet.RayProgress) error { return nil }
+func (r *rig) Show(context.Context, raystate.Progress) error { return nil }
 
-func (r *rig) ReportCapacity(_ context.Context, capacity fleet.RayCapacity) error {
+func (r *rig) ReportCapacity(_ context.Context, capacity raystate.Capacity) error {
 	if r.capacityRefused.Load() {
 		return errOutage
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/binpack"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 // measurementLife ends the effect of one node that happened to measure little, which would otherwise refuse for good a task that fits.
@@ -18,7 +19,7 @@ const awaitsMeasurement = "more nodes wait until the first has joined, because i
 // learnMeasured keeps the least memory that a launch hash's nodes have had, and sets what each group's next node will offer.
 // The least of only the running nodes would rise when a small one leaves, and a task too large for that one would launch it again.
 func (d *decider) learnMeasured() {
-	measured, measuredAt := map[string]fleet.Resources{}, map[string]time.Time{}
+	measured, measuredAt := map[string]scheduling.Resources{}, map[string]time.Time{}
 	for hash, resources := range d.Ledger.Measured {
 		at, dated := d.Ledger.MeasuredAt[hash]
 		if !dated {
@@ -32,12 +33,12 @@ func (d *decider) learnMeasured() {
 		if !w.inRay() {
 			continue
 		}
-		for _, name := range []string{fleet.Memory, fleet.ObjectStoreMemory} {
+		for _, name := range []string{scheduling.Memory, scheduling.ObjectStoreMemory} {
 			if amount, least := w.node.Total[name], measured[w.LaunchHash][name]; amount > 0 && (least == 0 || amount < least) {
 				if measured[w.LaunchHash] == nil {
 					measuredAt[w.LaunchHash] = d.Now
 				}
-				measured[w.LaunchHash] = fleet.Merge(measured[w.LaunchHash], fleet.Resources{name: amount})
+				measured[w.LaunchHash] = fleet.Merge(measured[w.LaunchHash], scheduling.Resources{name: amount})
 			}
 		}
 	}
@@ -50,11 +51,11 @@ func (d *decider) learnMeasured() {
 }
 
 // mayNotFit reports whether a task or bundle needs more memory than a new node of the group is sure to have.
-func (g *group) mayNotFit(resources fleet.Resources) bool {
+func (g *group) mayNotFit(resources scheduling.Resources) bool {
 	inDoubt := func(name string) bool {
 		return resources[name] > g.assured[name] && resources[name] <= g.expected[name]
 	}
-	return inDoubt(fleet.Memory) || inDoubt(fleet.ObjectStoreMemory)
+	return inDoubt(scheduling.Memory) || inDoubt(scheduling.ObjectStoreMemory)
 }
 
 // awaitMeasurements launches only one node of a group for work that may not fit it. When that node joins, its memory is known.
@@ -91,8 +92,8 @@ func (p *packing) nodesInDoubt(g *group) (inDoubt int) {
 			inDoubt += placement.Count
 		}
 	}
-	for _, floor := range p.problem.Floors {
-		if slices.ContainsFunc(floor.Demands, func(demand fleet.Demand) bool { return g.mayNotFit(demand.Resources) }) {
+	for _, floor := range p.problem.CapacityConstraints {
+		if slices.ContainsFunc(floor.Demands, func(demand scheduling.Demand) bool { return g.mayNotFit(demand.Resources) }) {
 			return inDoubt + max(0, forFloors)
 		}
 	}
@@ -100,17 +101,17 @@ func (p *packing) nodesInDoubt(g *group) (inDoubt int) {
 }
 
 // unitsOf returns the resources of each thing in a placement that cannot be divided among nodes.
-func (p *packing) unitsOf(placement binpack.Placement) (units []fleet.Resources) {
+func (p *packing) unitsOf(placement binpack.Placement) (units []scheduling.Resources) {
 	for _, share := range placement.Demands {
 		units = append(units, p.problem.Demands[share.Demand].Resources)
 	}
-	packed := map[int]fleet.Resources{}
+	packed := map[int]scheduling.Resources{}
 	for _, share := range placement.Bundles {
-		gang := p.problem.Gangs[share.Gang]
+		gang := p.problem.PlacementGroups[share.PlacementGroup]
 		bundle := gang.Bundles[share.Bundle].Resources
-		if units = append(units, bundle); gang.Strategy == fleet.StrictPack {
+		if units = append(units, bundle); gang.Strategy == scheduling.StrictPack {
 			for range share.Count {
-				packed[share.Gang] = packed[share.Gang].Plus(bundle)
+				packed[share.PlacementGroup] = packed[share.PlacementGroup].Plus(bundle)
 			}
 		}
 	}

@@ -6,21 +6,23 @@ import (
 	"time"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
-func memoryOf(gigabytes float64) fleet.Resources {
-	return fleet.Resources{fleet.Memory: fleet.Units(int64(gigabytes * 1e9))}
+func memoryOf(gigabytes float64) scheduling.Resources {
+	return scheduling.Resources{scheduling.Memory: scheduling.Units(int64(gigabytes * 1e9))}
 }
 
 // newMemoryStory has the group "a" of 20 GB machines. Ray can offer between 11.8 and 14 GB on them.
 func newMemoryStory(t *testing.T) *story {
 	s := newStory(t, "a")
-	s.editType("a", func(spec *fleet.NodeTypeSpec) { spec.Offer.Measured = memoryOf(20) })
+	s.editType("a", func(spec *fleet.NodeTypeSpec) { spec.InstanceTypeInfo.Measured = memoryOf(20) })
 	return s
 }
 
 func (s *story) pendingMemory(count int, gigabytes float64) {
-	s.Ray.Demands = []fleet.Demand{{Resources: memoryOf(gigabytes), Count: count}}
+	s.Ray.Demands = []scheduling.Demand{{Resources: memoryOf(gigabytes), Count: count}}
 }
 
 func (s *story) joinWithMemory(id string, gigabytes float64, idle time.Duration) {
@@ -50,8 +52,8 @@ func TestMemoryIsEstimatedAsRayComputesIt(t *testing.T) {
 	}{
 		"the object store takes 30%":    {fleet.Machine{}, 20, 14, 6},
 		"but at most 200 GB":            {fleet.Machine{}, 1000, 800, 200},
-		"a declared object store":       {fleet.Machine{Resources: fleet.Amounts{fleet.ObjectStoreMemory: 1e9}}, 20, 19, 1},
-		"declared memory":               {fleet.Machine{Resources: fleet.Amounts{fleet.Memory: 30e9}}, 20, 30, 6},
+		"a declared object store":       {fleet.Machine{Resources: fleet.Amounts{scheduling.ObjectStoreMemory: 1e9}}, 20, 19, 1},
+		"declared memory":               {fleet.Machine{Resources: fleet.Amounts{scheduling.Memory: 30e9}}, 20, 30, 6},
 		"another share":                 {env(objectStoreShareEnv, "0.5"), 20, 10, 10},
 		"a share above shared memory":   {env(objectStoreShareEnv, "0.9"), 100, 52.5, 47.5},
 		"another cap":                   {env(mostObjectStoreEnv, "2000000000"), 20, 18, 2},
@@ -64,10 +66,12 @@ func TestMemoryIsEstimatedAsRayComputesIt(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newStory(t, "a")
-			s.editType("a", func(spec *fleet.NodeTypeSpec) { spec.Machine, spec.Offer.Measured = c.machine, memoryOf(c.nominal) })
+			s.editType("a", func(spec *fleet.NodeTypeSpec) {
+				spec.Machine, spec.InstanceTypeInfo.Measured = c.machine, memoryOf(c.nominal)
+			})
 			s.expect(0, "")
 			got := s.last.Problem.Groups[0].Resources
-			if got[fleet.Memory].Float() != c.memory*1e9 || got[fleet.ObjectStoreMemory].Float() != c.objectStore*1e9 {
+			if got[scheduling.Memory].Float() != c.memory*1e9 || got[scheduling.ObjectStoreMemory].Float() != c.objectStore*1e9 {
 				t.Fatalf("a new node offers %s, want %g and %g GB", got, c.memory, c.objectStore)
 			}
 		})
@@ -75,8 +79,8 @@ func TestMemoryIsEstimatedAsRayComputesIt(t *testing.T) {
 }
 
 func TestOnlyWorkThatMayNotFitWaitsForAMeasurement(t *testing.T) {
-	large := fleet.Demand{Resources: memoryOf(13), Count: 5}
-	packed := fleet.Gang{Strategy: fleet.StrictPack, Bundles: []fleet.Demand{{Resources: memoryOf(6.5), Count: 2}}}
+	large := scheduling.Demand{Resources: memoryOf(13), Count: 5}
+	packed := scheduling.PlacementGroup{Strategy: scheduling.StrictPack, Bundles: []scheduling.Demand{{Resources: memoryOf(6.5), Count: 2}}}
 	for name, c := range map[string]struct {
 		given func(*story)
 		want  string
@@ -84,14 +88,16 @@ func TestOnlyWorkThatMayNotFitWaitsForAMeasurement(t *testing.T) {
 		"tasks that surely fit": {func(s *story) { s.pendingMemory(5, 11) }, "launch 5 a"},
 		"tasks that may fit":    {func(s *story) { s.pendingMemory(5, 13) }, "launch 1 a"},
 		"tasks that cannot fit": {func(s *story) { s.pendingMemory(5, 14.1) }, ""},
-		"bundles":               {func(s *story) { s.Ray.Gangs = []fleet.Gang{{Strategy: fleet.Pack, Bundles: []fleet.Demand{large}}} }, "launch 1 a"},
-		"STRICT_PACK groups":    {func(s *story) { s.Ray.Gangs = []fleet.Gang{packed, packed, packed} }, "launch 1 a"},
-		"a floor":               {func(s *story) { s.Ray.Floors = [][]fleet.Demand{{large}} }, "launch 1 a"},
-		"a minimum":             {func(s *story) { s.pendingMemory(5, 13); s.edit("a", func(g *fleet.GroupSpec) { g.MinReplicas = 3 }) }, "launch 3 a"},
-		"beside other tasks":    {func(s *story) { s.Ray.Demands = []fleet.Demand{large, {Resources: memoryOf(11), Count: 2}} }, "launch 2 a"},
+		"bundles": {func(s *story) {
+			s.Ray.PlacementGroups = []scheduling.PlacementGroup{{Strategy: scheduling.Pack, Bundles: []scheduling.Demand{large}}}
+		}, "launch 1 a"},
+		"STRICT_PACK groups": {func(s *story) { s.Ray.PlacementGroups = []scheduling.PlacementGroup{packed, packed, packed} }, "launch 1 a"},
+		"a floor":            {func(s *story) { s.Ray.CapacityConstraints = [][]scheduling.Demand{{large}} }, "launch 1 a"},
+		"a minimum":          {func(s *story) { s.pendingMemory(5, 13); s.edit("a", func(g *fleet.GroupSpec) { g.MinReplicas = 3 }) }, "launch 3 a"},
+		"beside other tasks": {func(s *story) { s.Ray.Demands = []scheduling.Demand{large, {Resources: memoryOf(11), Count: 2}} }, "launch 2 a"},
 		"a head of the same size found less": {func(s *story) {
 			s.pendingMemory(5, 11)
-			s.Specs.Cluster.HeadOffer.Measured, s.Ray.Nodes = memoryOf(20), []fleet.RayNode{{ID: "head", VM: "head", Total: memoryOf(10)}}
+			s.Specs.Cluster.HeadInstanceTypeInfo.Measured, s.Ray.Nodes = memoryOf(20), []raystate.Node{{ID: "head", VM: "head", Total: memoryOf(10)}}
 		}, "launch 1 a"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -129,7 +135,7 @@ func TestANodeThatIsTooSmallIsRememberedForADay(t *testing.T) {
 	s.gone("a1")
 	s.restart()
 	s.expect(23*time.Hour, "")
-	s.expectUnmet(fleet.ReasonInsufficientResources)
+	s.expectUnmet(scheduling.ReasonInsufficientResources)
 	s.expect(time.Hour, "launch 1 a")
 }
 

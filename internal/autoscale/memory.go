@@ -6,6 +6,7 @@ import (
 	"github.com/docker/go-units"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 // When a node starts, Ray takes the memory that is available, gives a share of it to the object store, and offers the rest.
@@ -29,8 +30,8 @@ const (
 
 // estimateMemory returns the least and the most memory and object store that Ray can measure on a new node of a group.
 // Both are nil if the size of the machine is unknown.
-func (d *decider) estimateMemory(g *group) (least, most fleet.Resources) {
-	nominal := g.nodeType.Offer.Measured[fleet.Memory]
+func (d *decider) estimateMemory(g *group) (least, most scheduling.Resources) {
+	nominal := g.nodeType.InstanceTypeInfo.Measured[scheduling.Memory]
 	if nominal == 0 {
 		return nil, nil
 	}
@@ -40,29 +41,29 @@ func (d *decider) estimateMemory(g *group) (least, most fleet.Resources) {
 	}
 	available := total*(1-mostKernelShare) - mostSystemBytes
 	// On the local cloud, other programs can use any part of the machine. A head of the same size shows how much they left.
-	if nominal == d.cluster.HeadOffer.Measured[fleet.Memory] {
-		if head := d.headNode(); head != nil && head.Total[fleet.Memory] > 0 {
-			available = min(available, head.Total[fleet.Memory].Float()+head.Total[fleet.ObjectStoreMemory].Float()-mostSystemBytes)
+	if nominal == d.cluster.HeadInstanceTypeInfo.Measured[scheduling.Memory] {
+		if head := d.headNode(); head != nil && head.Total[scheduling.Memory] > 0 {
+			available = min(available, head.Total[scheduling.Memory].Float()+head.Total[scheduling.ObjectStoreMemory].Float()-mostSystemBytes)
 		}
 	}
 	return splitMemory(g.template, max(0, available)), splitMemory(g.template, total)
 }
 
 // splitMemory divides the available bytes as `ray start` does.
-func splitMemory(template fleet.Template, available float64) fleet.Resources {
+func splitMemory(template fleet.Template, available float64) scheduling.Resources {
 	setting := func(name string, fallback float64) float64 {
 		if value, err := strconv.ParseFloat(template.Env[name], 64); err == nil && value >= 0 {
 			return value
 		}
 		return fallback
 	}
-	objectStore := template.Shape.Resources[fleet.ObjectStoreMemory].Float()
+	objectStore := template.Shape.Resources[scheduling.ObjectStoreMemory].Float()
 	if objectStore == 0 {
 		objectStore = min(available*min(1, setting(objectStoreShareEnv, objectStoreShare)), setting(mostObjectStoreEnv, mostObjectStore),
 			max(leastSharedMemoryCap, sharedMemoryShare*sharedMemory(template.Docker, available)))
 	}
-	return fleet.Resources{
-		fleet.Memory: fleet.Units(int64(max(0, available-objectStore))), fleet.ObjectStoreMemory: fleet.Units(int64(objectStore)),
+	return scheduling.Resources{
+		scheduling.Memory: scheduling.Units(int64(max(0, available-objectStore))), scheduling.ObjectStoreMemory: scheduling.Units(int64(objectStore)),
 	}
 }
 

@@ -7,6 +7,8 @@ import (
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/binpack"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 // packing is the cluster put to the packer, and its answer.
@@ -15,7 +17,7 @@ type packing struct {
 	plan    binpack.Plan
 	// These run parallel to problem.Nodes. An entry is nil where a node is no listed worker, or has not joined.
 	workers  []*worker
-	rayNodes []*fleet.RayNode
+	rayNodes []*raystate.Node
 	stuck    []fleet.Unmet
 	// unmet is the plan's, with the entries marked that can never fit.
 	unmet []binpack.Unmet
@@ -23,7 +25,7 @@ type packing struct {
 	deferred map[string]int
 }
 
-func (p *packing) addNode(node binpack.Node, w *worker, rayNode *fleet.RayNode) {
+func (p *packing) addNode(node binpack.Node, w *worker, rayNode *raystate.Node) {
 	p.problem.Nodes = append(p.problem.Nodes, node)
 	p.workers, p.rayNodes = append(p.workers, w), append(p.rayNodes, rayNode)
 }
@@ -31,18 +33,18 @@ func (p *packing) addNode(node binpack.Node, w *worker, rayNode *fleet.RayNode) 
 // describe says in words what an entry of the problem asks for.
 func (p *packing) describe(kind binpack.Kind, index int) string {
 	switch kind {
-	case binpack.KindGang:
-		gang := p.problem.Gangs[index]
+	case binpack.KindPlacementGroup:
+		gang := p.problem.PlacementGroups[index]
 		return fmt.Sprintf("%s placement group %s of %s", gang.Strategy, gang.ID, shapesOf(gang.Bundles))
-	case binpack.KindFloor:
-		floor := p.problem.Floors[index]
+	case binpack.KindCapacityConstraint:
+		floor := p.problem.CapacityConstraints[index]
 		return floor.Name + " for " + shapesOf(floor.Demands)
 	default:
 		return p.problem.Demands[index].Shape()
 	}
 }
 
-func shapesOf(demands []fleet.Demand) string {
+func shapesOf(demands []scheduling.Demand) string {
 	const most = 3
 	var shapes []string
 	for _, demand := range demands[:min(len(demands), most)] {
@@ -56,7 +58,7 @@ func shapesOf(demands []fleet.Demand) string {
 
 func (d *decider) pack() packing {
 	p := packing{problem: binpack.Problem{
-		Demands: d.pendingDemands(), Gangs: d.Ray.Gangs, Floors: d.floors(), InUse: d.usageOf(d.workers),
+		Demands: d.pendingDemands(), PlacementGroups: d.Ray.PlacementGroups, CapacityConstraints: d.floors(), InUse: d.usageOf(d.workers),
 		Limits: binpack.Limits{
 			MaxWorkers: d.cluster.MaxWorkers, MaxResources: d.cluster.MaxResources.Resources(), MaxHourlyCost: d.cluster.MaxHourlyCost,
 		},
@@ -89,9 +91,9 @@ func (d *decider) offer(g *group) binpack.Group {
 	offered.Min = max(offered.Min, min(g.memory.Target, offered.Max))
 	switch probing := g.probing(); {
 	case g.suspended != "":
-		offered.Min, offered.Blocked = 0, fleet.ReasonSuspended
+		offered.Min, offered.Blocked = 0, scheduling.ReasonSuspended
 	case d.backedOff(g), probing && size > d.joinedByGroup()[g.Name]:
-		offered.Blocked = fleet.ReasonBackedOff
+		offered.Blocked = scheduling.ReasonBackedOff
 	case probing:
 		offered.Max = min(offered.Max, size+offered.Departing+1)
 		offered.Min = min(offered.Min, offered.Max)
@@ -102,9 +104,9 @@ func (d *decider) offer(g *group) binpack.Group {
 // addJoined adds the nodes that take work now: the workers, the head, and nodes that joined by themselves.
 func (d *decider) addJoined(p *packing) {
 	d.out.Memory.offers = make(map[string]offers, len(d.Ray.Nodes))
-	add := func(node *fleet.RayNode, w *worker) {
+	add := func(node *raystate.Node, w *worker) {
 		packed := binpack.Node{
-			ID: node.ID, Count: 1, Total: node.Total, Available: d.recentlyFree(node), Labels: node.Labels, Gangs: node.Gangs,
+			ID: node.ID, Count: 1, Total: node.Total, Available: d.recentlyFree(node), Labels: node.Labels, PlacementGroups: node.PlacementGroups,
 		}
 		if w != nil {
 			packed.Spare = d.idleTooLong(w)
@@ -121,7 +123,7 @@ func (d *decider) addJoined(p *packing) {
 	}
 	for i := range d.Ray.Nodes {
 		node := &d.Ray.Nodes[i]
-		if (node.VM == "" || node.VM == d.HeadVM) && (node.Status == fleet.RayBusy || node.Status == fleet.RayIdle) {
+		if (node.VM == "" || node.VM == d.HeadVM) && (node.Status == raystate.Busy || node.Status == raystate.Idle) {
 			add(node, nil)
 		}
 	}
@@ -149,18 +151,18 @@ func (d *decider) addBooting(p *packing) {
 	}
 }
 
-func (d *decider) floors() []binpack.Floor {
-	var floors []binpack.Floor
-	for _, demands := range d.Ray.Floors {
-		floors = append(floors, binpack.Floor{Name: "request_resources()", Demands: demands})
+func (d *decider) floors() []binpack.CapacityConstraint {
+	var floors []binpack.CapacityConstraint
+	for _, demands := range d.Ray.CapacityConstraints {
+		floors = append(floors, binpack.CapacityConstraint{Name: "request_resources()", Demands: demands})
 	}
 	if demands := d.dataDemands(); len(demands) > 0 {
-		floors = append(floors, binpack.Floor{Name: dataFloorName, Demands: demands})
+		floors = append(floors, binpack.CapacityConstraint{Name: dataFloorName, Demands: demands})
 	}
 	for _, request := range sortedValues(d.Specs.Requests) {
 		// A request whose selectors do not parse is refused when it is read.
 		if demand, err := request.Demand(); err == nil && demand.Count > 0 {
-			floors = append(floors, binpack.Floor{Name: "capacity request " + request.Name, Demands: []fleet.Demand{demand}})
+			floors = append(floors, binpack.CapacityConstraint{Name: "capacity request " + request.Name, Demands: []scheduling.Demand{demand}})
 		}
 	}
 	return floors
@@ -176,7 +178,7 @@ func (d *decider) usageOf(workers []*worker) binpack.Usage {
 }
 
 // resourcesOf returns a worker's amounts of the resources that have a limit.
-func (d *decider) resourcesOf(w *worker) fleet.Resources {
+func (d *decider) resourcesOf(w *worker) scheduling.Resources {
 	if len(d.cluster.MaxResources) == 0 {
 		return nil
 	}
@@ -185,7 +187,7 @@ func (d *decider) resourcesOf(w *worker) fleet.Resources {
 		resources = w.node.Total
 	}
 	resources = maps.Clone(resources)
-	maps.DeleteFunc(resources, func(name string, _ fleet.Quantity) bool {
+	maps.DeleteFunc(resources, func(name string, _ scheduling.Quantity) bool {
 		_, limited := d.cluster.MaxResources[name]
 		return !limited
 	})

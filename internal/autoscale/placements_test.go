@@ -8,6 +8,8 @@ import (
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 func spotFirstStory(t *testing.T) *story {
@@ -73,10 +75,10 @@ func TestAForbiddenLaunchIsNotTriedElsewhere(t *testing.T) {
 func TestDemandGetsTheZoneAndMarketThatItSelects(t *testing.T) {
 	s := spotFirstStory(t)
 	delete(s.Specs.Groups, "b")
-	on := func(key, value string) fleet.Demand {
-		return fleet.Demand{Resources: cpus(1), Count: 1, Selectors: []fleet.Selector{{fleet.NewConstraint(key, false, value)}}}
+	on := func(key, value string) scheduling.Demand {
+		return scheduling.Demand{Resources: cpus(1), Count: 1, Selectors: []scheduling.Selector{{scheduling.NewConstraint(key, false, value)}}}
 	}
-	s.Ray.Demands = []fleet.Demand{on(fleet.LabelZone, "y"), on(fleet.LabelMarket, "on-demand")}
+	s.Ray.Demands = []scheduling.Demand{on(scheduling.LabelZone, "y"), on(scheduling.LabelMarket, "on-demand")}
 	s.expectLaunchIn(0, "a", "y", fleet.Spot)
 	s.answer(nil, "a1")
 	s.expectLaunchIn(0, "a", "x", fleet.OnDemand)
@@ -90,7 +92,7 @@ func TestABusyNodeOnNoticeIsReplacedAtOnce(t *testing.T) {
 	s.busy("a1")
 	s.idle(0, "a2")
 	s.expect(0, "")
-	s.node("a1").Status, s.node("a2").Status = fleet.RayDraining, fleet.RayDraining
+	s.node("a1").Status, s.node("a2").Status = raystate.Draining, raystate.Draining
 	s.expectLaunchIn(time.Second, "a", "x", fleet.Spot)
 	s.answer(refusal(cloud.NoCapacity))
 	s.expectLaunchIn(0, "a", "y", fleet.Spot)

@@ -17,7 +17,7 @@ type PriceLookup struct {
 
 // completePrices adds to an offer the prices that Terraform could not look up and the autoscaler has found since.
 // If one of the markets still has no price, it asks for another lookup.
-func (d *decider) completePrices(offer *fleet.Offer, instanceType string, markets ...fleet.Market) {
+func (d *decider) completePrices(offer *fleet.InstanceTypeInfo, instanceType string, markets ...fleet.Market) {
 	lacksOne := func() bool {
 		return slices.ContainsFunc(markets, func(market fleet.Market) bool { return offer.Prices[market] == 0 })
 	}
@@ -36,7 +36,7 @@ func (d *decider) completePrices(offer *fleet.Offer, instanceType string, market
 // addFoundPrices completes the prices of the head and of every group that the user has not priced.
 func (d *decider) addFoundPrices() {
 	d.out.Ledger.FoundPrices = map[string]map[fleet.Market]float64{}
-	d.completePrices(&d.cluster.HeadOffer, d.cluster.HeadMachine().InstanceType, d.headMarket())
+	d.completePrices(&d.cluster.HeadInstanceTypeInfo, d.cluster.HeadMachine().InstanceType, d.headMarket())
 	for _, g := range d.groups {
 		if g.nodeType.HourlyPrice != nil {
 			continue
@@ -45,7 +45,7 @@ func (d *decider) addFoundPrices() {
 		for _, placement := range g.placements {
 			markets = append(markets, placement.Market)
 		}
-		d.completePrices(&g.nodeType.Offer, g.template.InstanceType, markets...)
+		d.completePrices(&g.nodeType.InstanceTypeInfo, g.template.InstanceType, markets...)
 	}
 	slices.Sort(d.out.MissingPrices)
 	d.out.MissingPrices = slices.Compact(d.out.MissingPrices)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud/cloudtest"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 func onDemand(price float64) map[fleet.Market]float64 {
@@ -27,7 +28,9 @@ func (s *story) expectWarning(parts ...string) {
 func TestALatePriceBlocksLaunchesAndDrainsNothing(t *testing.T) {
 	for source, find := range map[string]func(*story){
 		"the autoscaler": func(s *story) { s.Prices = map[string]PriceLookup{"a": {Prices: onDemand(1)}} },
-		"Terraform":      func(s *story) { s.editType("a", func(spec *fleet.NodeTypeSpec) { spec.Offer.Prices = onDemand(1) }) },
+		"Terraform": func(s *story) {
+			s.editType("a", func(spec *fleet.NodeTypeSpec) { spec.InstanceTypeInfo.Prices = onDemand(1) })
+		},
 	} {
 		t.Run(source, func(t *testing.T) {
 			s := newStory(t, "a")
@@ -48,7 +51,7 @@ func TestALatePriceBlocksLaunchesAndDrainsNothing(t *testing.T) {
 			s.pending(3)
 			s.expect(time.Hour, "")
 			s.expect(time.Hour, "")
-			s.expectUnmet(fleet.ReasonMaxHourlyCost)
+			s.expectUnmet(scheduling.ReasonMaxHourlyCost)
 
 			s.Specs.Cluster.MaxHourlyCost = new(3.5)
 			s.expect(time.Hour, "")
@@ -64,13 +67,13 @@ func TestALatePriceBlocksLaunchesAndDrainsNothing(t *testing.T) {
 func TestOnlyTheUsersHigherPriceDrainsNodes(t *testing.T) {
 	s := newStory(t, "a")
 	s.Specs.Cluster.MaxHourlyCost = new(2.0)
-	s.editType("a", func(spec *fleet.NodeTypeSpec) { spec.Offer.Prices = onDemand(1) })
+	s.editType("a", func(spec *fleet.NodeTypeSpec) { spec.InstanceTypeInfo.Prices = onDemand(1) })
 	s.expect(0, "")
 	s.busy("a1", "a2")
 	s.expect(0, "")
 	s.expectWarning()
 
-	s.editType("a", func(spec *fleet.NodeTypeSpec) { spec.Offer.Prices = onDemand(1.5) })
+	s.editType("a", func(spec *fleet.NodeTypeSpec) { spec.InstanceTypeInfo.Prices = onDemand(1.5) })
 	s.expect(time.Hour, "")
 	s.expect(time.Hour, "")
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/binpack"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/scenario"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/store"
 )
@@ -36,12 +37,12 @@ type publisher struct {
 	decided  fleet.Report
 	report   fleet.Report
 	version  store.Version
-	progress fleet.RayProgress
+	progress raystate.Progress
 	shownAt  time.Time
 	// reportErr is why the last write of the report failed, if it did.
 	reportErr error
 
-	capacity   fleet.RayCapacity
+	capacity   raystate.Capacity
 	capacityAt time.Time
 
 	// problem is what the stored scenario was made from.
@@ -178,7 +179,7 @@ func (p *publisher) writeScenario(ctx context.Context, decision Decision) error 
 	return nil
 }
 
-func (p *publisher) show(ctx context.Context, progress fleet.RayProgress) error {
+func (p *publisher) show(ctx context.Context, progress raystate.Progress) error {
 	if p.Scheduler.Now().Sub(p.shownAt) < fleet.ReportInterval && reflect.DeepEqual(progress, p.progress) {
 		return nil
 	}
@@ -189,7 +190,7 @@ func (p *publisher) show(ctx context.Context, progress fleet.RayProgress) error 
 	return nil
 }
 
-func (p *publisher) reportCapacity(ctx context.Context, capacity fleet.RayCapacity) error {
+func (p *publisher) reportCapacity(ctx context.Context, capacity raystate.Capacity) error {
 	if p.Scheduler.Now().Sub(p.capacityAt) < fleet.ReportInterval && reflect.DeepEqual(capacity, p.capacity) {
 		return nil
 	}

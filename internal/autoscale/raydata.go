@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 // dataBusyShare is the use of a resource at which Ray Data, by default, asks for more nodes.
@@ -13,15 +15,15 @@ const dataBusyShare = 0.75
 const dataFloorName = "Ray Data's request"
 
 // nodeSize is a node's CPUs and GPUs. Its memory is left out, because Ray measures a different amount on every machine.
-type nodeSize struct{ cpus, gpus fleet.Quantity }
+type nodeSize struct{ cpus, gpus scheduling.Quantity }
 
-func sizeOf(resources fleet.Resources) nodeSize {
-	return nodeSize{cpus: resources[fleet.CPU], gpus: resources[fleet.GPU]}
+func sizeOf(resources scheduling.Resources) nodeSize {
+	return nodeSize{cpus: resources[scheduling.CPU], gpus: resources[scheduling.GPU]}
 }
 
 // dataDemands turns the nodes that Ray Data asks for into demand.
 // When any one resource runs short, Data asks for one more of every node, so only the workers that are in use get to grow.
-func (d *decider) dataDemands() []fleet.Demand {
+func (d *decider) dataDemands() []scheduling.Demand {
 	if len(d.Ray.DataNodes) == 0 {
 		return nil
 	}
@@ -33,8 +35,8 @@ func (d *decider) dataDemands() []fleet.Demand {
 			hasCPUWorker = hasCPUWorker || size.cpus > 0 && !w.node.Total.HasAccelerator()
 		}
 	}
-	cpuWorkers := []fleet.Selector{d.cpuWorkerSelector()}
-	var demands []fleet.Demand
+	cpuWorkers := []scheduling.Selector{d.cpuWorkerSelector()}
+	var demands []scheduling.Demand
 	kept := map[nodeSize]bool{}
 	for _, demand := range d.Ray.DataNodes {
 		size := sizeOf(demand.Resources)
@@ -43,10 +45,10 @@ func (d *decider) dataDemands() []fleet.Demand {
 			demand.Selectors = cpuWorkers
 		}
 		switch {
-		case len(running) == 0 || demand.Resources[fleet.Memory] == 0:
+		case len(running) == 0 || demand.Resources[scheduling.Memory] == 0:
 			// This is the CPU that stands for a first worker, a node that is leaving, or one that joined by itself.
 			if size.gpus == 0 && !hasCPUWorker && !kept[size] {
-				demand.Resources, demand.Count, kept[size] = fleet.Resources{fleet.CPU: fleet.One}, 1, true
+				demand.Resources, demand.Count, kept[size] = scheduling.Resources{scheduling.CPU: scheduling.One}, 1, true
 				demands = append(demands, demand)
 			}
 		case size.gpus == 0 && !slices.ContainsFunc(running, isCPUWorker):
@@ -59,20 +61,20 @@ func (d *decider) dataDemands() []fleet.Demand {
 			demands = append(demands, demand)
 		}
 	}
-	return fleet.MergeDemands(demands)
+	return scheduling.MergeDemands(demands)
 }
 
 // pendingDemands keeps CPU work from launching accelerator nodes while Ray Data is active.
 // Data submits as many tasks as the sum of the free CPUs allows, so some always wait, and would go on launching nodes until every group is full.
 // Work that no CPU worker can hold beside its actors may still launch any node, because otherwise it would wait for ever.
-func (d *decider) pendingDemands() []fleet.Demand {
+func (d *decider) pendingDemands() []scheduling.Demand {
 	if !d.Ray.DataIsActive {
 		return d.Ray.Demands
 	}
 	cpuWorkers := slices.DeleteFunc(d.staying(d.workers), func(w *worker) bool {
-		return !w.inRay() || !isCPUWorker(w) || len(w.node.Gangs) > 0
+		return !w.inRay() || !isCPUWorker(w) || len(w.node.PlacementGroups) > 0
 	})
-	demands, selectors := slices.Clone(d.Ray.Demands), []fleet.Selector{d.cpuWorkerSelector()}
+	demands, selectors := slices.Clone(d.Ray.Demands), []scheduling.Selector{d.cpuWorkerSelector()}
 	for i, demand := range demands {
 		fitsAfterTasks := func(w *worker) bool { return w.node.Total.Covers(w.node.Actors.Resources.Plus(demand.Resources)) }
 		if len(demand.Selectors) == 0 && slices.ContainsFunc(cpuWorkers, fitsAfterTasks) {
@@ -82,30 +84,30 @@ func (d *decider) pendingDemands() []fleet.Demand {
 	return demands
 }
 
-func (s nodeSize) resources() fleet.Resources {
-	resources := fleet.Resources{}
+func (s nodeSize) resources() scheduling.Resources {
+	resources := scheduling.Resources{}
 	if s.cpus > 0 {
-		resources[fleet.CPU] = s.cpus
+		resources[scheduling.CPU] = s.cpus
 	}
 	if s.gpus > 0 {
-		resources[fleet.GPU] = s.gpus
+		resources[scheduling.GPU] = s.gpus
 	}
 	return resources
 }
 
 func isCPUWorker(w *worker) bool { return !w.node.Total.HasAccelerator() }
 
-func isIdle(w *worker) bool { return w.is(fleet.RayIdle) }
+func isIdle(w *worker) bool { return w.is(raystate.Idle) }
 
 // cpuWorkerSelector excludes the groups with accelerators, and the head, which Data does not count among the nodes that it asks for.
-func (d *decider) cpuWorkerSelector() fleet.Selector {
+func (d *decider) cpuWorkerSelector() scheduling.Selector {
 	excluded := []string{fleet.HeadGroup}
 	for name, g := range d.groups {
 		if g.expected.HasAccelerator() {
 			excluded = append(excluded, name)
 		}
 	}
-	return fleet.NewSelector(fleet.NewConstraint(fleet.LabelGroup, true, excluded...))
+	return scheduling.NewSelector(scheduling.NewConstraint(scheduling.LabelGroup, true, excluded...))
 }
 
 // gpusAreBusy reports whether Data could be short of these workers' GPUs.
@@ -114,10 +116,10 @@ func (d *decider) cpuWorkerSelector() fleet.Selector {
 func gpusAreBusy(workers []*worker) bool {
 	busy := false
 	for _, w := range workers {
-		if len(w.node.Gangs) > 0 || w.node.Actors.NonDataGPU {
+		if len(w.node.PlacementGroups) > 0 || w.node.Actors.NonDataGPU {
 			continue
 		}
-		if w.node.Available[fleet.GPU].Float() > (1-dataBusyShare)*w.node.Total[fleet.GPU].Float() {
+		if w.node.Available[scheduling.GPU].Float() > (1-dataBusyShare)*w.node.Total[scheduling.GPU].Float() {
 			return false
 		}
 		busy = true
@@ -127,16 +129,16 @@ func gpusAreBusy(workers []*worker) bool {
 
 // withExpectedMemory lowers a worker's measured memory to what its group's next node will have.
 // A few bytes more would launch a larger node, or none. If that worker has left since Data asked, the others of its size stand in.
-func (d *decider) withExpectedMemory(resources fleet.Resources, sameSize []*worker) fleet.Resources {
-	memory := resources[fleet.Memory]
-	if i := slices.IndexFunc(sameSize, func(w *worker) bool { return w.node.Total[fleet.Memory] == memory }); i >= 0 {
+func (d *decider) withExpectedMemory(resources scheduling.Resources, sameSize []*worker) scheduling.Resources {
+	memory := resources[scheduling.Memory]
+	if i := slices.IndexFunc(sameSize, func(w *worker) bool { return w.node.Total[scheduling.Memory] == memory }); i >= 0 {
 		sameSize = sameSize[i : i+1]
 	}
-	var expected fleet.Quantity
+	var expected scheduling.Quantity
 	for _, w := range sameSize {
 		if g := d.groups[w.Group]; g != nil {
-			expected = max(expected, g.expected[fleet.Memory])
+			expected = max(expected, g.expected[scheduling.Memory])
 		}
 	}
-	return fleet.Merge(resources, fleet.Resources{fleet.Memory: min(memory, cmp.Or(expected, memory))})
+	return fleet.Merge(resources, scheduling.Resources{scheduling.Memory: min(memory, cmp.Or(expected, memory))})
 }

@@ -7,6 +7,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 const gibibyte = 1 << 30
@@ -17,14 +19,14 @@ func newDataStory(t *testing.T) *story {
 	for name, machine := range map[string]struct {
 		resources fleet.Amounts
 		price     float64
-	}{"c": {fleet.Amounts{fleet.CPU: 2}, 2}, "g": {fleet.Amounts{fleet.CPU: 4, fleet.GPU: 1}, 1}} {
+	}{"c": {fleet.Amounts{scheduling.CPU: 2}, 2}, "g": {fleet.Amounts{scheduling.CPU: 4, scheduling.GPU: 1}, 1}} {
 		s.editType(name, func(spec *fleet.NodeTypeSpec) {
 			spec.Machine.Resources, spec.HourlyPrice = machine.resources, &machine.price
-			spec.Offer.Measured = fleet.Resources{fleet.Memory: fleet.Units(8 * gibibyte)}
+			spec.InstanceTypeInfo.Measured = scheduling.Resources{scheduling.Memory: scheduling.Units(8 * gibibyte)}
 		})
 		s.edit(name, func(spec *fleet.GroupSpec) { spec.MaxReplicas = new(4) })
 	}
-	s.Ray.Nodes = []fleet.RayNode{{ID: "head", VM: "head", Total: cpus(2), Labels: fleet.Labels{fleet.LabelGroup: fleet.HeadGroup}}}
+	s.Ray.Nodes = []raystate.Node{{ID: "head", VM: "head", Total: cpus(2), Labels: scheduling.Labels{scheduling.LabelGroup: fleet.HeadGroup}}}
 	return s
 }
 
@@ -33,16 +35,16 @@ func (s *story) joinBusy(ids ...string) {
 	for _, id := range ids {
 		s.busy(id)
 		node := s.node(id)
-		node.Total = fleet.Merge(node.Total, fleet.Resources{fleet.Memory: fleet.Units(int64(5*gibibyte + len(s.Ray.Nodes)))})
+		node.Total = fleet.Merge(node.Total, scheduling.Resources{scheduling.Memory: scheduling.Units(int64(5*gibibyte + len(s.Ray.Nodes)))})
 	}
 }
 
 // dataAsksForMore sends what a busy dataset does: one CPU, and each worker twice, since no two have the same memory.
 func (s *story) dataAsksForMore() {
-	s.Ray.DataNodes = []fleet.Demand{{Resources: cpus(1), Count: 1}}
+	s.Ray.DataNodes = []scheduling.Demand{{Resources: cpus(1), Count: 1}}
 	for _, node := range s.Ray.Nodes[1:] {
-		resources := fleet.Merge(sizeOf(node.Total).resources(), fleet.Resources{fleet.Memory: node.Total[fleet.Memory]})
-		s.Ray.DataNodes = append(s.Ray.DataNodes, fleet.Demand{Resources: resources, Count: 2})
+		resources := fleet.Merge(sizeOf(node.Total).resources(), scheduling.Resources{scheduling.Memory: node.Total[scheduling.Memory]})
+		s.Ray.DataNodes = append(s.Ray.DataNodes, scheduling.Demand{Resources: resources, Count: 2})
 	}
 }
 
@@ -68,7 +70,7 @@ func TestDataMayAskForAWorkerThatHasLeft(t *testing.T) {
 	s.joinBusy("c1", "c2")
 	s.dataAsksForMore()
 	s.gone("c2")
-	s.node("c2").Status = fleet.RayDead
+	s.node("c2").Status = raystate.Dead
 	s.expect(time.Second, "launch 3 c")
 	s.expectUnmet()
 }
@@ -78,19 +80,19 @@ func TestDataGetsNoGPUNodeWhenTheCPUGroupIsFull(t *testing.T) {
 	s.joinBusy("c1", "c2", "c3", "c4")
 	s.dataAsksForMore()
 	s.expect(time.Second, "")
-	s.expectUnmet(fleet.ReasonMaxReplicas)
+	s.expectUnmet(scheduling.ReasonMaxReplicas)
 }
 
 func TestPendingCPUWorkOfDataLaunchesAGPUNodeOnlyIfWaitingCannotHelp(t *testing.T) {
 	for name, c := range map[string]struct {
 		dataIsActive    bool
-		pending, actors fleet.Resources
+		pending, actors scheduling.Resources
 		want            string
 	}{
 		"tasks fill the CPU workers":  {true, cpus(1), cpus(1), ""},
 		"actors fill the CPU workers": {true, cpus(1), cpus(2), "launch 1 g"},
 		"too large for a CPU worker":  {true, cpus(3), nil, "launch 1 g"},
-		"it needs a GPU":              {true, fleet.Resources{fleet.GPU: fleet.One}, nil, "launch 1 g"},
+		"it needs a GPU":              {true, scheduling.Resources{scheduling.GPU: scheduling.One}, nil, "launch 1 g"},
 		"Data is not in use":          {false, cpus(1), nil, "launch 1 g"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -100,7 +102,7 @@ func TestPendingCPUWorkOfDataLaunchesAGPUNodeOnlyIfWaitingCannotHelp(t *testing.
 				s.node(id).Actors.Resources = c.actors
 			}
 			s.expect(time.Second, "")
-			s.Ray.DataIsActive, s.Ray.Demands = c.dataIsActive, []fleet.Demand{{Resources: c.pending, Count: 1}}
+			s.Ray.DataIsActive, s.Ray.Demands = c.dataIsActive, []scheduling.Demand{{Resources: c.pending, Count: 1}}
 			s.expect(time.Minute, c.want)
 		})
 	}
@@ -108,13 +110,13 @@ func TestPendingCPUWorkOfDataLaunchesAGPUNodeOnlyIfWaitingCannotHelp(t *testing.
 
 func TestDataGrowsGPUWorkersOnlyIfItMayBeUsingTheirGPUs(t *testing.T) {
 	for name, c := range map[string]struct {
-		change func(*fleet.RayNode)
+		change func(*raystate.Node)
 		want   string
 	}{
-		"the GPU is in use":          {func(*fleet.RayNode) {}, "launch 1 g"},
-		"only the CPUs are in use":   {func(node *fleet.RayNode) { node.Available = fleet.Resources{fleet.GPU: fleet.One} }, ""},
-		"another actor holds it":     {func(node *fleet.RayNode) { node.Actors.NonDataGPU = true }, ""},
-		"a placement group holds it": {func(node *fleet.RayNode) { node.Gangs = []string{"train"} }, ""},
+		"the GPU is in use":          {func(*raystate.Node) {}, "launch 1 g"},
+		"only the CPUs are in use":   {func(node *raystate.Node) { node.Available = scheduling.Resources{scheduling.GPU: scheduling.One} }, ""},
+		"another actor holds it":     {func(node *raystate.Node) { node.Actors.NonDataGPU = true }, ""},
+		"a placement group holds it": {func(node *raystate.Node) { node.PlacementGroups = []string{"train"} }, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newDataStory(t)
@@ -142,16 +144,16 @@ func TestAnIdleWorkerStaysUntilDataStopsAsking(t *testing.T) {
 
 func TestCapacityCountsEveryGroupAtItsMaximum(t *testing.T) {
 	s := newDataStory(t)
-	s.node("head").Total = fleet.Resources{fleet.CPU: fleet.Units(2), "node:__internal_head__": fleet.One}
+	s.node("head").Total = scheduling.Resources{scheduling.CPU: scheduling.Units(2), "node:__internal_head__": scheduling.One}
 	s.edit("g", func(spec *fleet.GroupSpec) { spec.Suspension.On = true })
 	s.busy("c1")
-	s.node("c1").Total = fleet.Resources{fleet.CPU: fleet.Units(2), "detected": fleet.One, "node:10.0.0.2": fleet.One}
+	s.node("c1").Total = scheduling.Resources{scheduling.CPU: scheduling.Units(2), "detected": scheduling.One, "node:10.0.0.2": scheduling.One}
 	s.Ray.Nodes = append(s.Ray.Nodes,
-		fleet.RayNode{ID: "joined by itself", Total: cpus(100)}, fleet.RayNode{ID: "dead", Status: fleet.RayDead, Total: cpus(1000)})
+		raystate.Node{ID: "joined by itself", Total: cpus(100)}, raystate.Node{ID: "dead", Status: raystate.Dead, Total: cpus(1000)})
 	s.expect(time.Second, "")
-	want := fleet.RayCapacity{
+	want := raystate.Capacity{
 		CPUs: 2 + 4*2 + 4*4 + 100, Memory: 8 * (8 * gibibyte * 7 / 10),
-		OtherResources: []string{fleet.GPU, "detected", "node:__internal_head__", fleet.ObjectStoreMemory},
+		OtherResources: []string{scheduling.GPU, "detected", "node:__internal_head__", scheduling.ObjectStoreMemory},
 	}
 	if diff := cmp.Diff(want, s.last.Capacity); diff != "" {
 		t.Errorf("the capacity (-want +got):\n%s", diff)

@@ -4,7 +4,8 @@ import (
 	"maps"
 	"time"
 
-	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 // doubleCountWindow is just over the second for which Ray may go on reporting as pending a task that it has placed.
@@ -12,18 +13,18 @@ const doubleCountWindow = 1100 * time.Millisecond
 
 // offers is what a node has had free of late.
 type offers struct {
-	latest fleet.Resources
+	latest scheduling.Resources
 	taken  []takenOffer
 }
 
 type takenOffer struct {
-	free fleet.Resources
+	free scheduling.Resources
 	at   time.Time
 }
 
 // recentlyFree returns the most that the node has had free within the window. Demand that
 // fits there may be the very tasks that took it, and must not buy a node before Ray has caught up.
-func (d *decider) recentlyFree(node *fleet.RayNode) fleet.Resources {
+func (d *decider) recentlyFree(node *raystate.Node) scheduling.Resources {
 	before, seen := d.Memory.offers[node.ID]
 	if !seen {
 		before.latest = node.Total
@@ -42,7 +43,7 @@ func (d *decider) recentlyFree(node *fleet.RayNode) fleet.Resources {
 	if len(now.taken) == 0 {
 		return node.Available
 	}
-	free := fleet.Resources{}
+	free := scheduling.Resources{}
 	maps.Copy(free, node.Available)
 	for _, offer := range now.taken {
 		for name, amount := range offer.free {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
 )
 
 const (
@@ -46,7 +47,7 @@ func (d *decider) settleRemovals() {
 		switch {
 		case !found:
 			continue
-		case removal.IfIdle && w.is(fleet.RayDraining):
+		case removal.IfIdle && w.is(raystate.Draining):
 			removal.IfIdle, removal.Deadline = false, d.Now.Add(idleExitTimeout)
 		case removal.IfIdle && slices.Contains(d.Answers.RefusedDrains, w.ID):
 			d.out.Memory.refusedAt[w.ID] = d.Now
@@ -77,9 +78,9 @@ func (d *decider) removeBroken() {
 			d.failBoot(w, w.StopReason.Explain("it stopped before it joined Ray"))
 		case w.Stopped:
 			d.removeFailed(w, w.StopReason.Explain("it stopped"))
-		case w.is(fleet.RayDead):
+		case w.is(raystate.Dead):
 			d.removeFailed(w, "its Ray node died")
-		case w.is(fleet.RayDraining):
+		case w.is(raystate.Draining):
 			d.remove(w, fleet.Removal{Reason: "Ray was told to drain it, as on a spot notice"})
 			if g := d.groups[w.Group]; g != nil && utilization(*w.node) > 0 {
 				g.replacing++
@@ -140,13 +141,13 @@ func (d *decider) removeFailed(w *worker, cause string) {
 }
 
 // removalActions says what each removal needs next.
-func (d *decider) removalActions() (drains []fleet.Drain, terminations []string) {
+func (d *decider) removalActions() (drains []raystate.Drain, terminations []string) {
 	d.out.Memory.overdueSince = map[string]time.Time{}
 	for _, w := range d.workers {
 		d.recordDeadline(w)
 		removal, found := d.out.Ledger.Removals[w.ID]
 		drain := func() {
-			drains = append(drains, fleet.Drain{
+			drains = append(drains, raystate.Drain{
 				VM: w.ID, RayNode: w.node.ID, Reason: removal.Reason, IfIdle: removal.IfIdle, Deadline: removal.Deadline,
 			})
 		}

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 func TestIdleNodesGoDownToTheMinimum(t *testing.T) {
@@ -18,7 +20,7 @@ func TestIdleNodesGoDownToTheMinimum(t *testing.T) {
 	s.acceptDrains()
 	// A node that lingers gets a deadline.
 	s.expectDeadline(s.Now.Add(idleExitTimeout))
-	s.node("a1").Status = fleet.RayDead
+	s.node("a1").Status = raystate.Dead
 	s.expect(time.Second, "terminate a1")
 	s.gone("a1")
 	s.expect(time.Hour, "")
@@ -38,12 +40,12 @@ func TestARefusedDrainKeepsTheNode(t *testing.T) {
 func TestIdleNodesStayOnlyForDemandThatNeedsThem(t *testing.T) {
 	s := newStory(t, "a")
 	s.idle(time.Hour, "a1")
-	s.Ray.Gangs = []fleet.Gang{{ID: "g", Strategy: fleet.StrictSpread, Bundles: []fleet.Demand{{Resources: cpus(1), Count: 2}}}}
+	s.Ray.PlacementGroups = []scheduling.PlacementGroup{{ID: "g", Strategy: scheduling.StrictSpread, Bundles: []scheduling.Demand{{Resources: cpus(1), Count: 2}}}}
 	s.expect(0, "launch 1 a")
 	s.answer(nil, "a2")
 	s.booting("a2")
 	s.expect(5*time.Minute, "")
-	s.Ray.Gangs, s.Ray.Demands = nil, []fleet.Demand{{Resources: cpus(64), Count: 1}}
+	s.Ray.PlacementGroups, s.Ray.Demands = nil, []scheduling.Demand{{Resources: cpus(64), Count: 1}}
 	s.expect(0, "release a1")
 }
 
@@ -93,7 +95,7 @@ func TestAVMOfAnUnansweredLaunchIsNotTerminated(t *testing.T) {
 func TestADeadNodeIsReplacedOnceItsPlaceIsFree(t *testing.T) {
 	s := newStory(t, "a")
 	s.edit("a", func(g *fleet.GroupSpec) { g.Autoscaling, g.Replicas = false, 1 })
-	s.node("a1").Status = fleet.RayDead
+	s.node("a1").Status = raystate.Dead
 	s.expect(0, "terminate a1")
 	s.expect(time.Hour, "terminate a1")
 	s.gone("a1")
@@ -155,7 +157,7 @@ func TestAnIdleNodeEndsATargetThatALimitHoldsUp(t *testing.T) {
 	s.busy("a1", "a2")
 	s.idle(time.Hour, "a3")
 	// A departing VM keeps the target from being dropped as unreachable.
-	s.node("a1").Status = fleet.RayDraining
+	s.node("a1").Status = raystate.Draining
 	memory := s.Ledger.Groups["a"]
 	memory.Target, memory.TargetUntil = 5, s.Now.Add(time.Hour)
 	s.Ledger.Groups["a"] = memory
@@ -177,7 +179,7 @@ func TestIdleNodesStayWhileARequestIsUnreadable(t *testing.T) {
 func TestLoweredClusterLimitsAreReached(t *testing.T) {
 	for name, limit := range map[string]fleet.ClusterSpec{
 		"max_workers":     {MaxWorkers: new(1)},
-		"max_resources":   {MaxResources: fleet.Amounts{fleet.CPU: 1}},
+		"max_resources":   {MaxResources: fleet.Amounts{scheduling.CPU: 1}},
 		"max_hourly_cost": {MaxHourlyCost: new(0.1)},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/binpack"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
 )
 
 func (d *decider) report(p packing) fleet.Report {
@@ -63,7 +64,7 @@ func (d *decider) report(p packing) fleet.Report {
 // awaited says what keeps a departing node.
 func awaited(w *worker, removal fleet.Removal) string {
 	switch {
-	case !w.is(fleet.RayDraining):
+	case !w.is(raystate.Draining):
 		return ""
 	case removal.Deadline.IsZero():
 		return "; it waits for its work to end"
@@ -73,14 +74,14 @@ func awaited(w *worker, removal fleet.Removal) string {
 }
 
 // progressOf picks from a report what `ray status` shows.
-func progressOf(report fleet.Report) fleet.RayProgress {
-	var progress fleet.RayProgress
+func progressOf(report fleet.Report) raystate.Progress {
+	var progress raystate.Progress
 	for _, group := range report.Groups {
 		if group.Launching > 0 {
-			progress.Launching = append(progress.Launching, fleet.RayLaunch{Group: group.Name, Count: group.Launching})
+			progress.Launching = append(progress.Launching, raystate.Launch{Group: group.Name, Count: group.Launching})
 		}
 		if failure := group.Backoff; failure != nil {
-			progress.Failed = append(progress.Failed, fleet.RayFailure{Group: group.Name, Cause: failure.Cause, At: failure.FailedAt})
+			progress.Failed = append(progress.Failed, raystate.Failure{Group: group.Name, Cause: failure.Cause, At: failure.FailedAt})
 		}
 	}
 	for _, node := range report.Nodes {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 func rollingStory(t *testing.T, most int) *story {
@@ -67,9 +68,9 @@ func TestPricesLimitsAndAgentsRollNothing(t *testing.T) {
 
 func TestARollHaltsWhenALimitBlocksTheReplacement(t *testing.T) {
 	s := newStory(t, "a")
-	s.Specs.Cluster.MaxResources = fleet.Amounts{fleet.CPU: 2}
+	s.Specs.Cluster.MaxResources = fleet.Amounts{scheduling.CPU: 2}
 	s.busy("a1", "a2")
-	s.editType("a", func(spec *fleet.NodeTypeSpec) { spec.Machine.Resources = fleet.Amounts{fleet.CPU: 8} })
+	s.editType("a", func(spec *fleet.NodeTypeSpec) { spec.Machine.Resources = fleet.Amounts{scheduling.CPU: 8} })
 	s.expect(0, "")
 	s.expect(rollDelay, "drain a1")
 	s.gone("a1")

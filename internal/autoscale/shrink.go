@@ -9,6 +9,8 @@ import (
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/binpack"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 // limitGrace lets an apply that lowers a cluster's limits go on to lower its
@@ -56,7 +58,7 @@ func (d *decider) shrinkCluster() {
 				continue
 			}
 			limit := d.overLimit(usage, d.usageBeforePriceRises(w))
-			if limit == "" || !graceOver && (!sparingMinimums || w.is(fleet.RayBusy)) {
+			if limit == "" || !graceOver && (!sparingMinimums || w.is(raystate.Busy)) {
 				continue
 			}
 			d.drain(w, g, "the cluster is above "+limit)
@@ -92,7 +94,7 @@ func (d *decider) overLimit(usage, part binpack.Usage) string {
 // mayDrainIdle reports whether Ray calls the worker idle and has not just refused to let it go.
 func (d *decider) mayDrainIdle(w *worker) bool {
 	_, refused := d.out.Memory.refusedAt[w.ID]
-	return w.is(fleet.RayIdle) && !refused && !d.departing(w) && d.groups[w.Group] != nil && !d.mayHoldUnsavedLog(w)
+	return w.is(raystate.Idle) && !refused && !d.departing(w) && d.groups[w.Group] != nil && !d.mayHoldUnsavedLog(w)
 }
 
 // idleTooLong reports whether the worker goes unless pending demand or its group's minimum needs it.
@@ -133,7 +135,7 @@ func (d *decider) removeIdle(p packing) {
 func (d *decider) makeRoomForMinimums(p packing) {
 	missing := -len(d.out.Ledger.Removals)
 	for _, unmet := range p.plan.Unmet {
-		if unmet.Kind == binpack.KindMinimum && unmet.Reason == fleet.ReasonMaxWorkers {
+		if unmet.Kind == binpack.KindMinimum && unmet.Reason == scheduling.ReasonMaxWorkers {
 			g := d.groups[p.problem.Groups[unmet.Index].Name]
 			missing += max(g.Minimum()-d.size(g), 0)
 		}

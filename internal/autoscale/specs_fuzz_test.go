@@ -14,7 +14,9 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/scenario"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/store"
 )
 
@@ -105,13 +107,13 @@ func FuzzSpecs(f *testing.F) {
 
 // checkDecision decides for a cluster with one busy worker and some pending tasks.
 func checkDecision(specs fleet.Specs) error {
-	now, oneGPU := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC), fleet.Resources{fleet.GPU: fleet.One}
+	now, oneGPU := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC), scheduling.Resources{scheduling.GPU: scheduling.One}
 	decision := autoscale.Decide(autoscale.Snapshot{
 		Now: now, HeadVM: "head", Specs: specs, SpecsReadAt: now, Ledger: fleet.Ledger{Lease: fleet.Lease{Epoch: 1}},
 		Listing: autoscale.Listing{At: now, VMs: []cloud.VM{{ID: "busy", LaunchedAt: now, Tags: cloud.Tags{Group: "gpu", Epoch: 1}}}},
-		Ray: fleet.RayState{
-			Nodes:   []fleet.RayNode{{ID: "busy", VM: "busy", Status: fleet.RayBusy, Total: oneGPU}},
-			Demands: []fleet.Demand{{Resources: oneGPU, Count: 20}},
+		Ray: raystate.Cluster{
+			Nodes:   []raystate.Node{{ID: "busy", VM: "busy", Status: raystate.Busy, Total: oneGPU}},
+			Demands: []scheduling.Demand{{Resources: oneGPU, Count: 20}},
 		},
 	})
 

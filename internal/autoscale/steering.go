@@ -5,6 +5,7 @@ import (
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/binpack"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 // steer moves groups to the zone or market that unmet demand asks for, and packs again.
@@ -20,7 +21,7 @@ func (d *decider) steer(p *packing) {
 		open := d.openPlacements(g)
 		better := slices.IndexFunc(open, func(placement fleet.Placement) bool {
 			labels := g.labelsAt(placement)
-			return slices.ContainsFunc(wanted, func(demand fleet.Demand) bool {
+			return slices.ContainsFunc(wanted, func(demand scheduling.Demand) bool {
 				return offered.Resources.Covers(demand.Resources) && demand.Selectors[0].Matches(labels) && !demand.Selectors[0].Matches(offered.Labels)
 			})
 		})
@@ -36,34 +37,34 @@ func (d *decider) steer(p *packing) {
 }
 
 // unmetPlacementSelectors returns the unmet demand that names a zone or a market, once for each such selector.
-func (p *packing) unmetPlacementSelectors() []fleet.Demand {
-	var unmet, wanted []fleet.Demand
+func (p *packing) unmetPlacementSelectors() []scheduling.Demand {
+	var unmet, wanted []scheduling.Demand
 	for _, entry := range p.plan.Unmet {
 		unmet = append(unmet, p.demandsOf(entry)...)
 	}
 	for _, demand := range unmet {
 		for _, selector := range demand.Selectors {
 			if slices.ContainsFunc(selector, namesPlacement) {
-				wanted = append(wanted, fleet.Demand{Resources: demand.Resources, Selectors: []fleet.Selector{selector}})
+				wanted = append(wanted, scheduling.Demand{Resources: demand.Resources, Selectors: []scheduling.Selector{selector}})
 			}
 		}
 	}
 	return wanted
 }
 
-func namesPlacement(c fleet.Constraint) bool {
-	return c.Key == fleet.LabelZone || c.Key == fleet.LabelMarket
+func namesPlacement(c scheduling.Constraint) bool {
+	return c.Key == scheduling.LabelZone || c.Key == scheduling.LabelMarket
 }
 
 // demandsOf returns what an unmet entry asks for.
-func (p *packing) demandsOf(entry binpack.Unmet) []fleet.Demand {
+func (p *packing) demandsOf(entry binpack.Unmet) []scheduling.Demand {
 	switch entry.Kind {
 	case binpack.KindDemand:
 		return p.problem.Demands[entry.Index : entry.Index+1]
-	case binpack.KindGang:
-		return p.problem.Gangs[entry.Index].Bundles
-	case binpack.KindFloor:
-		return p.problem.Floors[entry.Index].Demands
+	case binpack.KindPlacementGroup:
+		return p.problem.PlacementGroups[entry.Index].Bundles
+	case binpack.KindCapacityConstraint:
+		return p.problem.CapacityConstraints[entry.Index].Demands
 	default:
 		return nil
 	}

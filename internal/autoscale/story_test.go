@@ -11,6 +11,8 @@ import (
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 // story feeds Decide one snapshot after another. Nothing happens in it unless the test says so.
@@ -20,7 +22,9 @@ type story struct {
 	last Decision
 }
 
-func cpus(count int64) fleet.Resources { return fleet.Resources{fleet.CPU: fleet.Units(count)} }
+func cpus(count int64) scheduling.Resources {
+	return scheduling.Resources{scheduling.CPU: scheduling.Units(count)}
+}
 
 func groupSpec(name string) fleet.GroupSpec {
 	return fleet.GroupSpec{
@@ -29,7 +33,7 @@ func groupSpec(name string) fleet.GroupSpec {
 }
 
 func nodeTypeSpec(name string) fleet.NodeTypeSpec {
-	return fleet.NodeTypeSpec{Identity: fleet.Identity{Name: name}, Machine: fleet.Machine{InstanceType: name}, Offer: fleet.Offer{Defaults: fleet.Shape{Resources: cpus(1)}}}
+	return fleet.NodeTypeSpec{Identity: fleet.Identity{Name: name}, Machine: fleet.Machine{InstanceType: name}, InstanceTypeInfo: fleet.InstanceTypeInfo{Defaults: fleet.Shape{Resources: cpus(1)}}}
 }
 
 // newStory starts with groups of one-CPU nodes that have been autoscaling for a long time.
@@ -83,28 +87,28 @@ func (s *story) vm(id string) *cloud.VM {
 	return &s.Listing.VMs[slices.Index(cloud.IDs(s.Listing.VMs), id)]
 }
 
-func (s *story) node(id string) *fleet.RayNode {
+func (s *story) node(id string) *raystate.Node {
 	for i := range s.Ray.Nodes {
 		if s.Ray.Nodes[i].VM == id {
 			return &s.Ray.Nodes[i]
 		}
 	}
 	shape := s.template(s.vm(id).Group).Shape
-	s.Ray.Nodes = append(s.Ray.Nodes, fleet.RayNode{ID: id, VM: id, Total: shape.Resources, Labels: shape.Labels})
+	s.Ray.Nodes = append(s.Ray.Nodes, raystate.Node{ID: id, VM: id, Total: shape.Resources, Labels: shape.Labels})
 	return s.node(id)
 }
 
 func (s *story) busy(ids ...string) {
 	for _, id := range ids {
 		node := s.node(id)
-		node.Status, node.IdleFor, node.Available = fleet.RayBusy, 0, nil
+		node.Status, node.IdleFor, node.Available = raystate.Busy, 0, nil
 	}
 }
 
 func (s *story) idle(length time.Duration, ids ...string) {
 	for _, id := range ids {
 		node := s.node(id)
-		node.Status, node.IdleFor, node.Available = fleet.RayIdle, length, node.Total
+		node.Status, node.IdleFor, node.Available = raystate.Idle, length, node.Total
 	}
 }
 
@@ -113,7 +117,7 @@ func (s *story) gone(ids ...string) {
 }
 
 func (s *story) pending(count int) {
-	s.Ray.Demands = []fleet.Demand{{Resources: cpus(1), Count: count}}
+	s.Ray.Demands = []scheduling.Demand{{Resources: cpus(1), Count: count}}
 }
 
 // answer has the cloud answer the first open launch.
@@ -152,9 +156,9 @@ func (s *story) expect(after time.Duration, want string) {
 	}
 }
 
-func (s *story) expectUnmet(want ...fleet.Reason) {
+func (s *story) expectUnmet(want ...scheduling.Reason) {
 	s.Helper()
-	var got []fleet.Reason
+	var got []scheduling.Reason
 	for _, unmet := range s.last.Report.Unmet {
 		got = append(got, unmet.Reason)
 	}

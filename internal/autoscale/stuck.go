@@ -7,6 +7,8 @@ import (
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/binpack"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 const stuckAfter = 30 * time.Second
@@ -31,12 +33,12 @@ func (d *decider) isStuck(spell fit) bool {
 	return !spell.since.IsZero() && d.Now.Sub(spell.since) >= stuckAfter
 }
 
-func isGPUShare(demand fleet.Demand) bool {
-	return demand.Resources[fleet.GPU] > 0 && demand.Resources[fleet.GPU] < fleet.One
+func isGPUShare(demand scheduling.Demand) bool {
+	return demand.Resources[scheduling.GPU] > 0 && demand.Resources[scheduling.GPU] < scheduling.One
 }
 
-func partlyUsedGPUs(node *fleet.RayNode) bool {
-	return node != nil && node.Available[fleet.GPU] < node.Total[fleet.GPU]
+func partlyUsedGPUs(node *raystate.Node) bool {
+	return node != nil && node.Available[scheduling.GPU] < node.Total[scheduling.GPU]
 }
 
 // hideGPUFragments lets a stuck GPU share have a new node. Ray reports only
@@ -51,11 +53,11 @@ func (d *decider) hideGPUFragments(p *packing) {
 		}
 		for i := range p.problem.Nodes {
 			node := &p.problem.Nodes[i]
-			matches := func(selector fleet.Selector) bool { return selector.Matches(node.Labels) }
+			matches := func(selector scheduling.Selector) bool { return selector.Matches(node.Labels) }
 			if partlyUsedGPUs(p.rayNodes[i]) && node.Available.Covers(demand.Resources) &&
 				(len(demand.Selectors) == 0 || slices.ContainsFunc(demand.Selectors, matches)) {
 				node.Available = maps.Clone(node.Available)
-				node.Available[fleet.GPU] = demand.Resources[fleet.GPU] - 1
+				node.Available[scheduling.GPU] = demand.Resources[scheduling.GPU] - 1
 			}
 		}
 	}
@@ -67,7 +69,7 @@ func (d *decider) findStuck(p *packing) {
 	placed, onFragments := map[int]int{}, map[int]bool{}
 	gangsPlaced, gangsWaiting := map[int]int{}, map[int]bool{}
 	for _, placement := range p.plan.Placements {
-		var node *fleet.RayNode
+		var node *raystate.Node
 		if placement.Node != binpack.NewNodes {
 			node = p.rayNodes[placement.Node]
 		}
@@ -78,8 +80,8 @@ func (d *decider) findStuck(p *packing) {
 			}
 		}
 		for _, share := range placement.Bundles {
-			gangsPlaced[share.Gang] += share.Count
-			gangsWaiting[share.Gang] = gangsWaiting[share.Gang] || node == nil
+			gangsPlaced[share.PlacementGroup] += share.Count
+			gangsWaiting[share.PlacementGroup] = gangsWaiting[share.PlacementGroup] || node == nil
 		}
 	}
 	for i, demand := range p.problem.Demands {
@@ -95,9 +97,9 @@ func (d *decider) findStuck(p *packing) {
 			d.follow(p, shape, fit{count: demand.Count}, placed[i], stuckTask)
 		}
 	}
-	for i := range p.problem.Gangs {
+	for i := range p.problem.PlacementGroups {
 		if gangsPlaced[i] > 0 && !gangsWaiting[i] {
-			d.follow(p, p.describe(binpack.KindGang, i), fit{count: gangsPlaced[i]}, gangsPlaced[i], stuckGang)
+			d.follow(p, p.describe(binpack.KindPlacementGroup, i), fit{count: gangsPlaced[i]}, gangsPlaced[i], stuckGang)
 		}
 	}
 }
@@ -110,6 +112,6 @@ func (d *decider) follow(p *packing, demand string, spell fit, stuckCount int, c
 	}
 	d.out.Memory.fitting[demand] = spell
 	if d.isStuck(spell) {
-		p.stuck = append(p.stuck, fleet.Unmet{Reason: fleet.ReasonStuck, Count: stuckCount, Demand: demand, Detail: cause})
+		p.stuck = append(p.stuck, fleet.Unmet{Reason: scheduling.ReasonStuck, Count: stuckCount, Demand: demand, Detail: cause})
 	}
 }

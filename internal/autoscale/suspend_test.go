@@ -7,6 +7,8 @@ import (
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/jobs"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 // suspendedStory has one busy node of a fixed group, just told to drain.
@@ -28,11 +30,11 @@ func TestASuspendedGroupWaitsForItsWorkAndLaunchesNothing(t *testing.T) {
 	s := suspendedStory(t, nil)
 	s.pending(1)
 	s.expect(24*time.Hour, "")
-	s.expectUnmet(fleet.ReasonSuspended)
+	s.expectUnmet(scheduling.ReasonSuspended)
 	if reason := s.last.Report.Nodes[0].Reason; !strings.Contains(reason, "suspended; it waits for its work") {
 		t.Fatalf("the node's reason is %q", reason)
 	}
-	s.node("a1").Status = fleet.RayDead
+	s.node("a1").Status = raystate.Dead
 	s.expect(0, "terminate a1")
 	s.gone("a1")
 	s.expect(time.Hour, "")

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/binpack"
-	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 // targetPatience is how long refusals may hold a target up before the work that it was for has moved on.
@@ -31,7 +31,7 @@ func (d *decider) setTargets() {
 // One that only waits for the group's own departing VMs, or that holds up a roll, stays.
 func (d *decider) dropUnreachableTargets(p packing) {
 	for _, unmet := range p.plan.Unmet {
-		if unmet.Kind != binpack.KindMinimum || unmet.Reason == fleet.ReasonBackedOff {
+		if unmet.Kind != binpack.KindMinimum || unmet.Reason == scheduling.ReasonBackedOff {
 			continue
 		}
 		if offered := p.problem.Groups[unmet.Index]; offered.Departing == 0 && d.groups[offered.Name].rolling == "" {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 // maxUnmetEntries bounds the report, which is written often. Ray sends any number of shapes and placement groups, and each is an entry.
@@ -16,7 +17,7 @@ func limitUnmet(unmet []fleet.Unmet) []fleet.Unmet {
 	if len(unmet) <= maxUnmetEntries {
 		return unmet
 	}
-	byReason := map[fleet.Reason][]fleet.Unmet{}
+	byReason := map[scheduling.Reason][]fleet.Unmet{}
 	for _, entry := range unmet[maxUnmetEntries:] {
 		byReason[entry.Reason] = append(byReason[entry.Reason], entry)
 	}

@@ -6,27 +6,27 @@ import (
 	"strings"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
-	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
 )
 
 // worker is a listed VM together with what Ray knows of it.
 type worker struct {
 	cloud.VM
 	// node is nil until the VM joins.
-	node *fleet.RayNode
+	node *raystate.Node
 }
 
-func (w *worker) is(status fleet.RayStatus) bool { return w.node != nil && w.node.Status == status }
+func (w *worker) is(status raystate.NodeStatus) bool { return w.node != nil && w.node.Status == status }
 
 // inRay reports whether Ray can have work on the VM.
-func (w *worker) inRay() bool { return w.node != nil && w.node.Status != fleet.RayDead }
+func (w *worker) inRay() bool { return w.node != nil && w.node.Status != raystate.Dead }
 
 // workersOf returns the listed VMs other than the head, sorted by ID.
 func workersOf(snapshot Snapshot) []*worker {
-	nodes := make(map[string]*fleet.RayNode, len(snapshot.Ray.Nodes))
+	nodes := make(map[string]*raystate.Node, len(snapshot.Ray.Nodes))
 	for i := range snapshot.Ray.Nodes {
 		// Ray keeps listing a dead node beside a later one on the same VM.
-		if node := &snapshot.Ray.Nodes[i]; nodes[node.VM] == nil || node.Status != fleet.RayDead {
+		if node := &snapshot.Ray.Nodes[i]; nodes[node.VM] == nil || node.Status != raystate.Dead {
 			nodes[node.VM] = node
 		}
 	}
@@ -56,7 +56,7 @@ func cheapestToLose(workers []*worker) []*worker {
 		switch {
 		case w.node == nil:
 			return -2
-		case w.is(fleet.RayIdle):
+		case w.is(raystate.Idle):
 			return -1
 		default:
 			return utilization(*w.node)
@@ -69,7 +69,7 @@ func cheapestToLose(workers []*worker) []*worker {
 }
 
 // utilization is the share in use of the node's most used resource.
-func utilization(node fleet.RayNode) float64 {
+func utilization(node raystate.Node) float64 {
 	most := 0.0
 	for name, total := range node.Total {
 		most = max(most, 1-node.Available[name].Float()/total.Float())

@@ -13,6 +13,7 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud/cloudtest"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/lifecycle"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/store"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/store/dir"
 )
@@ -78,7 +79,7 @@ func busyLoad() fleet.Load {
 	return fleet.Load{Groups: []fleet.GroupLoad{
 		{
 			Name: "gpu", Rate: fleet.Rate{Nodes: 1, HourlyCost: 1.5},
-			Used: fleet.Amounts{fleet.CPU: 1, fleet.GPU: 1}, Total: fleet.Amounts{fleet.CPU: 4, fleet.GPU: 1, fleet.Memory: 1 << 34},
+			Used: fleet.Amounts{scheduling.CPU: 1, scheduling.GPU: 1}, Total: fleet.Amounts{scheduling.CPU: 4, scheduling.GPU: 1, scheduling.Memory: 1 << 34},
 		},
 		{Name: fleet.HeadGroup, Rate: fleet.Rate{Nodes: 1, Unpriced: 1}},
 	}}

@@ -14,8 +14,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/binpack"
-	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/scenario"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 // A plan for a large cluster has thousands of placements, which would bury the rest.
@@ -77,16 +77,16 @@ type simulatedPlacement struct {
 	Bundles map[string]int `json:"bundles,omitempty"`
 }
 
-// simulatedUnmet has exactly one of Demand, Gang, Floor and Minimum.
+// simulatedUnmet has exactly one of Demand, PlacementGroup, CapacityConstraint and Minimum.
 type simulatedUnmet struct {
-	Demand     *int         `json:"demand,omitempty"`
-	Gang       *int         `json:"gang,omitempty"`
-	Floor      *int         `json:"floor,omitempty"`
-	Minimum    *int         `json:"minimum,omitempty"`
-	Count      int          `json:"count"`
-	Reason     fleet.Reason `json:"reason"`
-	Detail     string       `json:"detail"`
-	Infeasible bool         `json:"infeasible"`
+	Demand             *int              `json:"demand,omitempty"`
+	PlacementGroup     *int              `json:"gang,omitempty"`
+	CapacityConstraint *int              `json:"floor,omitempty"`
+	Minimum            *int              `json:"minimum,omitempty"`
+	Count              int               `json:"count"`
+	Reason             scheduling.Reason `json:"reason"`
+	Detail             string            `json:"detail"`
+	Infeasible         bool              `json:"infeasible"`
 }
 
 func (s simulation) document() simulationDocument {
@@ -103,7 +103,7 @@ func (s simulation) document() simulationDocument {
 			placement.Demands[strconv.Itoa(share.Demand)] += share.Count
 		}
 		for _, share := range p.Bundles {
-			placement.Bundles[fmt.Sprintf("%d.%d", share.Gang, share.Bundle)] += share.Count
+			placement.Bundles[fmt.Sprintf("%d.%d", share.PlacementGroup, share.Bundle)] += share.Count
 		}
 		document.Placements = append(document.Placements, placement)
 	}
@@ -112,10 +112,10 @@ func (s simulation) document() simulationDocument {
 		switch u.Kind {
 		case binpack.KindDemand:
 			unmet.Demand = &u.Index
-		case binpack.KindGang:
-			unmet.Gang = &u.Index
-		case binpack.KindFloor:
-			unmet.Floor = &u.Index
+		case binpack.KindPlacementGroup:
+			unmet.PlacementGroup = &u.Index
+		case binpack.KindCapacityConstraint:
+			unmet.CapacityConstraint = &u.Index
 		case binpack.KindMinimum:
 			unmet.Minimum = &u.Index
 		}
@@ -180,7 +180,7 @@ func (s simulation) placementLines() []string {
 			holds = append(holds, fmt.Sprintf("%d of demand %d", share.Count, share.Demand))
 		}
 		for _, share := range p.Bundles {
-			holds = append(holds, fmt.Sprintf("%d of bundle %d.%d", share.Count, share.Gang, share.Bundle))
+			holds = append(holds, fmt.Sprintf("%d of bundle %d.%d", share.Count, share.PlacementGroup, share.Bundle))
 		}
 		lines = append(lines, fmt.Sprintf("  %s\t%s\t%s", cmp.Or(p.Group, "-"), nodes, strings.Join(holds, ", ")))
 	}

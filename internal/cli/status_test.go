@@ -9,11 +9,12 @@ import (
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud/cloudtest"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 func unmet(report *fleet.Report) {
 	report.Load.Pending = 3
-	report.Unmet = []fleet.Unmet{{Reason: fleet.ReasonMaxReplicas, Count: 3, Demand: "GPU=1", Detail: "gpu is\x1b full"}}
+	report.Unmet = []fleet.Unmet{{Reason: scheduling.ReasonMaxReplicas, Count: 3, Demand: "GPU=1", Detail: "gpu is\x1b full"}}
 }
 
 func backedOff(report *fleet.Report) {

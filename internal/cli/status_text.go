@@ -12,6 +12,7 @@ import (
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/lifecycle"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 const barWidth = 20
@@ -177,7 +178,7 @@ func (s statusText) usage() (rows []string) {
 		group := load.Name
 		for _, name := range slices.Sorted(maps.Keys(load.Total)) {
 			used, total, unit := load.Used[name], load.Total[name], ""
-			if name == fleet.Memory {
+			if name == scheduling.Memory {
 				// Every node has memory, and few tasks ask for any.
 				if used == 0 {
 					continue

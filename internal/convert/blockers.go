@@ -8,8 +8,8 @@ import (
 
 	"mvdan.cc/sh/v3/syntax"
 
-	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 var (
@@ -48,7 +48,7 @@ func (c *converter) findBlockers(m *machine) {
 	if m.container == nil && m.activate == "" && oldUbuntu.MatchString(string(m.image)) {
 		m.source.note("its image", Blocks, "This Ubuntu's Python is too old for Ray, and its pip cannot fetch a newer one. Use Ubuntu 22.04 or later, or remove image.")
 	}
-	if m.container != nil && m.lacksGPUs && m.resources[fleet.GPU] > 0 {
+	if m.container != nil && m.lacksGPUs && m.resources[scheduling.GPU] > 0 {
 		m.source.note("GPU", Blocks, "It declares a GPU that its instance type lacks, and Docker starts no container that asks for one. Remove GPU from resources.")
 	}
 }

@@ -9,11 +9,12 @@ import (
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 var (
 	resourceFlags = map[string]string{
-		"--num-cpus": fleet.CPU, "--num-gpus": fleet.GPU, "--memory": fleet.Memory, "--object-store-memory": fleet.ObjectStoreMemory,
+		"--num-cpus": scheduling.CPU, "--num-gpus": scheduling.GPU, "--memory": scheduling.Memory, "--object-store-memory": scheduling.ObjectStoreMemory,
 	}
 	// passedFlags are the other flags that ray.DefaultVersion has. Ray does not start with one that it lacks, and old files have many.
 	passedFlags = strings.Fields(`--cgroup-path --dashboard-agent-grpc-port --dashboard-agent-listen-port --dashboard-host --dashboard-port
@@ -92,9 +93,9 @@ func readResourcesFlag(o option, m *machine) {
 
 // readLabelsFlag takes KEY=VALUE pairs, or the JSON that older Rays wanted.
 func readLabelsFlag(o option, m *machine) {
-	var labels fleet.Labels
+	var labels scheduling.Labels
 	if json.Unmarshal([]byte(o.text), &labels) != nil {
-		labels = fleet.Labels{}
+		labels = scheduling.Labels{}
 		for pair := range strings.FieldsFuncSeq(strings.Trim(o.text, `"`), func(r rune) bool { return r == ',' }) {
 			key, text, found := strings.Cut(pair, "=")
 			if !found {

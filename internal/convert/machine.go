@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 // settings are what a machine can inherit from its cluster.
@@ -27,7 +28,7 @@ type machine struct {
 	hasGPUs, lacksGPUs, needsDriver          bool
 	instanceType, gpus, market, spotMaxPrice expression
 	resources                                fleet.Amounts
-	labels                                   fleet.Labels
+	labels                                   scheduling.Labels
 	// imageDropped says that the file names an image, which has its own note.
 	imageDropped bool
 	// flagged has the command whose flag set a resource or a label.
@@ -48,7 +49,7 @@ func (m *machine) hasDefaultImage() bool { return m.image == "" && m.launchTempl
 
 func (c *converter) readMachine(t nodeType, isHead bool) *machine {
 	m := &machine{
-		source: t.entry.or(t.config), isHead: isHead, resources: fleet.Amounts{}, labels: fleet.Labels{}, flagged: map[string]*value{},
+		source: t.entry.or(t.config), isHead: isHead, resources: fleet.Amounts{}, labels: scheduling.Labels{}, flagged: map[string]*value{},
 		settings: settings{env: map[string]string{}, secretEnv: map[string]expression{}},
 	}
 	c.cloud.readNode(c, t.config, m)
@@ -99,7 +100,7 @@ func (m *machine) setInstanceType(source *value) string {
 		return ""
 	}
 	// Compute Engine also takes a path that ends in the name.
-	if name = source.lowered(path.Base(name)); fleet.CheckLabelValue(name) != nil {
+	if name = source.lowered(path.Base(name)); scheduling.CheckLabelValue(name) != nil {
 		source.fail("is not the name of an instance type; correct it")
 	}
 	m.instanceType = quote(name)
@@ -116,7 +117,7 @@ func (m *machine) setDisk(source *value) {
 
 // setResource and setLabel leave out what the provider would refuse. The part is the flag that the value is from, if any.
 func (m *machine) setResource(source *value, part, name string, amount float64) {
-	err := cmp.Or(fleet.CheckResourceName(name), fleet.CheckNodeAmount(name, amount))
+	err := cmp.Or(scheduling.CheckResourceName(name), scheduling.CheckNodeAmount(name, amount))
 	declare(m, m.resources, source, part, name, amount, err)
 }
 
@@ -125,7 +126,7 @@ func (m *machine) setLabel(source *value, part, key, text string) {
 		source.dropPart(part, credentialAdvice)
 		return
 	}
-	declare(m, m.labels, source, part, key, text, cmp.Or(fleet.CheckNodeLabelKey(key), fleet.CheckLabelValue(text)))
+	declare(m, m.labels, source, part, key, text, cmp.Or(scheduling.CheckNodeLabelKey(key), scheduling.CheckLabelValue(text)))
 }
 
 func declare[V comparable](m *machine, values map[string]V, source *value, part, key string, wanted V, err error) {
@@ -136,7 +137,7 @@ func declare[V comparable](m *machine, values map[string]V, source *value, part,
 	earlier, had := values[key]
 	if values[key] = wanted; err == nil && strings.Contains(key, "accelerator") && source.spend(valueCost*(len(m.resources)+len(m.labels))) {
 		declared := fleet.Machine{Resources: m.resources, Labels: m.labels, Settings: fleet.Settings{Env: m.env}}
-		_, err = declared.Template(fleet.Settings{}, fleet.RayVersion{}, fleet.Offer{})
+		_, err = declared.Template(fleet.Settings{}, fleet.RayVersion{}, fleet.InstanceTypeInfo{})
 	}
 	switch {
 	case err != nil:

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 // Ray's defaults on both clouds.
@@ -83,7 +84,7 @@ func (c *converter) readAvailableTypes(types *value) {
 		}
 		if g := c.addGroup(entry.key, declared(entry)); g != nil && g.name != entry.key {
 			entry.note("now "+g.name, Changed, `A group's name is unique, is not "head", and has only lowercase letters, digits, - and _. `+
-				"Update any selector on the label %s.", fleet.LabelGroup)
+				"Update any selector on the label %s.", scheduling.LabelGroup)
 		}
 	}
 }
@@ -205,7 +206,7 @@ func (c *converter) nameGroup(g *group, name string) {
 
 // offerHeadResources covers a difference that no key shows: Ray's head offers the CPUs and GPUs that the file does not declare, and ours only with run_tasks.
 func (m *machine) offerHeadResources() {
-	_, declaresCPUs := m.resources[fleet.CPU]
-	_, declaresGPUs := m.resources[fleet.GPU]
+	_, declaresCPUs := m.resources[scheduling.CPU]
+	_, declaresGPUs := m.resources[scheduling.GPU]
 	m.runsTasks = !declaresCPUs || !declaresGPUs && !m.lacksGPUs
 }

@@ -13,6 +13,7 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 // value is a place in the file. One that is missing or null has no kind, and reads as empty.
@@ -227,7 +228,7 @@ var (
 	withSeparator = regexp.MustCompile(`^\d+([,' \x{a0}\x{202f}.]\d+)+$`)
 	// units are those of the settings that have one, by their keys in lowercase.
 	units = map[string]string{
-		"volumesize": "GiB", "disksizegb": "GB", fleet.Memory: "bytes", fleet.ObjectStoreMemory: "bytes",
+		"volumesize": "GiB", "disksizegb": "GB", scheduling.Memory: "bytes", scheduling.ObjectStoreMemory: "bytes",
 		"idle_timeout_minutes": "minutes", "idle_timeout_s": "seconds", "maxprice": "dollars an hour",
 	}
 )

@@ -6,6 +6,8 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 // MaxCount is far above any real cluster, and keeps sums of counts from overflowing.
@@ -56,15 +58,19 @@ func (d Digest) check() error {
 }
 
 func (a Amounts) check() error {
-	return checkEach(a, func(name string, amount float64) error { return checkRange(name, amount, 0, MaxAmount) })
+	return checkEach(a, func(name string, amount float64) error { return checkRange(name, amount, 0, scheduling.MaxAmount) })
 }
 
-func (r Resources) check() error {
-	return checkEach(r, func(name string, amount Quantity) error { return checkRange(name, amount.Float(), 0, MaxAmount) })
+func checkResources(r scheduling.Resources) error {
+	return checkEach(r, func(name string, amount scheduling.Quantity) error {
+		return checkRange(name, amount.Float(), 0, scheduling.MaxAmount)
+	})
 }
 
-func (l Labels) check() error {
-	return checkEach(l, func(key, value string) error { return errors.Join(CheckLabelKey(key), CheckLabelValue(value)) })
+func checkLabels(l scheduling.Labels) error {
+	return checkEach(l, func(key, value string) error {
+		return errors.Join(scheduling.CheckLabelKey(key), scheduling.CheckLabelValue(value))
+	})
 }
 
 func (s Settings) check() error {
@@ -75,12 +81,12 @@ func (s Settings) check() error {
 }
 
 func (m Machine) check() error {
-	return errors.Join(m.Resources.check(), m.Labels.check(), m.Settings.check())
+	return errors.Join(m.Resources.check(), checkLabels(m.Labels), m.Settings.check())
 }
 
-func (o Offer) check() error {
+func (o InstanceTypeInfo) check() error {
 	prices := checkEach(o.Prices, func(market Market, price float64) error {
-		return checkRange("the price on "+string(market), price, 0, MaxAmount)
+		return checkRange("the price on "+string(market), price, 0, scheduling.MaxAmount)
 	})
-	return errors.Join(o.Defaults.Resources.check(), o.Defaults.Labels.check(), o.Measured.check(), prices)
+	return errors.Join(checkResources(o.Defaults.Resources), checkLabels(o.Defaults.Labels), checkResources(o.Measured), prices)
 }

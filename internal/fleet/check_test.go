@@ -3,6 +3,8 @@ package fleet
 import (
 	"strings"
 	"testing"
+
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 // TestDamageThatWouldEndWorkIsRefused has the values that an ordinary read would take for zero, or pass to a VM.
@@ -15,7 +17,7 @@ func TestDamageThatWouldEndWorkIsRefused(t *testing.T) {
 		"a job's deadline":         JobSpec{Identity: named, RunID: "r", Run: run, ActiveDeadline: "10 min"},
 		"a job's time to live":     JobSpec{Identity: named, RunID: "r", Run: run, DeletionPolicy: DeleteCluster, TTLAfterFinished: "10 min"},
 		"a rule's time to live":    JobSpec{Identity: named, RunID: "r", Run: run, DeletionRules: []DeletionRule{{JobFailed, DeleteSelf, "10 min"}}},
-		"an agent's digest":        NodeTypeSpec{Identity: named, Offer: Offer{Defaults: Shape{Resources: Resources{}}}, Agent: "10 min"},
+		"an agent's digest":        NodeTypeSpec{Identity: named, InstanceTypeInfo: InstanceTypeInfo{Defaults: Shape{Resources: scheduling.Resources{}}}, Agent: "10 min"},
 	} {
 		if err := spec.Check(); err == nil || !strings.HasPrefix(err.Error(), `"10 min" is not a`) {
 			t.Errorf("%s gives %v", name, err)

@@ -1,4 +1,3 @@
-// Package fleet is Rayfleet's vocabulary: resources, labels, demand, and the
-// documents that Terraform, the autoscaler and the nodes exchange through the
-// store. It does no I/O and imports nothing else of Rayfleet.
+// Package fleet defines the documents that Terraform, the autoscaler and the nodes exchange through the store:
+// the specs, the ledger, the report, events and logs. It does no I/O.
 package fleet

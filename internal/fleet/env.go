@@ -8,6 +8,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 // Variables with which Ray users declare labels and resources.
@@ -34,7 +36,7 @@ func CheckEnv(name, value string) error {
 }
 
 func envOverrides(env map[string]string) (Shape, error) {
-	var labels Labels
+	var labels scheduling.Labels
 	if text := env[EnvOverrideLabels]; text != "" && json.Unmarshal([]byte(text), &labels) != nil {
 		return Shape{}, fmt.Errorf(`%s must be a JSON object of strings, such as jsonencode({ zone = "a" })`, EnvOverrideLabels)
 	}
@@ -44,10 +46,10 @@ func envOverrides(env map[string]string) (Shape, error) {
 	}
 	var problems []error
 	for _, key := range slices.Sorted(maps.Keys(labels)) {
-		problems = append(problems, CheckNodeLabelKey(key), CheckLabelValue(labels[key]))
+		problems = append(problems, scheduling.CheckNodeLabelKey(key), scheduling.CheckLabelValue(labels[key]))
 	}
 	for _, name := range slices.Sorted(maps.Keys(amounts)) {
-		problems = append(problems, CheckResourceName(name), CheckNodeAmount(name, amounts[name]))
+		problems = append(problems, scheduling.CheckResourceName(name), scheduling.CheckNodeAmount(name, amounts[name]))
 	}
 	return Shape{Resources: amounts.Resources(), Labels: labels}, errors.Join(problems...)
 }

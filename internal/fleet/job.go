@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 // ErrJobRejected means that Ray will never take a submission.
@@ -52,8 +54,8 @@ type JobSpec struct {
 	// WorkingDirDigest covers what in the package makes a change a new run. Version 0.1.0 did not record it.
 	WorkingDirDigest string `json:"working_dir_digest,omitzero"`
 	// Cluster and ClusterSelector are as declared. The selector was used once, to choose the cluster.
-	Cluster         string `json:"cluster,omitzero"`
-	ClusterSelector Labels `json:"cluster_selector,omitzero"`
+	Cluster         string            `json:"cluster,omitzero"`
+	ClusterSelector scheduling.Labels `json:"cluster_selector,omitzero"`
 
 	ActiveDeadline    Duration  `json:"active_deadline,omitzero"`
 	MaxRetries        int       `json:"max_retries,omitzero"`
@@ -74,10 +76,10 @@ type JobRun struct {
 	// Package is the digest of the zipped working directory.
 	Package Digest `json:"package,omitzero"`
 	// RuntimeEnv is a JSON object, as the user wrote it.
-	RuntimeEnv    string            `json:"runtime_env,omitzero"`
-	Resources     Amounts           `json:"resources,omitzero"`
-	LabelSelector SelectorText      `json:"label_selector,omitzero"`
-	Triggers      map[string]string `json:"triggers,omitzero"`
+	RuntimeEnv    string                  `json:"runtime_env,omitzero"`
+	Resources     Amounts                 `json:"resources,omitzero"`
+	LabelSelector scheduling.SelectorText `json:"label_selector,omitzero"`
+	Triggers      map[string]string       `json:"triggers,omitzero"`
 }
 
 // Hash is equal for runs that differ only in spelling.

@@ -1,6 +1,10 @@
 package fleet
 
-import "time"
+import (
+	"time"
+
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
+)
 
 // Ledger is the autoscaler's memory and lease. Every launch, drain and termination is in it before it happens.
 type Ledger struct {
@@ -16,11 +20,11 @@ type Ledger struct {
 	// SoldOut holds back launches by instance type, market and place.
 	SoldOut map[string]Backoff `json:"sold_out,omitempty"`
 	// Measured is the least memory that joined nodes have had since MeasuredAt, by launch hash.
-	Measured   map[string]Resources `json:"measured,omitempty"`
-	MeasuredAt map[string]time.Time `json:"measured_at,omitempty"`
+	Measured   map[string]scheduling.Resources `json:"measured,omitempty"`
+	MeasuredAt map[string]time.Time            `json:"measured_at,omitempty"`
 	// Sizes, by launch hash, and Prices, by launch hash and market, keep an edited node type from changing what its earlier VMs count for.
-	Sizes  map[string]Resources `json:"sizes,omitempty"`
-	Prices map[string]float64   `json:"prices,omitempty"`
+	Sizes  map[string]scheduling.Resources `json:"sizes,omitempty"`
+	Prices map[string]float64              `json:"prices,omitempty"`
 	// FoundPrices, by instance type, are those that Terraform could not look up and the autoscaler could.
 	FoundPrices map[string]map[Market]float64 `json:"found_prices,omitempty"`
 	// PriceRises, keyed like Prices, are the parts of the cloud's prices that appeared while VMs ran. No VM is drained because of them.

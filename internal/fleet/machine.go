@@ -4,26 +4,28 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 // Amounts are resources as the user wrote them, before rounding.
 type Amounts map[string]float64
 
 // Resources rounds the amounts to Ray's steps.
-func (a Amounts) Resources() Resources {
-	resources := make(Resources, len(a))
+func (a Amounts) Resources() scheduling.Resources {
+	resources := make(scheduling.Resources, len(a))
 	for name, amount := range a {
-		resources[name] = QuantityOf(amount)
+		resources[name] = scheduling.QuantityOf(amount)
 	}
 	return resources
 }
 
 // Machine is what the user declares of a head or a node type.
 type Machine struct {
-	InstanceType string  `json:"instance_type,omitzero"`
-	GPUs         *GPUs   `json:"gpus,omitzero"`
-	Resources    Amounts `json:"resources,omitzero"`
-	Labels       Labels  `json:"labels,omitzero"`
+	InstanceType string            `json:"instance_type,omitzero"`
+	GPUs         *GPUs             `json:"gpus,omitzero"`
+	Resources    Amounts           `json:"resources,omitzero"`
+	Labels       scheduling.Labels `json:"labels,omitzero"`
 	// RunTasks makes a head offer its instance type's CPUs and GPUs, as a worker always does.
 	RunTasks *bool `json:"run_tasks,omitzero"`
 	Settings
@@ -72,7 +74,7 @@ type Settings struct {
 	RayExtras     []string `json:"ray_extras,omitzero"`
 }
 
-// UsesDefaultImage reports whether the settings leave the choice of image to the cloud's Offer.
+// UsesDefaultImage reports whether the settings leave the choice of image to the cloud's InstanceTypeInfo.
 func (s Settings) UsesDefaultImage() bool { return s.Image == "" && s.LaunchTemplate == "" }
 
 // Docker runs Ray in a container.

@@ -3,6 +3,8 @@ package fleet
 import (
 	"errors"
 	"fmt"
+
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 // defaultMaxReplicas caps a group for which the user gave no limit at all.
@@ -11,18 +13,18 @@ const defaultMaxReplicas = 10
 // NodeTypeSpec is a rayfleet_node_type.
 type NodeTypeSpec struct {
 	Identity
-	Machine     Machine   `json:"machine"`
-	HourlyPrice *float64  `json:"hourly_price,omitzero"`
-	Timeouts    *Timeouts `json:"timeouts,omitzero"`
-	Offer       Offer     `json:"offer"`
+	Machine          Machine          `json:"machine"`
+	HourlyPrice      *float64         `json:"hourly_price,omitzero"`
+	Timeouts         *Timeouts        `json:"timeouts,omitzero"`
+	InstanceTypeInfo InstanceTypeInfo `json:"offer"`
 	// Agent is this program for the offer's architecture.
 	Agent Digest `json:"agent,omitzero"`
 }
 
 // Template returns what the node type's VMs are in a cluster.
 func (t NodeTypeSpec) Template(cluster ClusterSpec) (Template, error) {
-	template, err := t.Machine.Template(cluster.Settings, cluster.Ray, t.Offer)
-	template.Shape.Labels = Merge(template.Shape.Labels, Labels{LabelNodeType: t.Name})
+	template, err := t.Machine.Template(cluster.Settings, cluster.Ray, t.InstanceTypeInfo)
+	template.Shape.Labels = Merge(template.Shape.Labels, scheduling.Labels{scheduling.LabelNodeType: t.Name})
 	return template, err
 }
 
@@ -33,7 +35,7 @@ func (t NodeTypeSpec) Price(market Market) *float64 {
 	}
 	// Spot never costs more than on demand, so that price errs on the safe side.
 	for _, priced := range []Market{market, OnDemand} {
-		if price, known := t.Offer.Prices[priced]; known {
+		if price, known := t.InstanceTypeInfo.Prices[priced]; known {
 			return &price
 		}
 	}
@@ -42,11 +44,11 @@ func (t NodeTypeSpec) Price(market Market) *float64 {
 
 // Check refuses a document that Terraform cannot have written.
 func (t NodeTypeSpec) Check() error {
-	if t.Offer.Defaults.Resources == nil {
+	if t.InstanceTypeInfo.Defaults.Resources == nil {
 		return errors.New("it has no resources")
 	}
-	return errors.Join(CheckName(t.Name), checkRange("hourly_price", orZero(t.HourlyPrice), 0, MaxAmount),
-		t.Machine.check(), t.Offer.check(), t.Agent.check())
+	return errors.Join(CheckName(t.Name), checkRange("hourly_price", orZero(t.HourlyPrice), 0, scheduling.MaxAmount),
+		t.Machine.check(), t.InstanceTypeInfo.check(), t.Agent.check())
 }
 
 // GroupSpec is a rayfleet_worker_group.
@@ -110,24 +112,24 @@ func (g GroupSpec) Check() error {
 // RequestSpec is a rayfleet_capacity_request.
 type RequestSpec struct {
 	Identity
-	Resources Amounts      `json:"resources"`
-	Quantity  int          `json:"quantity"`
-	Selector  SelectorText `json:"selector,omitzero"`
-	Prefer    SelectorText `json:"prefer,omitzero"`
-	Timeouts  *Timeouts    `json:"timeouts,omitzero"`
+	Resources Amounts                 `json:"resources"`
+	Quantity  int                     `json:"quantity"`
+	Selector  scheduling.SelectorText `json:"selector,omitzero"`
+	Prefer    scheduling.SelectorText `json:"prefer,omitzero"`
+	Timeouts  *Timeouts               `json:"timeouts,omitzero"`
 }
 
 // Demand returns what the request asks for.
-func (r RequestSpec) Demand() (Demand, error) {
+func (r RequestSpec) Demand() (scheduling.Demand, error) {
 	required, err := r.Selector.Parse()
 	if err != nil {
-		return Demand{}, fmt.Errorf("selector: %w", err)
+		return scheduling.Demand{}, fmt.Errorf("selector: %w", err)
 	}
 	preferred, err := r.Prefer.Parse()
 	if err != nil {
-		return Demand{}, fmt.Errorf("prefer: %w", err)
+		return scheduling.Demand{}, fmt.Errorf("prefer: %w", err)
 	}
-	return Demand{Resources: r.Resources.Resources(), Selectors: Preferring(required, preferred), Count: r.Quantity}, nil
+	return scheduling.Demand{Resources: r.Resources.Resources(), Selectors: scheduling.Preferring(required, preferred), Count: r.Quantity}, nil
 }
 
 // Check refuses a document that Terraform cannot have written.

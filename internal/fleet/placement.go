@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 // Location is where a provider configuration puts VMs.
@@ -85,12 +87,12 @@ type Placement struct {
 }
 
 // Labels are those that a node has from its placement, spelled as Ray does.
-func (p Placement) Labels() Labels {
-	return Labels{LabelZone: p.Zone.Name, LabelMarket: strings.ReplaceAll(string(p.Market), "_", "-")}
+func (p Placement) Labels() scheduling.Labels {
+	return scheduling.Labels{scheduling.LabelZone: p.Zone.Name, scheduling.LabelMarket: strings.ReplaceAll(string(p.Market), "_", "-")}
 }
 
 // Placements lists where a template may be launched, in the order in which to try.
-func (t Template) Placements(network []Zone, offer Offer) ([]Placement, error) {
+func (t Template) Placements(network []Zone, offer InstanceTypeInfo) ([]Placement, error) {
 	markets := []Market{t.Market}
 	if t.Market == SpotFirst {
 		markets = []Market{Spot, OnDemand}

@@ -1,6 +1,10 @@
 package fleet
 
-import "time"
+import (
+	"time"
+
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
+)
 
 // ReportInterval is the longest that a working autoscaler goes without writing its Report.
 const ReportInterval = 10 * time.Second
@@ -90,8 +94,8 @@ type NodeReport struct {
 
 // Unmet is demand that no launch will serve as things stand.
 type Unmet struct {
-	Reason Reason `json:"reason"`
-	Count  int    `json:"count"`
+	Reason scheduling.Reason `json:"reason"`
+	Count  int               `json:"count"`
 	// Demand says what waits, and Detail why.
 	Demand string `json:"demand"`
 	Detail string `json:"detail"`

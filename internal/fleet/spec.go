@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 // CostTolerance keeps rounding in a sum of prices from reading as an overrun.
@@ -49,14 +51,14 @@ type Timeouts struct {
 type ClusterSpec struct {
 	Identity
 	// Generation rises with each edit, any of which may be the cure for failing launches.
-	Generation    int        `json:"generation"`
-	Labels        Labels     `json:"labels,omitzero"`
-	MaxWorkers    *int       `json:"max_workers,omitzero"`
-	MaxResources  Amounts    `json:"max_resources,omitzero"`
-	MaxHourlyCost *float64   `json:"max_hourly_cost,omitzero"`
-	Head          *Machine   `json:"head,omitzero"`
-	Waiting       Waiting    `json:"waiting"`
-	Suspension    Suspension `json:"suspension,omitzero"`
+	Generation    int               `json:"generation"`
+	Labels        scheduling.Labels `json:"labels,omitzero"`
+	MaxWorkers    *int              `json:"max_workers,omitzero"`
+	MaxResources  Amounts           `json:"max_resources,omitzero"`
+	MaxHourlyCost *float64          `json:"max_hourly_cost,omitzero"`
+	Head          *Machine          `json:"head,omitzero"`
+	Waiting       Waiting           `json:"waiting"`
+	Suspension    Suspension        `json:"suspension,omitzero"`
 	// MetricsAddress is the HOST:PORT of the autoscaler's metrics and health check. Empty is loopback.
 	MetricsAddress string `json:"metrics_address,omitzero"`
 	// Settings are inherited by the head and the node types.
@@ -65,10 +67,10 @@ type ClusterSpec struct {
 	Ray      RayVersion `json:"ray,omitzero"`
 
 	// The rest comes from the provider and the cloud, not from the resource.
-	Location    Location          `json:"location"`
-	DefaultTags map[string]string `json:"default_tags,omitempty"`
-	Zones       []Zone            `json:"zones"`
-	HeadOffer   Offer             `json:"head_offer,omitzero"`
+	Location             Location          `json:"location"`
+	DefaultTags          map[string]string `json:"default_tags,omitempty"`
+	Zones                []Zone            `json:"zones"`
+	HeadInstanceTypeInfo InstanceTypeInfo  `json:"head_offer,omitzero"`
 	// AgentVersion is the release that the autoscaler and new VMs run. An upgrade writes it last, so one that was cut short is planned again.
 	AgentVersion string `json:"agent_version,omitzero"`
 	// Upgrade is the latest that a running head was asked for.
@@ -101,9 +103,9 @@ func (c ClusterSpec) HeadSettings() Settings { return c.HeadMachine().Over(c.Hea
 
 // HeadTemplate returns the head's template. A head has no CPUs or GPUs unless it declares them or runs tasks.
 func (c ClusterSpec) HeadTemplate() (Template, error) {
-	offer := c.HeadOffer
+	offer := c.HeadInstanceTypeInfo
 	if !c.HeadMachine().RunsTasks() {
-		offer.Defaults.Resources = Merge(offer.Defaults.Resources, Resources{CPU: 0, GPU: 0})
+		offer.Defaults.Resources = Merge(offer.Defaults.Resources, scheduling.Resources{scheduling.CPU: 0, scheduling.GPU: 0})
 	}
 	template, err := c.HeadMachine().Template(c.HeadInherits(), c.Ray, offer)
 	return template.InGroup(HeadGroup), err
@@ -122,7 +124,7 @@ func (c ClusterSpec) Check() error {
 		c.Suspension.check(), c.Settings.check(), c.HeadMachine().check(),
 	}
 	for _, zone := range c.Zones {
-		problems = append(problems, CheckLabelValue(zone.Name))
+		problems = append(problems, scheduling.CheckLabelValue(zone.Name))
 	}
 	return errors.Join(problems...)
 }
@@ -173,7 +175,7 @@ func (s Specs) CheckMinimums() error {
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.Cluster.MaxResources)) {
 		if most := s.Cluster.MaxResources[name]; resources[name] > most {
-			return fmt.Errorf("%s add up to %.0f %s, and the cluster's max_resources allows %s", minimums, resources[name], name, QuantityOf(most))
+			return fmt.Errorf("%s add up to %.0f %s, and the cluster's max_resources allows %s", minimums, resources[name], name, scheduling.QuantityOf(most))
 		}
 	}
 	return nil

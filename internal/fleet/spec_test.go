@@ -5,6 +5,8 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 func TestGroupBounds(t *testing.T) {
@@ -29,14 +31,14 @@ func TestGroupBounds(t *testing.T) {
 
 func TestMinimumsAreCheckedAgainstEachLimit(t *testing.T) {
 	specs := Specs{
-		NodeTypes: map[string]NodeTypeSpec{"t": {HourlyPrice: new(0.1), Offer: Offer{Defaults: Shape{Resources: Resources{GPU: Units(2)}}}}},
+		NodeTypes: map[string]NodeTypeSpec{"t": {HourlyPrice: new(0.1), InstanceTypeInfo: InstanceTypeInfo{Defaults: Shape{Resources: scheduling.Resources{scheduling.GPU: scheduling.Units(2)}}}}},
 		Groups:    map[string]GroupSpec{"a": {NodeType: "t", Replicas: 2}, "b": {NodeType: "t", Autoscaling: true, MinReplicas: 1}},
 	}
 	for want, cluster := range map[string]ClusterSpec{
-		"":                                 {MaxWorkers: new(3), MaxHourlyCost: new(0.3), MaxResources: Amounts{GPU: 6}},
+		"":                                 {MaxWorkers: new(3), MaxHourlyCost: new(0.3), MaxResources: Amounts{scheduling.GPU: 6}},
 		"(a: 2, b: 1) add up to 3 workers": {MaxWorkers: new(2)},
 		"cost 0.30 an hour":                {MaxHourlyCost: new(0.29)},
-		"add up to 6 GPU":                  {MaxResources: Amounts{GPU: 5}},
+		"add up to 6 GPU":                  {MaxResources: Amounts{scheduling.GPU: 5}},
 	} {
 		specs.Cluster = &cluster
 		if err := specs.CheckMinimums(); (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
@@ -47,15 +49,15 @@ func TestMinimumsAreCheckedAgainstEachLimit(t *testing.T) {
 
 func TestTemplateLayersDefaultsValuesAndOverrides(t *testing.T) {
 	template, err := Machine{
-		Resources: Amounts{CPU: 4, GPU: 1, "accelerator_type:L4": 1},
-		Labels:    Labels{"a": "declared", "b": "declared"},
+		Resources: Amounts{scheduling.CPU: 4, scheduling.GPU: 1, "accelerator_type:L4": 1},
+		Labels:    scheduling.Labels{"a": "declared", "b": "declared"},
 		Settings:  Settings{Env: map[string]string{EnvOverrideLabels: `{"b": "override"}`}},
-	}.Template(Settings{Env: map[string]string{EnvOverrideResources: `{"GPU": 2}`}}, RayVersion{}, Offer{Defaults: Shape{
-		Resources: Resources{CPU: One, Memory: Units(9)}, Labels: Labels{"a": "default", "c": "default", LabelAccelerator: "T4"},
+	}.Template(Settings{Env: map[string]string{EnvOverrideResources: `{"GPU": 2}`}}, RayVersion{}, InstanceTypeInfo{Defaults: Shape{
+		Resources: scheduling.Resources{scheduling.CPU: scheduling.One, scheduling.Memory: scheduling.Units(9)}, Labels: scheduling.Labels{"a": "default", "c": "default", scheduling.LabelAccelerator: "T4"},
 	}})
 	if diff := cmp.Diff(Shape{
-		Resources: Resources{CPU: Units(4), GPU: Units(2), Memory: Units(9), "accelerator_type:L4": One},
-		Labels:    Labels{"a": "declared", "b": "override", "c": "default", LabelAccelerator: "L4"},
+		Resources: scheduling.Resources{scheduling.CPU: scheduling.Units(4), scheduling.GPU: scheduling.Units(2), scheduling.Memory: scheduling.Units(9), "accelerator_type:L4": scheduling.One},
+		Labels:    scheduling.Labels{"a": "declared", "b": "override", "c": "default", scheduling.LabelAccelerator: "L4"},
 	}, template.Shape); err != nil || diff != "" {
 		t.Fatalf("%v (-want +got):\n%s", err, diff)
 	}
@@ -63,7 +65,7 @@ func TestTemplateLayersDefaultsValuesAndOverrides(t *testing.T) {
 
 // VMs are tagged with this hash, so a release that changed it would take them all for outdated.
 func TestTheLaunchHashIsStable(t *testing.T) {
-	template := Template{InstanceType: "m", Shape: Shape{Resources: Resources{CPU: One}, Labels: Labels{"a": "b"}}, Settings: Settings{Env: map[string]string{"X": "y"}}}
+	template := Template{InstanceType: "m", Shape: Shape{Resources: scheduling.Resources{scheduling.CPU: scheduling.One}, Labels: scheduling.Labels{"a": "b"}}, Settings: Settings{Env: map[string]string{"X": "y"}}}
 	if got := template.Hash(); got != "874063464c4d3e74" {
 		t.Errorf("the hash is %s", got)
 	}
@@ -81,8 +83,8 @@ func TestClusterRefRoundTrips(t *testing.T) {
 
 func TestSettingsAreInheritedButNotTheHeadsMarket(t *testing.T) {
 	cluster := ClusterSpec{
-		Settings:  Settings{Market: Spot, DiskGB: 50, SetupCommands: []string{"first"}, Env: map[string]string{"A": "cluster", "B": "cluster"}},
-		HeadOffer: Offer{DefaultImage: "ubuntu"},
+		Settings:             Settings{Market: Spot, DiskGB: 50, SetupCommands: []string{"first"}, Env: map[string]string{"A": "cluster", "B": "cluster"}},
+		HeadInstanceTypeInfo: InstanceTypeInfo{DefaultImage: "ubuntu"},
 	}
 	own := Settings{Image: "own", SetupCommands: []string{"second"}, Env: map[string]string{"B": "own"}, Zones: []string{}}
 	if diff := cmp.Diff(Settings{

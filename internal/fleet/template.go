@@ -5,20 +5,22 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 // Shape is what a node offers to Ray.
 type Shape struct {
-	Resources Resources `json:"resources"`
-	Labels    Labels    `json:"labels"`
+	Resources scheduling.Resources `json:"resources"`
+	Labels    scheduling.Labels    `json:"labels"`
 }
 
-// Offer is what the cloud says of a machine. It is looked up once and stored, so that the autoscaler looks nothing up.
-type Offer struct {
+// InstanceTypeInfo is what the cloud says of a machine. It is looked up once and stored, so that the autoscaler looks nothing up.
+type InstanceTypeInfo struct {
 	// Defaults are the resources and labels of the instance type. Memory is not among them: Ray measures it.
 	Defaults Shape `json:"defaults"`
 	// Measured has the whole memory of the machine, from which the autoscaler estimates what Ray will measure at start.
-	Measured Resources `json:"measured,omitempty"`
+	Measured scheduling.Resources `json:"measured,omitempty"`
 	// Architecture is amd64 or arm64. It is empty where VMs run the launching program itself.
 	Architecture string `json:"architecture,omitzero"`
 	// DefaultImage is the current Ubuntu LTS for the architecture, with NVIDIA's driver if the machine has GPUs. It is named so that it never changes.
@@ -70,7 +72,7 @@ type Template struct {
 	// Settings include the inherited ones, and the default image.
 	Settings
 	Ray RayVersion `json:"ray,omitzero"`
-	// BootDisk comes from the Offer.
+	// BootDisk comes from the InstanceTypeInfo.
 	BootDisk BootDisk `json:"boot_disk,omitzero"`
 }
 
@@ -92,12 +94,12 @@ func (t Template) Hash() string {
 
 // InGroup returns the template with the label of a group.
 func (t Template) InGroup(group string) Template {
-	t.Shape.Labels = Merge(t.Shape.Labels, Labels{LabelGroup: group})
+	t.Shape.Labels = Merge(t.Shape.Labels, scheduling.Labels{scheduling.LabelGroup: group})
 	return t
 }
 
 // Template lays the machine's values over what it inherits from its cluster, and those over the cloud's offer.
-func (m Machine) Template(inherited Settings, ray RayVersion, offer Offer) (Template, error) {
+func (m Machine) Template(inherited Settings, ray RayVersion, offer InstanceTypeInfo) (Template, error) {
 	settings, disk := m.Over(inherited), BootDisk{Type: offer.DiskType}
 	if settings.UsesDefaultImage() {
 		settings.Image, disk.MinGB = offer.DefaultImage, offer.DefaultImageGB
@@ -124,21 +126,21 @@ func (m Machine) Template(inherited Settings, ray RayVersion, offer Offer) (Temp
 func (s Shape) pairAccelerator() error {
 	var types []string
 	for name, amount := range s.Resources {
-		if accelerator, ok := strings.CutPrefix(name, AcceleratorPrefix); ok && amount > 0 {
+		if accelerator, ok := strings.CutPrefix(name, scheduling.AcceleratorPrefix); ok && amount > 0 {
 			types = append(types, accelerator)
 		}
 	}
-	if label := s.Labels[LabelAccelerator]; label != "" && !slices.Contains(types, label) {
+	if label := s.Labels[scheduling.LabelAccelerator]; label != "" && !slices.Contains(types, label) {
 		types = append(types, label)
-		s.Resources[AcceleratorPrefix+label] = One
+		s.Resources[scheduling.AcceleratorPrefix+label] = scheduling.One
 	}
 	if len(types) > 1 {
 		slices.Sort(types)
 		return fmt.Errorf("a node has one accelerator type, but the label %s and the %s resources name %s; keep one",
-			LabelAccelerator, AcceleratorPrefix, strings.Join(types, " and "))
+			scheduling.LabelAccelerator, scheduling.AcceleratorPrefix, strings.Join(types, " and "))
 	}
 	if len(types) == 1 {
-		s.Labels[LabelAccelerator] = types[0]
+		s.Labels[scheduling.LabelAccelerator] = types[0]
 	}
 	return nil
 }

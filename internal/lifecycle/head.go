@@ -22,7 +22,7 @@ func (c Cluster) LaunchHead(ctx context.Context, replaced Head, spec fleet.Clust
 	if err != nil {
 		return err
 	}
-	placements, err := template.Placements(spec.Zones, spec.HeadOffer)
+	placements, err := template.Placements(spec.Zones, spec.HeadInstanceTypeInfo)
 	if err != nil {
 		return err
 	}

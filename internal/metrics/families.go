@@ -7,6 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 // scrape sends the metrics of one request to Prometheus's registry, which sorts and checks them.
@@ -98,7 +99,7 @@ func (s scrape) addUnmet(unmet []fleet.Unmet) {
 }
 
 func addByReason(sample addSample, unmet []fleet.Unmet) {
-	counts := map[fleet.Reason]int{}
+	counts := map[scheduling.Reason]int{}
 	for _, entry := range unmet {
 		counts[entry.Reason] += entry.Count
 	}

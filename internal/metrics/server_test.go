@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/common/model"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 func newServer(t *testing.T) *Server {
@@ -51,7 +52,7 @@ func TestPrometheusCanReadTheMetrics(t *testing.T) {
 		MetricsAddress: anyAddress,
 		Groups:         []fleet.GroupReport{{Name: "gpu", Backoff: &fleet.Backoff{RetryAt: time.Now().Add(time.Hour)}}},
 		Nodes:          []fleet.NodeReport{{Group: "gpu", State: fleet.NodeReady}, {Group: "specless", State: fleet.NodeDraining}},
-		Unmet:          []fleet.Unmet{{Reason: fleet.ReasonPinned, Count: 2}, {Reason: fleet.ReasonPinned, Count: 3, Infeasible: true}},
+		Unmet:          []fleet.Unmet{{Reason: scheduling.ReasonPinned, Count: 2}, {Reason: scheduling.ReasonPinned, Count: 3, Infeasible: true}},
 		Load: &fleet.Load{Pending: 7, Groups: []fleet.GroupLoad{
 			{Name: "gpu", Rate: fleet.Rate{HourlyCost: 1.5}, Total: fleet.Amounts{`a"b`: 4}, Used: fleet.Amounts{`a"b`: 1}},
 		}},

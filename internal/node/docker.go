@@ -14,6 +14,7 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/retry"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 const (
@@ -119,7 +120,7 @@ func (n *node) callRegistry(ctx context.Context, vm shell, input string, args ..
 // so the next `systemctl daemon-reload` would revoke them unless Docker is told of them too.
 func gpuDevices(ctx context.Context, vm shell, template fleet.Template) []string {
 	gpus, given := fleet.OptionValue(template.Docker.RunOptions, "--gpus")
-	if given && gpus != "all" || !given && template.Shape.Resources[fleet.GPU] == 0 {
+	if given && gpus != "all" || !given && template.Shape.Resources[scheduling.GPU] == 0 {
 		return nil
 	}
 	// If there is no driver, `docker run` says so.
@@ -137,14 +138,14 @@ func dockerRun(template fleet.Template, devices []string) []string {
 		return given
 	}
 	// Ray's object store is in shared memory. Docker's default is only 64 MB, while the VM's /dev/shm is half of its memory.
-	switch objectStore := template.Shape.Resources[fleet.ObjectStoreMemory]; {
+	switch objectStore := template.Shape.Resources[scheduling.ObjectStoreMemory]; {
 	case given("--shm-size") || given("--ipc"):
 	case objectStore > 0:
 		args = append(args, "--shm-size", strconv.FormatInt(int64(objectStore.Float()*1.1), 10))
 	default:
 		args = append(args, "--ipc", "host")
 	}
-	if template.Shape.Resources[fleet.GPU] > 0 && !given("--gpus") {
+	if template.Shape.Resources[scheduling.GPU] > 0 && !given("--gpus") {
 		args = append(args, "--gpus", "all")
 	}
 	for _, device := range devices {

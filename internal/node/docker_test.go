@@ -6,13 +6,14 @@ import (
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 func TestDockersCommandLines(t *testing.T) {
 	m := newMachine(t, "2.54.0")
 	m.write("dev/nvidia0", "")
 	m.write("dev/nvidia-caps/nvidia-cap1", "")
-	err := m.setUp(fleet.Template{Shape: fleet.Shape{Resources: fleet.Resources{fleet.GPU: fleet.One}}, Settings: fleet.Settings{
+	err := m.setUp(fleet.Template{Shape: fleet.Shape{Resources: scheduling.Resources{scheduling.GPU: scheduling.One}}, Settings: fleet.Settings{
 		Docker:    &fleet.Docker{Image: "ours.example/team/ray:1", RunOptions: []string{"--volume=/data:/data"}},
 		SecretEnv: map[string]string{"KEY": "known"}, SetupCommands: []string{`echo "$KEY" >seen`},
 	}})
@@ -32,7 +33,7 @@ docker exec --interactive --env KEY rayfleet /bin/sh`
 		t.Fatalf("the calls were:\n%s", calls)
 	}
 
-	sized := fleet.Template{Shape: fleet.Shape{Resources: fleet.Resources{fleet.ObjectStoreMemory: fleet.Units(1e9)}}}
+	sized := fleet.Template{Shape: fleet.Shape{Resources: scheduling.Resources{scheduling.ObjectStoreMemory: scheduling.Units(1e9)}}}
 	sized.Docker = &fleet.Docker{Image: "ray"}
 	if args := strings.Join(dockerRun(sized, nil), " "); !strings.Contains(args, "--shm-size 1100000000") || strings.Contains(args, "--gpus") {
 		t.Errorf("for a declared object store and no GPU: %s", args)

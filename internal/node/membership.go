@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
 )
 
 const rayPoll = 200 * time.Millisecond
@@ -14,7 +14,7 @@ const rayPoll = 200 * time.Millisecond
 func (n *node) rayNode(ctx context.Context) (string, error) {
 	state, err := n.client.State(ctx)
 	for _, joined := range state.Nodes {
-		if joined.VM == n.self.ID && joined.Status != fleet.RayDead {
+		if joined.VM == n.self.ID && joined.Status != raystate.Dead {
 			return joined.ID, nil
 		}
 	}
@@ -34,7 +34,7 @@ func (n *node) drainOnNotice(ctx context.Context) error {
 			return errors.New("the cloud sent a spot interruption notice before the VM had joined Ray")
 		}
 		if err == nil {
-			accepted, _ = n.client.Drain(ctx, fleet.Drain{VM: n.self.ID, RayNode: id, Reason: "spot notice", Deadline: deadline})
+			accepted, _ = n.client.Drain(ctx, raystate.Drain{VM: n.self.ID, RayNode: id, Reason: "spot notice", Deadline: deadline})
 		}
 		if err := pause(ctx, rayPoll); err != nil {
 			return err

@@ -28,7 +28,7 @@ func agentPath(architecture string) (string, error) {
 	return file, nil
 }
 
-func readAgent(offer fleet.Offer) ([]byte, error) {
+func readAgent(offer fleet.InstanceTypeInfo) ([]byte, error) {
 	file, err := agentPath(offer.Architecture)
 	if err != nil {
 		return nil, err
@@ -42,7 +42,7 @@ type agentKey struct {
 }
 
 // uploadAgent stores the program that an offer's VMs fetch, if they fetch one.
-func (c *connection) uploadAgent(ctx context.Context, cluster lifecycle.Cluster, offer fleet.Offer) (fleet.Digest, error) {
+func (c *connection) uploadAgent(ctx context.Context, cluster lifecycle.Cluster, offer fleet.InstanceTypeInfo) (fleet.Digest, error) {
 	if offer.Architecture == "" {
 		return "", nil
 	}
@@ -70,7 +70,7 @@ func (r *clusterResource) upgrade(ctx context.Context, cluster lifecycle.Cluster
 		return nil
 	}
 	if !headIsNew {
-		err := cluster.UpgradeHead(ctx, r.version, func() ([]byte, error) { return readAgent(spec.HeadOffer) })
+		err := cluster.UpgradeHead(ctx, r.version, func() ([]byte, error) { return readAgent(spec.HeadInstanceTypeInfo) })
 		if errors.Is(err, lifecycle.ErrUpgradePending) {
 			diags.AddWarning("The autoscaler is not upgraded yet", sentence(fmt.Errorf("the cluster's %w", err)))
 		} else if err != nil {
@@ -104,7 +104,7 @@ func (c *connection) upgradeNodeTypes(ctx context.Context, cluster lifecycle.Clu
 			if specs.Cluster != nil {
 				c.renewUnusedImage(ctx, stored, specs.Cluster.Settings)
 			}
-			stored.Agent, err = c.uploadAgent(ctx, cluster, stored.Offer)
+			stored.Agent, err = c.uploadAgent(ctx, cluster, stored.InstanceTypeInfo)
 			return err
 		})
 		if err != nil {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/lifecycle"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 type clusterStatusDataSource struct{ conn *connection }
@@ -59,11 +60,11 @@ type (
 		Bytes int64            `tfsdk:"bytes"`
 	}
 	unmetModel struct {
-		Reason     fleet.Reason `tfsdk:"reason"`
-		Count      int          `tfsdk:"count"`
-		Demand     string       `tfsdk:"demand"`
-		Detail     string       `tfsdk:"detail"`
-		Infeasible bool         `tfsdk:"infeasible"`
+		Reason     scheduling.Reason `tfsdk:"reason"`
+		Count      int               `tfsdk:"count"`
+		Demand     string            `tfsdk:"demand"`
+		Detail     string            `tfsdk:"detail"`
+		Infeasible bool              `tfsdk:"infeasible"`
 	}
 	jobStatusModel struct {
 		Name       string          `tfsdk:"name"`

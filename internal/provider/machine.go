@@ -8,15 +8,16 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 // machineModel is what a head and a node type have in common.
 type machineModel struct {
 	settingsModel
-	InstanceType types.String `tfsdk:"instance_type"`
-	GPUs         *gpusModel   `tfsdk:"gpus"`
-	Resources    amountsModel `tfsdk:"resources"`
-	Labels       fleet.Labels `tfsdk:"labels"`
+	InstanceType types.String      `tfsdk:"instance_type"`
+	GPUs         *gpusModel        `tfsdk:"gpus"`
+	Resources    amountsModel      `tfsdk:"resources"`
+	Labels       scheduling.Labels `tfsdk:"labels"`
 }
 
 type gpusModel struct {
@@ -33,7 +34,7 @@ func machineAttributes(resourceDefaults string) attributes {
 				if name == "" {
 					return errors.New("the instance type is empty; name one, or leave the attribute out")
 				}
-				return fleet.CheckLabelValue(name)
+				return scheduling.CheckLabelValue(name)
 			}),
 		},
 		"gpus": schema.SingleNestedAttribute{
@@ -96,14 +97,14 @@ func headOf(spec fleet.Machine) headModel {
 type earlierMachine struct {
 	// settings include the inherited ones.
 	settings fleet.Settings
-	offer    fleet.Offer
+	offer    fleet.InstanceTypeInfo
 }
 
 // keepsImage reports whether the machine goes on booting the default image that it has booted so far, so that a new release
 // of the image or of Rayfleet changes no node. Another GPU model may need another driver, so it gets today's default.
-func (e earlierMachine) keepsImage(offer fleet.Offer) bool {
+func (e earlierMachine) keepsImage(offer fleet.InstanceTypeInfo) bool {
 	before, now := e.offer.Defaults, offer.Defaults
-	sameGPU := (before.Resources[fleet.GPU] > 0) == (now.Resources[fleet.GPU] > 0) && before.Labels[fleet.LabelAccelerator] == now.Labels[fleet.LabelAccelerator]
+	sameGPU := (before.Resources[scheduling.GPU] > 0) == (now.Resources[scheduling.GPU] > 0) && before.Labels[scheduling.LabelAccelerator] == now.Labels[scheduling.LabelAccelerator]
 	return e.settings.UsesDefaultImage() && e.offer.DefaultImage != "" && e.offer.Architecture == offer.Architecture && sameGPU
 }
 
@@ -111,17 +112,17 @@ func (e earlierMachine) keepsImage(offer fleet.Offer) bool {
 // Version 0.1.0 stored a default with no driver, which the node type would boot once the cluster's image is removed.
 func (c *connection) renewUnusedImage(ctx context.Context, nodeType *fleet.NodeTypeSpec, inherited fleet.Settings) {
 	machine := nodeType.Machine
-	if machine.Settings = machine.Over(inherited); machine.UsesDefaultImage() || nodeType.Offer.Defaults.Resources[fleet.GPU] == 0 {
+	if machine.Settings = machine.Over(inherited); machine.UsesDefaultImage() || nodeType.InstanceTypeInfo.Defaults.Resources[scheduling.GPU] == 0 {
 		return
 	}
 	// A failed lookup must not stop an upgrade.
 	if offer, err := c.Cloud.Describe(ctx, machine); err == nil && offer.DefaultImage != "" {
-		nodeType.Offer.DefaultImage, nodeType.Offer.DefaultImageGB, nodeType.Offer.NoGPUDriver = offer.DefaultImage, offer.DefaultImageGB, offer.NoGPUDriver
+		nodeType.InstanceTypeInfo.DefaultImage, nodeType.InstanceTypeInfo.DefaultImageGB, nodeType.InstanceTypeInfo.NoGPUDriver = offer.DefaultImage, offer.DefaultImageGB, offer.NoGPUDriver
 	}
 }
 
 // describe looks a machine up, and makes sure that there is an agent for it.
-func (c *connection) describe(ctx context.Context, machine fleet.Machine, inherited fleet.Settings, earlier earlierMachine) (fleet.Offer, error) {
+func (c *connection) describe(ctx context.Context, machine fleet.Machine, inherited fleet.Settings, earlier earlierMachine) (fleet.InstanceTypeInfo, error) {
 	machine.Settings = machine.Over(inherited)
 	offer, err := c.Cloud.Describe(ctx, machine)
 	if err != nil {
@@ -130,7 +131,7 @@ func (c *connection) describe(ctx context.Context, machine fleet.Machine, inheri
 	if earlier.keepsImage(offer) {
 		offer.DefaultImage, offer.DefaultImageGB = earlier.offer.DefaultImage, earlier.offer.DefaultImageGB
 	}
-	if earlier.offer.Defaults.Labels[fleet.LabelInstanceType] == machine.InstanceType {
+	if earlier.offer.Defaults.Labels[scheduling.LabelInstanceType] == machine.InstanceType {
 		// Another type of disk has another price and counts against another quota, so an upgrade must not bring it in.
 		offer.DiskType = earlier.offer.DiskType
 		// A lookup that fails must not lose a price.

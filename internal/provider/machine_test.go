@@ -8,6 +8,7 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud/cloudtest"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/lifecycle"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 // imageCloud has instance types with and without GPUs, and a default image for each kind.
@@ -15,11 +16,11 @@ type imageCloud struct{ cloudtest.Fake }
 
 var gpuModels = map[string]string{"a10g-small": "A10G", "a10g-large": "A10G", "l4": "L4"}
 
-func (c *imageCloud) Describe(ctx context.Context, machine fleet.Machine) (fleet.Offer, error) {
+func (c *imageCloud) Describe(ctx context.Context, machine fleet.Machine) (fleet.InstanceTypeInfo, error) {
 	offer, err := c.Fake.Describe(ctx, machine)
 	offer.DefaultImage = "new-plain"
 	if model := gpuModels[machine.InstanceType]; model != "" {
-		offer.DefaultImage, offer.Defaults.Resources[fleet.GPU], offer.Defaults.Labels = "new-driver", fleet.One, fleet.Labels{fleet.LabelAccelerator: model}
+		offer.DefaultImage, offer.Defaults.Resources[scheduling.GPU], offer.Defaults.Labels = "new-driver", scheduling.One, scheduling.Labels{scheduling.LabelAccelerator: model}
 	}
 	return offer, err
 }
@@ -45,12 +46,12 @@ func TestAnEditKeepsTheDefaultImageWhileItStillSuits(t *testing.T) {
 			stored.DefaultImage = test.storedDefault
 
 			nodeType := fleet.NodeTypeSpec{Machine: after}
-			err = conn.describeNodeType(t.Context(), &nodeType, fleet.ClusterSpec{}, fleet.NodeTypeSpec{Machine: before, Offer: stored})
+			err = conn.describeNodeType(t.Context(), &nodeType, fleet.ClusterSpec{}, fleet.NodeTypeSpec{Machine: before, InstanceTypeInfo: stored})
 			if template, _ := nodeType.Template(fleet.ClusterSpec{}); err != nil || template.Image != test.want {
 				t.Errorf("a worker boots %q (%v), want %q", template.Image, err, test.want)
 			}
 			cluster := fleet.ClusterSpec{Head: &after}
-			err = conn.describeHead(t.Context(), &cluster, fleet.ClusterSpec{Head: &before, HeadOffer: stored})
+			err = conn.describeHead(t.Context(), &cluster, fleet.ClusterSpec{Head: &before, HeadInstanceTypeInfo: stored})
 			if template, _ := cluster.HeadTemplate(); err != nil || template.Image != test.want {
 				t.Errorf("the head boots %q (%v), want %q", template.Image, err, test.want)
 			}
@@ -61,15 +62,15 @@ func TestAnEditKeepsTheDefaultImageWhileItStillSuits(t *testing.T) {
 // ssdCloud names a disk type for every machine.
 type ssdCloud struct{ cloudtest.Fake }
 
-func (c *ssdCloud) Describe(ctx context.Context, machine fleet.Machine) (fleet.Offer, error) {
+func (c *ssdCloud) Describe(ctx context.Context, machine fleet.Machine) (fleet.InstanceTypeInfo, error) {
 	offer, err := c.Fake.Describe(ctx, machine)
-	offer.DiskType, offer.Defaults.Labels = "ssd", fleet.Labels{fleet.LabelInstanceType: machine.InstanceType}
+	offer.DiskType, offer.Defaults.Labels = "ssd", scheduling.Labels{scheduling.LabelInstanceType: machine.InstanceType}
 	return offer, err
 }
 
 func TestADiskTypeIsKeptUntilTheInstanceTypeChanges(t *testing.T) {
 	conn := newConnection(lifecycle.Site{Cloud: &ssdCloud{}}, nil)
-	withoutType := earlierMachine{offer: fleet.Offer{Defaults: fleet.Shape{Labels: fleet.Labels{fleet.LabelInstanceType: "small"}}}}
+	withoutType := earlierMachine{offer: fleet.InstanceTypeInfo{Defaults: fleet.Shape{Labels: scheduling.Labels{scheduling.LabelInstanceType: "small"}}}}
 	for _, test := range []struct {
 		earlier            earlierMachine
 		instanceType, want string
@@ -85,13 +86,13 @@ func TestAnUpgradeRenewsOnlyADefaultImageThatNoNodeBoots(t *testing.T) {
 	conn := newConnection(lifecycle.Site{Cloud: &imageCloud{}}, nil)
 	for clustersImage, want := range map[string]string{"": "old-plain", "mine": "new-driver"} {
 		nodeType := fleet.NodeTypeSpec{Machine: fleet.Machine{InstanceType: "l4"}}
-		nodeType.Offer, _ = conn.Cloud.Describe(t.Context(), nodeType.Machine)
-		nodeType.Offer.DefaultImage = "old-plain"
+		nodeType.InstanceTypeInfo, _ = conn.Cloud.Describe(t.Context(), nodeType.Machine)
+		nodeType.InstanceTypeInfo.DefaultImage = "old-plain"
 		cluster := fleet.ClusterSpec{Settings: fleet.Settings{Image: clustersImage}}
 		before, _ := nodeType.Template(cluster)
 		conn.renewUnusedImage(t.Context(), &nodeType, cluster.Settings)
-		if after, err := nodeType.Template(cluster); err != nil || after.Hash() != before.Hash() || nodeType.Offer.DefaultImage != want {
-			t.Errorf("with the cluster's image %q the default is %s, and a node goes from %+v to %+v (%v)", clustersImage, nodeType.Offer.DefaultImage, before, after, err)
+		if after, err := nodeType.Template(cluster); err != nil || after.Hash() != before.Hash() || nodeType.InstanceTypeInfo.DefaultImage != want {
+			t.Errorf("with the cluster's image %q the default is %s, and a node goes from %+v to %+v (%v)", clustersImage, nodeType.InstanceTypeInfo.DefaultImage, before, after, err)
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/store"
 )
 
@@ -17,10 +18,10 @@ type capacityRequestResource struct {
 
 type capacityRequestModel struct {
 	memberModel
-	Resources amountsModel       `tfsdk:"resources"`
-	Quantity  types.Number       `tfsdk:"quantity"`
-	Selector  fleet.SelectorText `tfsdk:"selector"`
-	Prefer    fleet.SelectorText `tfsdk:"prefer"`
+	Resources amountsModel            `tfsdk:"resources"`
+	Quantity  types.Number            `tfsdk:"quantity"`
+	Selector  scheduling.SelectorText `tfsdk:"selector"`
+	Prefer    scheduling.SelectorText `tfsdk:"prefer"`
 }
 
 func newCapacityRequestResource() resource.Resource {
@@ -33,11 +34,11 @@ func newCapacityRequestResource() resource.Resource {
 func (r *capacityRequestResource) Schema(_ context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
 	resp.Schema = schema.Schema{
 		MarkdownDescription: "A floor on the cluster's total capacity, like Ray's `request_resources()`. The autoscaler keeps enough nodes " +
-			"to hold it, busy or idle. Floors overlap each other and running work; they do not add up. Apply does not wait for the nodes.",
+			"to hold it, busy or idle. Capacity requests overlap each other and running work; they do not add up. Apply does not wait for the nodes.",
 		Attributes: fleet.Merge(memberAttributes("request", validName, "30 minutes"), attributes{
 			"resources": schema.MapAttribute{
 				MarkdownDescription: "One unit of the request, which must fit on one node, in Ray's names and units.",
-				ElementType:         types.Float64Type, Required: true, Validators: checkResources(fleet.CheckAmount),
+				ElementType:         types.Float64Type, Required: true, Validators: checkResources(scheduling.CheckAmount),
 			},
 			"quantity": schema.NumberAttribute{
 				MarkdownDescription: "How many units. Defaults to `1`.",

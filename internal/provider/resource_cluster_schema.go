@@ -12,6 +12,7 @@ import (
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 type clusterModel struct {
@@ -19,22 +20,22 @@ type clusterModel struct {
 	settingsModel
 	networkModel
 	suspensionModel
-	RayVersion      types.String   `tfsdk:"ray_version"`
-	AgentVersion    types.String   `tfsdk:"agent_version"`
-	MetricsAddress  types.String   `tfsdk:"metrics_address"`
-	FilesDigest     types.String   `tfsdk:"files_digest"`
-	EffectiveTags   types.Map      `tfsdk:"effective_tags"`
-	ID              types.String   `tfsdk:"id"`
-	CreationID      types.String   `tfsdk:"creation_id"`
-	Name            types.String   `tfsdk:"name"`
-	Labels          fleet.Labels   `tfsdk:"labels"`
-	MaxWorkers      *int           `tfsdk:"max_workers"`
-	MaxResources    amountsModel   `tfsdk:"max_resources"`
-	MaxHourlyCost   types.Float64  `tfsdk:"max_hourly_cost"`
-	Head            *headModel     `tfsdk:"head"`
-	HeadNeedsRepair types.Bool     `tfsdk:"head_needs_repair"`
-	WaitForReady    types.Bool     `tfsdk:"wait_for_ready"`
-	Timeouts        *timeoutsModel `tfsdk:"timeouts"`
+	RayVersion      types.String      `tfsdk:"ray_version"`
+	AgentVersion    types.String      `tfsdk:"agent_version"`
+	MetricsAddress  types.String      `tfsdk:"metrics_address"`
+	FilesDigest     types.String      `tfsdk:"files_digest"`
+	EffectiveTags   types.Map         `tfsdk:"effective_tags"`
+	ID              types.String      `tfsdk:"id"`
+	CreationID      types.String      `tfsdk:"creation_id"`
+	Name            types.String      `tfsdk:"name"`
+	Labels          scheduling.Labels `tfsdk:"labels"`
+	MaxWorkers      *int              `tfsdk:"max_workers"`
+	MaxResources    amountsModel      `tfsdk:"max_resources"`
+	MaxHourlyCost   types.Float64     `tfsdk:"max_hourly_cost"`
+	Head            *headModel        `tfsdk:"head"`
+	HeadNeedsRepair types.Bool        `tfsdk:"head_needs_repair"`
+	WaitForReady    types.Bool        `tfsdk:"wait_for_ready"`
+	Timeouts        *timeoutsModel    `tfsdk:"timeouts"`
 }
 
 func (r *clusterResource) Schema(_ context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
@@ -72,7 +73,7 @@ func (r *clusterResource) Schema(_ context.Context, _ resource.SchemaRequest, re
 			},
 			"labels": schema.MapAttribute{
 				MarkdownDescription: "Labels of the cluster itself. They are not put on its nodes.",
-				ElementType:         types.StringType, Optional: true, Validators: checkLabels(fleet.CheckLabelKey),
+				ElementType:         types.StringType, Optional: true, Validators: checkLabels(scheduling.CheckLabelKey),
 			},
 			"max_workers": schema.NumberAttribute{
 				MarkdownDescription: "The most worker VMs in all groups together, booting and draining ones included. Without it only the groups' own limits apply.",
@@ -80,7 +81,7 @@ func (r *clusterResource) Schema(_ context.Context, _ resource.SchemaRequest, re
 			},
 			"max_resources": schema.MapAttribute{
 				MarkdownDescription: "The most of each named resource in all workers together, such as `{ GPU = 8 }`.",
-				ElementType:         types.Float64Type, Optional: true, Validators: checkResources(fleet.CheckAmount),
+				ElementType:         types.Float64Type, Optional: true, Validators: checkResources(scheduling.CheckAmount),
 			},
 			"max_hourly_cost": schema.Float64Attribute{
 				MarkdownDescription: "The most that all workers together may cost an hour, by their node types' `hourly_price` or else the cloud's price. A node type without a price counts as free.",

@@ -26,7 +26,7 @@ func (c *connection) complete(ctx context.Context, spec *fleet.ClusterSpec, stor
 	}
 	template, err := spec.HeadTemplate()
 	if err == nil {
-		_, err = template.Placements(spec.Zones, spec.HeadOffer)
+		_, err = template.Placements(spec.Zones, spec.HeadInstanceTypeInfo)
 	}
 	return at("head", err)
 }
@@ -37,8 +37,8 @@ func (c *connection) zones(ctx context.Context, network fleet.Network) ([]fleet.
 }
 
 func (c *connection) describeHead(ctx context.Context, spec *fleet.ClusterSpec, stored fleet.ClusterSpec) (err error) {
-	earlier := earlierMachine{settings: stored.HeadSettings(), offer: stored.HeadOffer}
-	if spec.HeadOffer, err = c.describe(ctx, spec.HeadMachine(), spec.HeadInherits(), earlier); err == nil {
+	earlier := earlierMachine{settings: stored.HeadSettings(), offer: stored.HeadInstanceTypeInfo}
+	if spec.HeadInstanceTypeInfo, err = c.describe(ctx, spec.HeadMachine(), spec.HeadInherits(), earlier); err == nil {
 		_, err = spec.HeadTemplate()
 	}
 	return at("head", err)
@@ -54,7 +54,7 @@ func uploadClusterFiles(ctx context.Context, cluster lifecycle.Cluster, spec *fl
 }
 
 func (c *connection) launchHead(ctx context.Context, cluster lifecycle.Cluster, replaced lifecycle.Head, spec fleet.ClusterSpec) error {
-	agent, err := c.uploadAgent(ctx, cluster, spec.HeadOffer)
+	agent, err := c.uploadAgent(ctx, cluster, spec.HeadInstanceTypeInfo)
 	if err != nil {
 		return err
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/lifecycle"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/store"
 )
 
@@ -113,7 +114,7 @@ func (r *jobResource) Delete(ctx context.Context, req resource.DeleteRequest, re
 	failed(&resp.Diagnostics, "Cannot delete the job", err)
 }
 
-func hasLabels(cluster fleet.ClusterSpec, wanted fleet.Labels) bool {
+func hasLabels(cluster fleet.ClusterSpec, wanted scheduling.Labels) bool {
 	for key, value := range wanted {
 		if has, found := cluster.Labels[key]; !found || has != value {
 			return false
@@ -123,7 +124,7 @@ func hasLabels(cluster fleet.ClusterSpec, wanted fleet.Labels) bool {
 }
 
 // selectCluster returns the one cluster in the store that has the labels.
-func (c *connection) selectCluster(ctx context.Context, wanted fleet.Labels) (found fleet.ClusterRef, err error) {
+func (c *connection) selectCluster(ctx context.Context, wanted scheduling.Labels) (found fleet.ClusterRef, err error) {
 	if c == nil {
 		return found, errUnknownProvider
 	}

@@ -17,22 +17,23 @@ import (
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/archive"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 type jobModel struct {
 	memberModel
-	ClusterSelector  fleet.Labels `tfsdk:"cluster_selector"`
-	EffectiveCluster types.String `tfsdk:"effective_cluster"`
+	ClusterSelector  scheduling.Labels `tfsdk:"cluster_selector"`
+	EffectiveCluster types.String      `tfsdk:"effective_cluster"`
 
-	Entrypoint       types.String       `tfsdk:"entrypoint"`
-	WorkingDir       types.String       `tfsdk:"working_dir"`
-	Excludes         []string           `tfsdk:"excludes"`
-	UseGitignore     types.Bool         `tfsdk:"use_gitignore"`
-	WorkingDirDigest types.String       `tfsdk:"working_dir_digest"`
-	RuntimeEnv       types.String       `tfsdk:"runtime_env"`
-	Resources        amountsModel       `tfsdk:"entrypoint_resources"`
-	LabelSelector    fleet.SelectorText `tfsdk:"entrypoint_label_selector"`
-	Triggers         map[string]string  `tfsdk:"triggers"`
+	Entrypoint       types.String            `tfsdk:"entrypoint"`
+	WorkingDir       types.String            `tfsdk:"working_dir"`
+	Excludes         []string                `tfsdk:"excludes"`
+	UseGitignore     types.Bool              `tfsdk:"use_gitignore"`
+	WorkingDirDigest types.String            `tfsdk:"working_dir_digest"`
+	RuntimeEnv       types.String            `tfsdk:"runtime_env"`
+	Resources        amountsModel            `tfsdk:"entrypoint_resources"`
+	LabelSelector    scheduling.SelectorText `tfsdk:"entrypoint_label_selector"`
+	Triggers         map[string]string       `tfsdk:"triggers"`
 
 	ActiveDeadline    types.String `tfsdk:"active_deadline"`
 	MaxRetries        types.Number `tfsdk:"max_retries"`
@@ -81,7 +82,7 @@ func runAttributes() attributes {
 		},
 		"entrypoint_resources": schema.MapAttribute{
 			MarkdownDescription: "What the entrypoint itself reserves, in Ray's names and units. With none, and no selector, it runs on the head.",
-			ElementType:         types.Float64Type, Optional: true, Validators: checkResources(fleet.CheckAmount),
+			ElementType:         types.Float64Type, Optional: true, Validators: checkResources(scheduling.CheckAmount),
 		},
 		"entrypoint_label_selector": textMapAttribute("Labels that the entrypoint's node must have, in Ray's syntax. Ray 2.52 lacks this, and fails the job.", validSelector),
 		"triggers":                  textMapAttribute("Any values. A change runs the job again.", noNulls),
@@ -105,7 +106,7 @@ func (r *jobResource) Schema(_ context.Context, _ resource.SchemaRequest, resp *
 				MarkdownDescription: "The `id` of the `rayfleet_cluster` to run on. Give this or `cluster_selector`.", Optional: true, Validators: validClusterID,
 			},
 			"cluster_selector": textMapAttribute("Runs on the one existing cluster that has these `labels`, and stays bound to it. "+
-				"Such a job may not clean up. It wins over `cluster`.", checkLabels(fleet.CheckLabelKey)),
+				"Such a job may not clean up. It wins over `cluster`.", checkLabels(scheduling.CheckLabelKey)),
 			"effective_cluster": schema.StringAttribute{MarkdownDescription: "The `id` of the cluster that the job is on.", Computed: true, PlanModifiers: keepsState},
 
 			"working_dir":   textAttribute("A directory on Terraform's machine, of less than 100 MiB, that the job runs in. It is compared by content.", false),

@@ -13,6 +13,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/store"
 )
 
@@ -93,7 +94,7 @@ func (r *nodeTypeResource) ModifyPlan(ctx context.Context, req resource.ModifyPl
 		if failed(&resp.Diagnostics, "Invalid node type", err) {
 			return
 		}
-		if spec.Offer.NoGPUDriver && inherited.bootKnown && spec.Machine.Over(inherited.boot()).UsesDefaultImage() {
+		if spec.InstanceTypeInfo.NoGPUDriver && inherited.bootKnown && spec.Machine.Over(inherited.boot()).UsesDefaultImage() {
 			resp.Diagnostics.AddAttributeWarning(path.Root("instance_type"), "The default image has no driver for these GPUs",
 				"Nodes of "+spec.Machine.InstanceType+" boot plain Ubuntu. Set image to one that has the driver, or install it with host_commands.")
 		}
@@ -123,8 +124,8 @@ func (r *nodeTypeResource) checkInheritedImage(ctx context.Context, planned node
 }
 
 func (c *connection) describeNodeType(ctx context.Context, spec *fleet.NodeTypeSpec, cluster fleet.ClusterSpec, stored fleet.NodeTypeSpec) (err error) {
-	earlier := earlierMachine{settings: stored.Machine.Over(cluster.Settings), offer: stored.Offer}
-	if spec.Offer, err = c.describe(ctx, spec.Machine, cluster.Settings, earlier); err != nil {
+	earlier := earlierMachine{settings: stored.Machine.Over(cluster.Settings), offer: stored.InstanceTypeInfo}
+	if spec.InstanceTypeInfo, err = c.describe(ctx, spec.Machine, cluster.Settings, earlier); err != nil {
 		return err
 	}
 	_, err = spec.Template(cluster)
@@ -133,7 +134,7 @@ func (c *connection) describeNodeType(ctx context.Context, spec *fleet.NodeTypeS
 
 func (m *nodeTypeModel) spec(ctx context.Context, in parent, stored fleet.NodeTypeSpec) (spec fleet.NodeTypeSpec, err error) {
 	spec = fleet.NodeTypeSpec{
-		Identity: m.identity(in.Cluster), Machine: m.machine(), Offer: stored.Offer,
+		Identity: m.identity(in.Cluster), Machine: m.machine(), InstanceTypeInfo: stored.InstanceTypeInfo,
 		HourlyPrice: m.HourlyPrice.ValueFloat64Pointer(), Timeouts: m.Timeouts.spec(),
 	}
 	// An unchanged machine keeps its offer, even if the cloud or this release would now give another.
@@ -144,7 +145,7 @@ func (m *nodeTypeModel) spec(ctx context.Context, in parent, stored fleet.NodeTy
 	}
 	template, err := spec.Template(in.spec)
 	if err == nil {
-		_, err = template.Placements(in.spec.Zones, spec.Offer)
+		_, err = template.Placements(in.spec.Zones, spec.InstanceTypeInfo)
 	}
 	if err != nil {
 		return spec, err
@@ -152,7 +153,7 @@ func (m *nodeTypeModel) spec(ctx context.Context, in parent, stored fleet.NodeTy
 	if err := uploadFiles(ctx, in.Cluster, &spec.Machine.Settings, in.spec.Settings); err != nil {
 		return spec, at("files", err)
 	}
-	spec.Agent, err = in.conn.uploadAgent(ctx, in.Cluster, spec.Offer)
+	spec.Agent, err = in.conn.uploadAgent(ctx, in.Cluster, spec.InstanceTypeInfo)
 	return spec, err
 }
 
@@ -162,5 +163,5 @@ func (m *nodeTypeModel) load(spec fleet.NodeTypeSpec) {
 	template, _ := spec.Template(fleet.ClusterSpec{})
 	m.FilesDigest, m.EffectiveLabels = filesDigest(spec.Machine.Settings), textMap(template.Shape.Labels)
 	m.EffectiveResources = types.MapValueMust(types.Float64Type,
-		mapValues(fleet.Merge(template.Shape.Resources), func(amount fleet.Quantity) attr.Value { return types.Float64Value(amount.Float()) }))
+		mapValues(fleet.Merge(template.Shape.Resources), func(amount scheduling.Quantity) attr.Value { return types.Float64Value(amount.Float()) }))
 }

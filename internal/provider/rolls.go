@@ -18,7 +18,7 @@ func machineChanges(before, after fleet.Machine) bool {
 	hash := func(machine fleet.Machine) string {
 		machine.Archives = nil
 		// What is wrong with a machine is reported when it is looked up.
-		template, _ := machine.Template(fleet.Settings{}, fleet.RayVersion{}, fleet.Offer{})
+		template, _ := machine.Template(fleet.Settings{}, fleet.RayVersion{}, fleet.InstanceTypeInfo{})
 		return template.Hash()
 	}
 	return hash(before) != hash(after) || before.RunsTasks() != after.RunsTasks()

@@ -14,6 +14,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 var (
@@ -29,10 +30,10 @@ var (
 	})
 
 	validEnv           = checkMap("environment variable", func(name string, value types.String) error { return fleet.CheckEnv(name, value.ValueString()) })
-	validNodeLabels    = checkLabels(fleet.CheckNodeLabelKey)
-	validNodeResources = checkResources(fleet.CheckNodeAmount)
+	validNodeLabels    = checkLabels(scheduling.CheckNodeLabelKey)
+	validNodeResources = checkResources(scheduling.CheckNodeAmount)
 	validSelector      = checkMap("selector", func(key string, expression types.String) error {
-		_, err := fleet.ParseConstraint(key, expression.ValueString())
+		_, err := scheduling.ParseConstraint(key, expression.ValueString())
 		return err
 	})
 )
@@ -51,13 +52,13 @@ func checkListenAddress(address string) error {
 
 func checkLabels(checkKey func(string) error) []validator.Map {
 	return checkMap("label", func(key string, value types.String) error {
-		return errors.Join(checkKey(key), fleet.CheckLabelValue(value.ValueString()))
+		return errors.Join(checkKey(key), scheduling.CheckLabelValue(value.ValueString()))
 	})
 }
 
 func checkResources(checkAmount func(string, float64) error) []validator.Map {
 	return checkMap("resource", func(name string, amount types.Float64) error {
-		if err := fleet.CheckResourceName(name); err != nil || amount.IsUnknown() {
+		if err := scheduling.CheckResourceName(name); err != nil || amount.IsUnknown() {
 			return err
 		}
 		return checkAmount(name, amount.ValueFloat64())

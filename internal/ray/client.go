@@ -14,7 +14,7 @@ import (
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/credentials/insecure"
 
-	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/wire"
 )
 
@@ -53,23 +53,23 @@ func Dial(address, token string) (*Client, error) {
 func (c *Client) Close() error { return c.conn.Close() }
 
 // State returns Ray's nodes and pending demand.
-func (c *Client) State(ctx context.Context) (fleet.RayState, error) {
+func (c *Client) State(ctx context.Context) (raystate.Cluster, error) {
 	reply, err := c.service.GetClusterResourceState(ctx, &wire.StateRequest{})
 	if err != nil {
-		return fleet.RayState{}, fmt.Errorf("reading Ray's state: %w", err)
+		return raystate.Cluster{}, fmt.Errorf("reading Ray's state: %w", err)
 	}
 	c.stateVersion.Store(reply.GetState().GetVersion())
 	state := stateOf(reply.GetState())
 	if err := c.addDrainDeadlines(ctx, state.Nodes); err != nil {
-		return fleet.RayState{}, err
+		return raystate.Cluster{}, err
 	}
 	err = c.completeForData(ctx, &state)
 	return state, err
 }
 
 // addDrainDeadlines makes a call only while some node is draining.
-func (c *Client) addDrainDeadlines(ctx context.Context, nodes []fleet.RayNode) error {
-	if !slices.ContainsFunc(nodes, func(node fleet.RayNode) bool { return node.Status == fleet.RayDraining }) {
+func (c *Client) addDrainDeadlines(ctx context.Context, nodes []raystate.Node) error {
+	if !slices.ContainsFunc(nodes, func(node raystate.Node) bool { return node.Status == raystate.Draining }) {
 		return nil
 	}
 	reply, err := wire.NewNodeResourceInfoGcsServiceClient(c.conn).GetDrainingNodes(ctx, &wire.DrainingNodesRequest{})
@@ -89,7 +89,7 @@ func (c *Client) addDrainDeadlines(ctx context.Context, nodes []fleet.RayNode) e
 }
 
 // Drain reports whether Ray agreed. For a node that is already draining, it replaces the deadline.
-func (c *Client) Drain(ctx context.Context, drain fleet.Drain) (bool, error) {
+func (c *Client) Drain(ctx context.Context, drain raystate.Drain) (bool, error) {
 	id, err := hex.DecodeString(drain.RayNode)
 	if err != nil {
 		return false, fmt.Errorf("%q is not a Ray node ID: %w", drain.RayNode, err)
@@ -107,7 +107,7 @@ func (c *Client) Drain(ctx context.Context, drain fleet.Drain) (bool, error) {
 }
 
 // Show tells Ray what `ray status` should print about nodes that have not joined.
-func (c *Client) Show(ctx context.Context, progress fleet.RayProgress) error {
+func (c *Client) Show(ctx context.Context, progress raystate.Progress) error {
 	// Ray drops a report whose version is below that of its last. The state's version comes from
 	// Ray, so it goes on rising when the autoscaler restarts or the clock is set back.
 	version := c.stateVersion.Load()

@@ -9,8 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/wire"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 // dataActorClass is part of the class name of every actor in which Ray Data runs a user's code.
@@ -44,34 +45,34 @@ func splitDataRequest(requests []*wire.CountedRequest) (dataNodes, others []*wir
 // isNodeShape reports whether a bundle is written as Data writes a node: with CPU, GPU and memory, even those that are zero.
 func isNodeShape(request *wire.Request) bool {
 	names := slices.Sorted(maps.Keys(request.GetResources()))
-	return slices.Equal(names, []string{fleet.CPU, fleet.GPU, fleet.Memory}) && len(selectorsOf(request.GetSelectors())) == 0
+	return slices.Equal(names, []string{scheduling.CPU, scheduling.GPU, scheduling.Memory}) && len(selectorsOf(request.GetSelectors())) == 0
 }
 
 func isCPUPlaceholder(request *wire.Request) bool {
-	return isNodeShape(request) && maps.Equal(request.GetResources(), map[string]float64{fleet.CPU: 1, fleet.GPU: 0, fleet.Memory: 0})
+	return isNodeShape(request) && maps.Equal(request.GetResources(), map[string]float64{scheduling.CPU: 1, scheduling.GPU: 0, scheduling.Memory: 0})
 }
 
 func isUnlimitedPlaceholder(request *wire.Request) bool {
-	return isNodeShape(request) && request.GetResources()[fleet.GPU] == unlimited
+	return isNodeShape(request) && request.GetResources()[scheduling.GPU] == unlimited
 }
 
 // isNodeRemainder reports whether a bundle is a running node's whole list of resources, less what is allotted already.
 // A dataset that needs no more nodes sends these only to renew its registration with Data's coordinator.
 func isNodeRemainder(request *wire.Request) bool {
 	names := slices.Collect(maps.Keys(request.GetResources()))
-	return slices.Contains(names, fleet.ObjectStoreMemory) &&
-		slices.ContainsFunc(names, func(name string) bool { return strings.HasPrefix(name, fleet.NodePrefix) })
+	return slices.Contains(names, scheduling.ObjectStoreMemory) &&
+		slices.ContainsFunc(names, func(name string) bool { return strings.HasPrefix(name, scheduling.NodePrefix) })
 }
 
 // completeForData keeps DataIsActive set between datasets, and adds the nodes' actors.
 // The list of actors can be large, so it is read only when the autoscaler may need it.
-func (c *Client) completeForData(ctx context.Context, state *fleet.RayState) error {
+func (c *Client) completeForData(ctx context.Context, state *raystate.Cluster) error {
 	if state.DataIsActive {
 		c.dataSeenAt.Store(new(time.Now()))
 	} else if seen := c.dataSeenAt.Load(); seen != nil {
 		state.DataIsActive = time.Since(*seen) < dataActiveFor
 	}
-	asksForGPUs := slices.ContainsFunc(state.DataNodes, func(node fleet.Demand) bool { return node.Resources[fleet.GPU] > 0 })
+	asksForGPUs := slices.ContainsFunc(state.DataNodes, func(node scheduling.Demand) bool { return node.Resources[scheduling.GPU] > 0 })
 	if !state.DataIsActive || !asksForGPUs && len(state.Demands) == 0 {
 		return nil
 	}
@@ -87,13 +88,13 @@ func (c *Client) completeForData(ctx context.Context, state *fleet.RayState) err
 	return nil
 }
 
-func actorsByNode(actors []*wire.Actor) map[string]fleet.NodeActors {
-	byNode := map[string]fleet.NodeActors{}
+func actorsByNode(actors []*wire.Actor) map[string]raystate.NodeActors {
+	byNode := map[string]raystate.NodeActors{}
 	for _, actor := range actors {
 		id, held := hex.EncodeToString(actor.GetNodeId()), resourcesOf(actor.GetResources())
-		byNode[id] = fleet.NodeActors{
+		byNode[id] = raystate.NodeActors{
 			Resources:  byNode[id].Resources.Plus(held),
-			NonDataGPU: byNode[id].NonDataGPU || held[fleet.GPU] > 0 && !strings.Contains(actor.GetClassName(), dataActorClass),
+			NonDataGPU: byNode[id].NonDataGPU || held[scheduling.GPU] > 0 && !strings.Contains(actor.GetClassName(), dataActorClass),
 		}
 	}
 	return byNode

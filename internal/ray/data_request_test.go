@@ -11,8 +11,9 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"google.golang.org/grpc"
 
-	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/wire"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 type bundle = map[string]float64
@@ -28,7 +29,7 @@ func floorOf(bundles ...bundle) []*wire.Floor {
 // busyDataset returns the request that Ray Data makes of a reported capacity and some running workers.
 func busyDataset(workers ...bundle) []*wire.Floor {
 	bundles := slices.Repeat(workers, 2)
-	for _, group := range configOf(fleet.RayCapacity{CPUs: 8, Memory: 1 << 30}).GetGroups() {
+	for _, group := range configOf(raystate.Capacity{CPUs: 8, Memory: 1 << 30}).GetGroups() {
 		resources := group.GetResources()
 		bundles = append(bundles, bundle{"CPU": float64(resources["CPU"]), "GPU": float64(resources["GPU"]), "memory": float64(resources["memory"])})
 	}
@@ -37,19 +38,19 @@ func busyDataset(workers ...bundle) []*wire.Floor {
 
 func TestDataRequestsAreToldFromThoseOfUsers(t *testing.T) {
 	worker, nodeRemainder := bundle{"CPU": 2, "GPU": 0, "memory": 500}, bundle{"CPU": 2, "object_store_memory": 80, "node:10.0.0.2": 1}
-	oneCPU := fleet.Demand{Resources: fleet.Resources{"CPU": fleet.One}, Count: 1}
-	workers := func(count int) fleet.Demand {
-		return fleet.Demand{Resources: fleet.Resources{"CPU": fleet.Units(2), "memory": fleet.Units(500)}, Count: count}
+	oneCPU := scheduling.Demand{Resources: scheduling.Resources{"CPU": scheduling.One}, Count: 1}
+	workers := func(count int) scheduling.Demand {
+		return scheduling.Demand{Resources: scheduling.Resources{"CPU": scheduling.Units(2), "memory": scheduling.Units(500)}, Count: count}
 	}
 	for name, c := range map[string]struct {
 		floors []*wire.Floor
-		want   fleet.RayState
+		want   raystate.Cluster
 	}{
-		"a busy dataset with no worker":   {busyDataset(), fleet.RayState{DataIsActive: true, DataNodes: []fleet.Demand{oneCPU}}},
-		"a busy dataset with a worker":    {busyDataset(worker), fleet.RayState{DataIsActive: true, DataNodes: []fleet.Demand{oneCPU, workers(2)}}},
-		"a dataset that has enough":       {floorOf(nodeRemainder), fleet.RayState{DataIsActive: true}},
-		"another library's bundle":        {floorOf(nodeRemainder, bundle{"CPU": 1}), fleet.RayState{DataIsActive: true, Floors: [][]fleet.Demand{{oneCPU}}}},
-		"a user's bundle like a worker's": {floorOf(worker), fleet.RayState{Floors: [][]fleet.Demand{{workers(1)}}}},
+		"a busy dataset with no worker":   {busyDataset(), raystate.Cluster{DataIsActive: true, DataNodes: []scheduling.Demand{oneCPU}}},
+		"a busy dataset with a worker":    {busyDataset(worker), raystate.Cluster{DataIsActive: true, DataNodes: []scheduling.Demand{oneCPU, workers(2)}}},
+		"a dataset that has enough":       {floorOf(nodeRemainder), raystate.Cluster{DataIsActive: true}},
+		"another library's bundle":        {floorOf(nodeRemainder, bundle{"CPU": 1}), raystate.Cluster{DataIsActive: true, CapacityConstraints: [][]scheduling.Demand{{oneCPU}}}},
+		"a user's bundle like a worker's": {floorOf(worker), raystate.Cluster{CapacityConstraints: [][]scheduling.Demand{{workers(1)}}}},
 	} {
 		if diff := cmp.Diff(c.want, stateOf(&wire.State{Floors: c.floors})); diff != "" {
 			t.Errorf("%s (-want +got):\n%s", name, diff)
@@ -59,15 +60,15 @@ func TestDataRequestsAreToldFromThoseOfUsers(t *testing.T) {
 
 func TestTheReportedGroupsAddUpToTheCapacity(t *testing.T) {
 	for name, c := range map[string]struct {
-		capacity fleet.RayCapacity
+		capacity raystate.Capacity
 		want     map[string]uint64
 	}{
-		"no group": {fleet.RayCapacity{}, map[string]uint64{"CPU": 1, "GPU": unlimited, "memory": 0}},
+		"no group": {raystate.Capacity{}, map[string]uint64{"CPU": 1, "GPU": unlimited, "memory": 0}},
 		"some groups": {
-			fleet.RayCapacity{CPUs: 48, Memory: 1 << 40, OtherResources: []string{"GPU", "TPU"}},
+			raystate.Capacity{CPUs: 48, Memory: 1 << 40, OtherResources: []string{"GPU", "TPU"}},
 			map[string]uint64{"CPU": 48, "GPU": unlimited, "TPU": unlimited, "memory": 1 << 40},
 		},
-		"more than Ray can count": {fleet.RayCapacity{CPUs: 1e12, Memory: 1e30}, map[string]uint64{"CPU": math.MaxInt32, "GPU": unlimited, "memory": 1 << 62}},
+		"more than Ray can count": {raystate.Capacity{CPUs: 1e12, Memory: 1e30}, map[string]uint64{"CPU": math.MaxInt32, "GPU": unlimited, "memory": 1 << 62}},
 	} {
 		sums := map[string]uint64{}
 		for _, group := range configOf(c.capacity).GetGroups() {
@@ -110,10 +111,10 @@ func TestActorsAreListedOnlyWhenDataMakesThemMatter(t *testing.T) {
 		wire.RegisterAutoscalerStateServiceServer(server, fake)
 		wire.RegisterActorInfoGcsServiceServer(server, fake)
 	})
-	listed := [2]fleet.NodeActors{
-		{Resources: fleet.Resources{"CPU": fleet.Units(2), "GPU": fleet.One}, NonDataGPU: true}, {Resources: fleet.Resources{"GPU": fleet.One}},
+	listed := [2]raystate.NodeActors{
+		{Resources: scheduling.Resources{"CPU": scheduling.Units(2), "GPU": scheduling.One}, NonDataGPU: true}, {Resources: scheduling.Resources{"GPU": scheduling.One}},
 	}
-	expect := func(when string, floors []*wire.Floor, pending int64, want [2]fleet.NodeActors) {
+	expect := func(when string, floors []*wire.Floor, pending int64, want [2]raystate.NodeActors) {
 		t.Helper()
 		fake.state.Store(&wire.State{
 			Nodes: []*wire.Node{{Id: []byte{1}}, {Id: []byte{2}}}, Floors: floors, Pending: []*wire.CountedRequest{{Request: cpu(1), Count: pending}},
@@ -122,15 +123,15 @@ func TestActorsAreListedOnlyWhenDataMakesThemMatter(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if diff := cmp.Diff(want, [2]fleet.NodeActors{state.Nodes[0].Actors, state.Nodes[1].Actors}); diff != "" {
+		if diff := cmp.Diff(want, [2]raystate.NodeActors{state.Nodes[0].Actors, state.Nodes[1].Actors}); diff != "" {
 			t.Errorf("%s (-want +got):\n%s", when, diff)
 		}
 	}
-	expect("before any dataset", nil, 1, [2]fleet.NodeActors{})
-	expect("with nothing pending", busyDataset(), 0, [2]fleet.NodeActors{})
+	expect("before any dataset", nil, 1, [2]raystate.NodeActors{})
+	expect("with nothing pending", busyDataset(), 0, [2]raystate.NodeActors{})
 	expect("with a pending task", busyDataset(), 1, listed)
 	expect("with a request for a GPU node", busyDataset(bundle{"CPU": 2, "GPU": 1, "memory": 500}), 0, listed)
 	expect("between datasets", nil, 1, listed)
 	client.dataSeenAt.Store(new(time.Now().Add(-dataActiveFor)))
-	expect("long after a dataset", nil, 1, [2]fleet.NodeActors{})
+	expect("long after a dataset", nil, 1, [2]raystate.NodeActors{})
 }

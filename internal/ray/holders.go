@@ -10,6 +10,7 @@ import (
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/wire"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 const (
@@ -60,7 +61,7 @@ func holdersOf(node *wire.Node, actors []*wire.Actor, rest fleet.HolderKind) fle
 			holders = append(holders, fleet.Holder{Kind: fleet.HeldByPlacementGroups, Name: id, Count: 1})
 		}
 	}
-	if pinned := node.GetTotal()[fleet.ObjectStoreMemory] - node.GetAvailable()[fleet.ObjectStoreMemory]; pinned > 0 {
+	if pinned := node.GetTotal()[scheduling.ObjectStoreMemory] - node.GetAvailable()[scheduling.ObjectStoreMemory]; pinned > 0 {
 		holders = append(holders, fleet.Holder{Kind: fleet.HeldByObjects, Bytes: int64(pinned)})
 	}
 	// A task that asks for no resources shows only as activity. A node that has just joined is running too, but has none.
@@ -96,22 +97,22 @@ func shortened(name string) string {
 
 // runsTasks reports whether more of some resource is in use than the node's actors and placement groups account for.
 func runsTasks(node *wire.Node, actors []*wire.Actor) bool {
-	unexplained := map[string]fleet.Quantity{}
+	unexplained := map[string]scheduling.Quantity{}
 	for name, total := range node.GetTotal() {
 		inBundle := bundleResource.FindStringSubmatch(name)
 		// A bundle's resource is listed for its index and for its whole group, and work in the bundle always uses the latter.
-		if name == fleet.ObjectStoreMemory || inBundle != nil && inBundle[1] != "" {
+		if name == scheduling.ObjectStoreMemory || inBundle != nil && inBundle[1] != "" {
 			continue
 		}
-		unexplained[name] += fleet.QuantityOf(total) - fleet.QuantityOf(node.GetAvailable()[name])
+		unexplained[name] += scheduling.QuantityOf(total) - scheduling.QuantityOf(node.GetAvailable()[name])
 		if inBundle != nil {
-			unexplained[strings.TrimSuffix(name, inBundle[0])] -= fleet.QuantityOf(total)
+			unexplained[strings.TrimSuffix(name, inBundle[0])] -= scheduling.QuantityOf(total)
 		}
 	}
 	for _, actor := range actors {
 		for name, amount := range actor.GetResources() {
-			unexplained[name] -= fleet.QuantityOf(amount)
+			unexplained[name] -= scheduling.QuantityOf(amount)
 		}
 	}
-	return slices.ContainsFunc(slices.Collect(maps.Values(unexplained)), func(amount fleet.Quantity) bool { return amount > 0 })
+	return slices.ContainsFunc(slices.Collect(maps.Values(unexplained)), func(amount scheduling.Quantity) bool { return amount > 0 })
 }

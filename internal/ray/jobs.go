@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 // dialTimeout ends the wait for a worker that is gone.
@@ -117,16 +118,16 @@ type submission struct {
 	GPUs          float64                    `json:"entrypoint_num_gpus,omitempty"`
 	Memory        int64                      `json:"entrypoint_memory,omitempty"`
 	Resources     fleet.Amounts              `json:"entrypoint_resources,omitempty"`
-	LabelSelector fleet.SelectorText         `json:"entrypoint_label_selector,omitempty"`
+	LabelSelector scheduling.SelectorText    `json:"entrypoint_label_selector,omitempty"`
 }
 
 // Submit succeeds if the ID has been submitted before. It fails with fleet.ErrJobRejected if it never can.
 func (j *Jobs) Submit(ctx context.Context, id string, run fleet.JobRun, workingDir []byte) error {
 	request := submission{
 		Entrypoint: run.Entrypoint, SubmissionID: id, LabelSelector: run.LabelSelector, Resources: fleet.Merge(run.Resources),
-		CPUs: run.Resources[fleet.CPU], GPUs: run.Resources[fleet.GPU], Memory: int64(run.Resources[fleet.Memory]),
+		CPUs: run.Resources[scheduling.CPU], GPUs: run.Resources[scheduling.GPU], Memory: int64(run.Resources[scheduling.Memory]),
 	}
-	for _, builtIn := range []string{fleet.CPU, fleet.GPU, fleet.Memory} {
+	for _, builtIn := range []string{scheduling.CPU, scheduling.GPU, scheduling.Memory} {
 		delete(request.Resources, builtIn)
 	}
 	if err := json.Unmarshal([]byte(cmp.Or(run.RuntimeEnv, "{}")), &request.RuntimeEnv); err != nil {

@@ -16,7 +16,9 @@ import (
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/wire"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 const groupID = "0123456789abcdef0123456789abcdef0123"
@@ -54,26 +56,26 @@ func TestStateIsTranslated(t *testing.T) {
 		},
 		Floors: []*wire.Floor{{}, {Requests: []*wire.CountedRequest{{Request: cpu(1), Count: 8}}}},
 	})
-	one := fleet.Resources{"CPU": fleet.One}
-	if diff := cmp.Diff(fleet.RayState{
-		Nodes: []fleet.RayNode{
+	one := scheduling.Resources{"CPU": scheduling.One}
+	if diff := cmp.Diff(raystate.Cluster{
+		Nodes: []raystate.Node{
 			{
-				ID: "01", VM: "vm", Status: fleet.RayIdle, IdleFor: 1500 * time.Millisecond, Gangs: []string{groupID},
-				Total: fleet.Resources{"CPU": fleet.Units(2)}, Available: fleet.Resources{"CPU": 3000},
+				ID: "01", VM: "vm", Status: raystate.Idle, IdleFor: 1500 * time.Millisecond, PlacementGroups: []string{groupID},
+				Total: scheduling.Resources{"CPU": scheduling.Units(2)}, Available: scheduling.Resources{"CPU": 3000},
 			},
-			{ID: "02", Status: fleet.RayBusy, Total: fleet.Resources{}, Available: fleet.Resources{}},
+			{ID: "02", Status: raystate.Busy, Total: scheduling.Resources{}, Available: scheduling.Resources{}},
 		},
-		Demands: []fleet.Demand{
+		Demands: []scheduling.Demand{
 			{Resources: one, Count: 5},
-			{Resources: one, Count: 5, Selectors: []fleet.Selector{{fleet.NewConstraint("zone", false, "a", "b")}}},
+			{Resources: one, Count: 5, Selectors: []scheduling.Selector{{scheduling.NewConstraint("zone", false, "a", "b")}}},
 		},
-		Gangs: []fleet.Gang{
-			{ID: groupID, Strategy: fleet.StrictSpread, Bundles: []fleet.Demand{{Resources: one, Count: 2}}},
-			{ID: "ff", Strategy: fleet.Spread, Bundles: []fleet.Demand{
-				{Resources: fleet.Resources{"CPU": fleet.Units(2)}, Count: 1, Selectors: []fleet.Selector{{fleet.NewConstraint("zone", true, "a")}}},
+		PlacementGroups: []scheduling.PlacementGroup{
+			{ID: groupID, Strategy: scheduling.StrictSpread, Bundles: []scheduling.Demand{{Resources: one, Count: 2}}},
+			{ID: "ff", Strategy: scheduling.Spread, Bundles: []scheduling.Demand{
+				{Resources: scheduling.Resources{"CPU": scheduling.Units(2)}, Count: 1, Selectors: []scheduling.Selector{{scheduling.NewConstraint("zone", true, "a")}}},
 			}},
 		},
-		Floors: [][]fleet.Demand{{{Resources: one, Count: 8}}},
+		CapacityConstraints: [][]scheduling.Demand{{{Resources: one, Count: 8}}},
 	}, got); diff != "" {
 		t.Fatalf("(-want +got):\n%s", diff)
 	}
@@ -157,7 +159,7 @@ func TestRayKeepsTheFirstReportOfARestartedAutoscaler(t *testing.T) {
 	fake := &stateServer{}
 	tick := func(client *Client, group string) {
 		_, err := client.State(t.Context())
-		if err := errors.Join(err, client.Show(t.Context(), fleet.RayProgress{Launching: []fleet.RayLaunch{{Group: group}}})); err != nil {
+		if err := errors.Join(err, client.Show(t.Context(), raystate.Progress{Launching: []raystate.Launch{{Group: group}}})); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -183,11 +185,11 @@ func TestEveryLiveNodeHasTheImplicitResourcesThatAreAskedFor(t *testing.T) {
 		},
 		Pending: []*wire.CountedRequest{{Request: &wire.Request{Resources: map[string]float64{"CPU": 1, asked: 0.1666}}, Count: 1}},
 	})
-	const model, second = fleet.ImplicitPrefix + "app:Model", fleet.ImplicitPrefix + "app:Other"
-	if diff := cmp.Diff([]fleet.RayNode{
-		{ID: "01", Total: fleet.Resources{model: fleet.One}, Available: fleet.Resources{model: 0}},
-		{ID: "02", Total: fleet.Resources{model: fleet.One, second: fleet.One}, Available: fleet.Resources{model: fleet.One, second: fleet.One / 2}},
-		{ID: "03", Status: fleet.RayDead, Total: fleet.Resources{}, Available: fleet.Resources{}},
+	const model, second = scheduling.ImplicitPrefix + "app:Model", scheduling.ImplicitPrefix + "app:Other"
+	if diff := cmp.Diff([]raystate.Node{
+		{ID: "01", Total: scheduling.Resources{model: scheduling.One}, Available: scheduling.Resources{model: 0}},
+		{ID: "02", Total: scheduling.Resources{model: scheduling.One, second: scheduling.One}, Available: scheduling.Resources{model: scheduling.One, second: scheduling.One / 2}},
+		{ID: "03", Status: raystate.Dead, Total: scheduling.Resources{}, Available: scheduling.Resources{}},
 	}, state.Nodes); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 // ownFlags are the flags of `ray start` that a user may not give, with what to use instead.
@@ -79,7 +80,7 @@ func (s Start) Args() ([]string, error) {
 	}
 	resources, err := resourceFlags(s.Template.Shape.Resources)
 	labels := fleet.Merge(s.Self.Placement.Labels(), s.Template.Shape.Labels,
-		fleet.Labels{fleet.LabelHostname: s.Self.Hostname, fleet.LabelIP: s.Self.IP})
+		scheduling.Labels{scheduling.LabelHostname: s.Self.Hostname, scheduling.LabelIP: s.Self.IP})
 	args = append(args, "--labels="+strings.Join(fleet.Pairs(labels), ","))
 	return slices.Concat(args, resources, s.Settings.Flags, s.Template.RayStartFlags), err
 }
@@ -123,15 +124,15 @@ func authEnv(token string) []string {
 }
 
 // resourceFlags always names the CPUs and GPUs, so that Ray does not count the machine's own.
-func resourceFlags(resources fleet.Resources) ([]string, error) {
-	flags := []string{"--num-cpus=" + resources[fleet.CPU].String(), "--num-gpus=" + resources[fleet.GPU].String()}
-	custom := fleet.Resources{}
+func resourceFlags(resources scheduling.Resources) ([]string, error) {
+	flags := []string{"--num-cpus=" + resources[scheduling.CPU].String(), "--num-gpus=" + resources[scheduling.GPU].String()}
+	custom := scheduling.Resources{}
 	for _, name := range slices.Sorted(maps.Keys(resources)) {
 		switch name {
-		case fleet.CPU, fleet.GPU:
-		case fleet.Memory:
+		case scheduling.CPU, scheduling.GPU:
+		case scheduling.Memory:
 			flags = append(flags, "--memory="+resources[name].String())
-		case fleet.ObjectStoreMemory:
+		case scheduling.ObjectStoreMemory:
 			flags = append(flags, "--object-store-memory="+resources[name].String())
 		default:
 			custom[name] = resources[name]

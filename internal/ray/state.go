@@ -9,14 +9,15 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/wire"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 // gangLabelPrefix starts the label with which Ray marks a placement group's nodes and bundles.
 const gangLabelPrefix = "_PG_"
 
-// implicitPrefix starts Ray's name for what fleet.ImplicitPrefix describes.
+// implicitPrefix starts Ray's name for what scheduling.ImplicitPrefix describes.
 const implicitPrefix = "node:__internal_implicit_resource_"
 
 // bundleResource matches the resources that Ray makes up for a placed bundle, such as CPU_group_0_ID.
@@ -27,19 +28,19 @@ func isBundleResource(name string) bool {
 }
 
 // stateOf translates Ray's state. Ray's order varies between calls, so the result is sorted.
-func stateOf(state *wire.State) fleet.RayState {
-	translated := fleet.RayState{Demands: demandsOf(state.GetPending())}
-	implicit := fleet.ImplicitNamesOf(translated.Demands)
+func stateOf(state *wire.State) raystate.Cluster {
+	translated := raystate.Cluster{Demands: demandsOf(state.GetPending())}
+	implicit := scheduling.ImplicitNamesOf(translated.Demands)
 	for _, node := range state.GetNodes() {
 		translated.Nodes = append(translated.Nodes, withImplicit(nodeOf(node), implicit))
 	}
-	slices.SortFunc(translated.Nodes, func(a, b fleet.RayNode) int { return strings.Compare(a.ID, b.ID) })
+	slices.SortFunc(translated.Nodes, func(a, b raystate.Node) int { return strings.Compare(a.ID, b.ID) })
 	for _, pending := range state.GetGangs() {
 		if gang := gangOf(pending); len(gang.Bundles) > 0 {
-			translated.Gangs = append(translated.Gangs, gang)
+			translated.PlacementGroups = append(translated.PlacementGroups, gang)
 		}
 	}
-	slices.SortStableFunc(translated.Gangs, func(a, b fleet.Gang) int { return strings.Compare(a.ID, b.ID) })
+	slices.SortStableFunc(translated.PlacementGroups, func(a, b scheduling.PlacementGroup) int { return strings.Compare(a.ID, b.ID) })
 	for _, floor := range state.GetFloors() {
 		requests := floor.GetRequests()
 		if isDataRequest(requests) {
@@ -48,53 +49,53 @@ func stateOf(state *wire.State) fleet.RayState {
 			translated.DataNodes, translated.DataIsActive = append(translated.DataNodes, demandsOf(dataNodes)...), true
 		}
 		if demands := demandsOf(requests); len(demands) > 0 {
-			translated.Floors = append(translated.Floors, demands)
+			translated.CapacityConstraints = append(translated.CapacityConstraints, demands)
 		}
 	}
 	return translated
 }
 
-func nodeOf(node *wire.Node) fleet.RayNode {
-	translated := fleet.RayNode{
+func nodeOf(node *wire.Node) raystate.Node {
+	translated := raystate.Node{
 		ID: hex.EncodeToString(node.GetId()), VM: node.GetInstanceId(), Labels: node.GetLabels(),
 		Total: resourcesOf(node.GetTotal()), Available: resourcesOf(node.GetAvailable()),
 	}
 	switch node.GetStatus() {
 	case wire.Node_IDLE:
-		translated.Status, translated.IdleFor = fleet.RayIdle, time.Duration(node.GetIdleMs())*time.Millisecond
+		translated.Status, translated.IdleFor = raystate.Idle, time.Duration(node.GetIdleMs())*time.Millisecond
 	case wire.Node_DRAINING:
-		translated.Status = fleet.RayDraining
+		translated.Status = raystate.Draining
 	case wire.Node_DEAD:
-		translated.Status = fleet.RayDead
+		translated.Status = raystate.Dead
 	default:
 		// A status that this release does not know must not get a node removed.
-		translated.Status = fleet.RayBusy
+		translated.Status = raystate.Busy
 	}
 	for label := range node.GetDynamicLabels() {
 		if id, ok := strings.CutPrefix(label, gangLabelPrefix); ok {
-			translated.Gangs = append(translated.Gangs, id)
+			translated.PlacementGroups = append(translated.PlacementGroups, id)
 		}
 	}
-	slices.Sort(translated.Gangs)
+	slices.Sort(translated.PlacementGroups)
 	return translated
 }
 
 // withImplicit adds what Ray leaves out. It lists an implicit resource only once it has been used, and never in the node's total.
-func withImplicit(node fleet.RayNode, asked []string) fleet.RayNode {
-	if node.Status != fleet.RayDead {
+func withImplicit(node raystate.Node, asked []string) raystate.Node {
+	if node.Status != raystate.Dead {
 		node.Available = node.Available.WithImplicit(asked)
 		node.Total = node.Total.WithImplicit(node.Available.ImplicitNames())
 	}
 	return node
 }
 
-func resourcesOf(amounts map[string]float64) fleet.Resources {
-	resources := make(fleet.Resources, len(amounts))
+func resourcesOf(amounts map[string]float64) scheduling.Resources {
+	resources := make(scheduling.Resources, len(amounts))
 	for name, amount := range amounts {
-		quantity := fleet.QuantityOf(amount)
+		quantity := scheduling.QuantityOf(amount)
 		if deployment, implicit := strings.CutPrefix(name, implicitPrefix); implicit {
 			// Zero is kept, because a node has the whole of an implicit resource that is not listed.
-			resources[fleet.ImplicitPrefix+deployment] = quantity
+			resources[scheduling.ImplicitPrefix+deployment] = quantity
 		} else if quantity > 0 && !isBundleResource(name) {
 			resources[name] = quantity
 		}
@@ -103,29 +104,29 @@ func resourcesOf(amounts map[string]float64) fleet.Resources {
 }
 
 // demandsOf merges entries of one shape. It leaves out tasks that wait inside a placement group, which no new node can help.
-func demandsOf(requests []*wire.CountedRequest) []fleet.Demand {
-	demands := make([]fleet.Demand, 0, len(requests))
+func demandsOf(requests []*wire.CountedRequest) []scheduling.Demand {
+	demands := make([]scheduling.Demand, 0, len(requests))
 	for _, counted := range requests {
 		request := counted.GetRequest()
 		if counted.GetCount() <= 0 || slices.ContainsFunc(slices.Collect(maps.Keys(request.GetResources())), isBundleResource) {
 			continue
 		}
-		demands = append(demands, fleet.Demand{
+		demands = append(demands, scheduling.Demand{
 			Resources: resourcesOf(request.GetResources()), Selectors: selectorsOf(request.GetSelectors()), Count: int(counted.GetCount()),
 		})
 	}
-	return fleet.MergeDemands(demands)
+	return scheduling.MergeDemands(demands)
 }
 
-func selectorsOf(selectors []*wire.Selector) []fleet.Selector {
-	var translated []fleet.Selector
+func selectorsOf(selectors []*wire.Selector) []scheduling.Selector {
+	var translated []scheduling.Selector
 	for _, selector := range selectors {
-		var constraints []fleet.Constraint
+		var constraints []scheduling.Constraint
 		for _, constraint := range selector.GetConstraints() {
 			negated := constraint.GetOperator() == wire.Constraint_NOT_IN
-			constraints = append(constraints, fleet.NewConstraint(constraint.GetKey(), negated, constraint.GetValues()...))
+			constraints = append(constraints, scheduling.NewConstraint(constraint.GetKey(), negated, constraint.GetValues()...))
 		}
-		translated = append(translated, fleet.NewSelector(constraints...))
+		translated = append(translated, scheduling.NewSelector(constraints...))
 	}
 	if len(translated) > 0 && len(translated[0]) == 0 {
 		return nil
@@ -133,23 +134,23 @@ func selectorsOf(selectors []*wire.Selector) []fleet.Selector {
 	return translated
 }
 
-func gangOf(gang *wire.Gang) fleet.Gang {
+func gangOf(gang *wire.Gang) scheduling.PlacementGroup {
 	bundles := gang.GetBundles()
 	if choices := gang.GetChoices(); len(choices) > 0 {
 		bundles = choices[0].GetBundles()
 	}
 	id, described, _ := strings.Cut(gang.GetDetails(), ":")
-	translated := fleet.Gang{ID: id, Strategy: fleet.Pack}
-	if strings.HasPrefix(described, string(fleet.Spread)) {
-		translated.Strategy = fleet.Spread
+	translated := scheduling.PlacementGroup{ID: id, Strategy: scheduling.Pack}
+	if strings.HasPrefix(described, string(scheduling.Spread)) {
+		translated.Strategy = scheduling.Spread
 	}
 	counted := make([]*wire.CountedRequest, len(bundles))
 	for i, bundle := range bundles {
 		counted[i] = &wire.CountedRequest{Request: bundle, Count: 1}
 		for _, placement := range bundle.GetPlacements() {
-			translated.Strategy = fleet.StrictPack
+			translated.Strategy = scheduling.StrictPack
 			if placement.GetAntiAffinity() != nil {
-				translated.Strategy = fleet.StrictSpread
+				translated.Strategy = scheduling.StrictSpread
 			}
 			label := cmp.Or(placement.GetAntiAffinity(), placement.GetAffinity())
 			translated.ID = strings.TrimPrefix(label.GetName(), gangLabelPrefix)

@@ -20,6 +20,7 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud/cloudtest"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/wire"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/store"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/store/dir"
 )
@@ -115,8 +116,8 @@ func largeCluster(b *testing.B, nodes int) (config autoscale.Config, replyBytes 
 	shapes := map[string]fleet.Shape{}
 	for i := range benchGroups {
 		name := fmt.Sprint("group", i)
-		resources := fleet.Resources{fleet.CPU: fleet.Units(int64(8 + 8*i)), fleet.Memory: fleet.Units(int64(32+32*i) << 30)}
-		nodeType := fleet.NodeTypeSpec{Identity: identity(name), Offer: fleet.Offer{Defaults: fleet.Shape{Resources: resources}}, HourlyPrice: new(float64(1 + i))}
+		resources := scheduling.Resources{scheduling.CPU: scheduling.Units(int64(8 + 8*i)), scheduling.Memory: scheduling.Units(int64(32+32*i) << 30)}
+		nodeType := fleet.NodeTypeSpec{Identity: identity(name), InstanceTypeInfo: fleet.InstanceTypeInfo{Defaults: fleet.Shape{Resources: resources}}, HourlyPrice: new(float64(1 + i))}
 		putSpec(b, docs.NodeType(name), nodeType)
 		putSpec(b, docs.Group(name), fleet.GroupSpec{
 			Identity: identity(name), NodeType: name, Autoscaling: true, IdleTimeout: "1h", DrainTimeout: "1h", BootTimeout: "1h",
@@ -153,19 +154,19 @@ func largeState(vms []cloud.VM, shapes map[string]fleet.Shape, round int) *wire.
 		shape, ip := shapes[vm.Group], fmt.Sprintf("10.0.%d.%d", i/256, i%256)
 		id := binary.BigEndian.AppendUint64(make([]byte, 20), uint64(i))
 		total := map[string]float64{
-			fleet.CPU: shape.Resources[fleet.CPU].Float(), fleet.Memory: shape.Resources[fleet.Memory].Float(), fleet.ObjectStoreMemory: 8 << 30, fleet.NodePrefix + ip: 1,
+			scheduling.CPU: shape.Resources[scheduling.CPU].Float(), scheduling.Memory: shape.Resources[scheduling.Memory].Float(), scheduling.ObjectStoreMemory: 8 << 30, scheduling.NodePrefix + ip: 1,
 		}
 		state.Nodes = append(state.Nodes, &wire.Node{
 			Id: id, InstanceId: vm.ID, Status: wire.Node_RUNNING, Total: total,
-			Available: fleet.Merge(total, map[string]float64{fleet.CPU: float64((i + round) % 4), fleet.Memory: float64((i*7+round)%16) * (1 << 30)}),
-			Labels: fleet.Merge(shape.Labels, fleet.Labels{
-				fleet.LabelNodeID: fmt.Sprintf("%x", id), fleet.LabelIP: ip, fleet.LabelHostname: "ip-" + ip,
-				fleet.LabelMarket: "on-demand", fleet.LabelZone: "us-east-1a", fleet.LabelRegion: "us-east-1", fleet.LabelInstanceType: "m6i.8xlarge",
+			Available: fleet.Merge(total, map[string]float64{scheduling.CPU: float64((i + round) % 4), scheduling.Memory: float64((i*7+round)%16) * (1 << 30)}),
+			Labels: fleet.Merge(shape.Labels, scheduling.Labels{
+				scheduling.LabelNodeID: fmt.Sprintf("%x", id), scheduling.LabelIP: ip, scheduling.LabelHostname: "ip-" + ip,
+				scheduling.LabelMarket: "on-demand", scheduling.LabelZone: "us-east-1a", scheduling.LabelRegion: "us-east-1", scheduling.LabelInstanceType: "m6i.8xlarge",
 			}),
 		})
 	}
 	for i := range benchShapes {
-		request := &wire.Request{Resources: map[string]float64{fleet.CPU: float64(1 + i%8), fleet.Memory: float64(1+i) * (1 << 28)}}
+		request := &wire.Request{Resources: map[string]float64{scheduling.CPU: float64(1 + i%8), scheduling.Memory: float64(1+i) * (1 << 28)}}
 		state.Pending = append(state.Pending, &wire.CountedRequest{Request: request, Count: int64(len(vms)/10 + round)})
 	}
 	return state

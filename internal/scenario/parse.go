@@ -15,7 +15,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/binpack"
-	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 // The limits of a file. They keep a mistake from using up the machine's memory.
@@ -26,8 +26,8 @@ const (
 	MaxNodes = 100_000
 	// MaxShapes bounds the entries of demands, bundles and floors' demands together.
 	MaxShapes = 20_000
-	// MaxFloors is low because each floor is a packing problem of its own.
-	MaxFloors = 1_000
+	// MaxCapacityConstraints is low because each floor is a packing problem of its own.
+	MaxCapacityConstraints = 1_000
 	// MaxResourceNames bounds the different resources asked for, leaving out node:IP.
 	MaxResourceNames = 256
 	// MaxFallbacks bounds those of one demand.
@@ -83,8 +83,8 @@ func checkedValues() *json.Unmarshalers {
 		atMost[Group](MaxGroups, "groups"),
 		atMost[Node](MaxNodes, "entries of nodes"),
 		atMost[Demand](MaxShapes, "entries of demands and bundles"),
-		atMost[Gang](MaxShapes, "gangs"),
-		atMost[Floor](MaxFloors, "floors"),
+		atMost[PlacementGroup](MaxShapes, "gangs"),
+		atMost[CapacityConstraint](MaxCapacityConstraints, "floors"),
 		json.UnmarshalFunc(readQuantity),
 		json.UnmarshalFunc(readCount),
 		json.UnmarshalFunc(readPriority),
@@ -120,9 +120,9 @@ func readNumber(value []byte, limit float64) (float64, error) {
 	return number, nil
 }
 
-func readQuantity(value []byte, q *fleet.Quantity) error {
-	amount, err := readNumber(value, fleet.MaxAmount)
-	if *q = fleet.QuantityOf(amount); amount > 0 && *q == 0 {
+func readQuantity(value []byte, q *scheduling.Quantity) error {
+	amount, err := readNumber(value, scheduling.MaxAmount)
+	if *q = scheduling.QuantityOf(amount); amount > 0 && *q == 0 {
 		return fmt.Errorf("%s is below 0.0001, the smallest amount that Ray counts", value)
 	}
 	return err

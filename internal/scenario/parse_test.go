@@ -13,9 +13,9 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/binpack"
-	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/scenario"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/scenario/generate"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 func everyKey(t testing.TB) string {
@@ -42,14 +42,14 @@ func TestParseFillsInDefaults(t *testing.T) {
 		"nodes": [{"group": "w", "count": 2.0}],
 		"demands": [{"resources": {"CPU": 0.25}, "selector": {"zone": "!a"}, "prefer": {"zone": "b"}}],
 		"gangs": [{"bundles": [{"count": 1e1}]}]}`)
-	offers, labels := fleet.Resources{fleet.CPU: fleet.Units(4)}, fleet.Labels{fleet.LabelGroup: "w"}
-	notA, inB := fleet.NewConstraint("zone", true, "a"), fleet.NewConstraint("zone", false, "b")
+	offers, labels := scheduling.Resources{scheduling.CPU: scheduling.Units(4)}, scheduling.Labels{scheduling.LabelGroup: "w"}
+	notA, inB := scheduling.NewConstraint("zone", true, "a"), scheduling.NewConstraint("zone", false, "b")
 	want := binpack.Problem{
-		Groups:  []binpack.Group{{Name: "w", Resources: offers, Labels: labels, HourlyPrice: new(0.5), Max: scenario.MaxCount, Priority: -2, Staying: 2, Departing: 1}},
-		Nodes:   []binpack.Node{{Group: "w", Count: 2, Total: offers, Labels: labels}},
-		Demands: []fleet.Demand{{Resources: fleet.Resources{fleet.CPU: fleet.One / 4}, Selectors: []fleet.Selector{{notA, inB}, {notA}}, Count: 1}},
-		Gangs:   []fleet.Gang{{Strategy: fleet.Pack, Bundles: []fleet.Demand{{Count: 10}}}},
-		InUse:   binpack.Usage{Workers: 3, Resources: map[string]float64{fleet.CPU: 12}, HourlyCost: 1.5},
+		Groups:          []binpack.Group{{Name: "w", Resources: offers, Labels: labels, HourlyPrice: new(0.5), Max: scenario.MaxCount, Priority: -2, Staying: 2, Departing: 1}},
+		Nodes:           []binpack.Node{{Group: "w", Count: 2, Total: offers, Labels: labels}},
+		Demands:         []scheduling.Demand{{Resources: scheduling.Resources{scheduling.CPU: scheduling.One / 4}, Selectors: []scheduling.Selector{{notA, inB}, {notA}}, Count: 1}},
+		PlacementGroups: []scheduling.PlacementGroup{{Strategy: scheduling.Pack, Bundles: []scheduling.Demand{{Count: 10}}}},
+		InUse:           binpack.Usage{Workers: 3, Resources: map[string]float64{scheduling.CPU: 12}, HourlyCost: 1.5},
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)

@@ -11,7 +11,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/binpack"
-	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 // fault is a value that is well-formed, but wrong where it stands.
@@ -65,11 +65,11 @@ func (s Scenario) problem() (binpack.Problem, *fault) {
 		p.InUse = binpack.Usage{Workers: int(s.InUse.Workers), Resources: s.InUse.Resources, HourlyCost: s.InUse.HourlyCost}
 	}
 	p.Demands = t.demands("/demands", s.Demands)
-	for i, g := range s.Gangs {
-		p.Gangs = append(p.Gangs, t.gang(entry("/gangs", i), g))
+	for i, g := range s.PlacementGroups {
+		p.PlacementGroups = append(p.PlacementGroups, t.gang(entry("/gangs", i), g))
 	}
-	for i, f := range s.Floors {
-		p.Floors = append(p.Floors, binpack.Floor{Name: f.Name, Demands: t.demands(entry("/floors", i)+"/demands", f.Demands)})
+	for i, f := range s.CapacityConstraints {
+		p.CapacityConstraints = append(p.CapacityConstraints, binpack.CapacityConstraint{Name: f.Name, Demands: t.demands(entry("/floors", i)+"/demands", f.Demands)})
 	}
 	return p, t.fault
 }
@@ -83,15 +83,15 @@ func (t *translator) groups(groups []Group) []binpack.Group {
 	for i, g := range groups {
 		at := entry("/groups", i)
 		group := binpack.Group{
-			Name: g.Name, Resources: g.Resources, Labels: fleet.Labels{fleet.LabelGroup: g.Name},
+			Name: g.Name, Resources: g.Resources, Labels: scheduling.Labels{scheduling.LabelGroup: g.Name},
 			HourlyPrice: g.HourlyPrice, Priority: g.Priority, Fixed: g.FixedSize,
 			Min: int(g.MinReplicas), Max: g.MaxReplicas.or(MaxCount), Departing: int(g.Departing),
 		}
 		maps.Copy(group.Labels, g.Labels)
 		if g.Suspended {
-			group.Blocked = fleet.ReasonSuspended
+			group.Blocked = scheduling.ReasonSuspended
 		} else if g.BackedOff {
-			group.Blocked = fleet.ReasonBackedOff
+			group.Blocked = scheduling.ReasonBackedOff
 		}
 		switch {
 		case g.Name == "":
@@ -100,13 +100,13 @@ func (t *translator) groups(groups []Group) []binpack.Group {
 			t.refuse(at+"/name", "an earlier group is also named %q", g.Name)
 		case group.Min > group.Max:
 			t.refuse(at+"/min_replicas", "%d is above max_replicas, %d", group.Min, group.Max)
-		case g.HourlyPrice != nil && *g.HourlyPrice > fleet.MaxAmount:
-			t.refuse(at+"/hourly_price", "%g is above the limit of %g", *g.HourlyPrice, fleet.MaxAmount)
+		case g.HourlyPrice != nil && *g.HourlyPrice > scheduling.MaxAmount:
+			t.refuse(at+"/hourly_price", "%g is above the limit of %g", *g.HourlyPrice, scheduling.MaxAmount)
 		}
 		for _, key := range slices.Sorted(maps.Keys(g.Labels)) {
 			// A group's name is free text here, and a snapshot repeats it as a label.
-			isName := key == fleet.LabelGroup && g.Labels[key] == g.Name
-			if err := cmp.Or(fleet.CheckLabelKey(key), fleet.CheckLabelValue(g.Labels[key])); err != nil && !isName {
+			isName := key == scheduling.LabelGroup && g.Labels[key] == g.Name
+			if err := cmp.Or(scheduling.CheckLabelKey(key), scheduling.CheckLabelValue(g.Labels[key])); err != nil && !isName {
 				t.refuse((at + "/labels").AppendToken(key), "%v", err)
 			}
 		}
@@ -119,7 +119,7 @@ func (t *translator) groups(groups []Group) []binpack.Group {
 func (t *translator) node(at jsontext.Pointer, n Node, group *binpack.Group) binpack.Node {
 	node := binpack.Node{
 		ID: n.ID, Group: n.Group, Count: n.Count.or(1), Total: n.Total, Available: n.Available,
-		Labels: n.Labels, Gangs: n.Gangs, Spare: n.Spare,
+		Labels: n.Labels, PlacementGroups: n.PlacementGroups, Spare: n.Spare,
 	}
 	if group != nil && n.Labels == nil {
 		node.Labels = group.Labels
@@ -141,21 +141,21 @@ func (t *translator) node(at jsontext.Pointer, n Node, group *binpack.Group) bin
 	return node
 }
 
-func (t *translator) gang(at jsontext.Pointer, g Gang) fleet.Gang {
-	gang := fleet.Gang{ID: g.ID, Strategy: cmp.Or(g.Strategy, fleet.Pack), Bundles: t.demands(at+"/bundles", g.Bundles)}
-	if !slices.Contains([]fleet.Strategy{fleet.Pack, fleet.Spread, fleet.StrictPack, fleet.StrictSpread}, gang.Strategy) {
+func (t *translator) gang(at jsontext.Pointer, g PlacementGroup) scheduling.PlacementGroup {
+	gang := scheduling.PlacementGroup{ID: g.ID, Strategy: cmp.Or(g.Strategy, scheduling.Pack), Bundles: t.demands(at+"/bundles", g.Bundles)}
+	if !slices.Contains([]scheduling.Strategy{scheduling.Pack, scheduling.Spread, scheduling.StrictPack, scheduling.StrictSpread}, gang.Strategy) {
 		t.refuse(at+"/strategy", "%q is not a strategy: write PACK, SPREAD, STRICT_PACK or STRICT_SPREAD", g.Strategy)
 	}
 	return gang
 }
 
-func (t *translator) demands(list jsontext.Pointer, demands []Demand) []fleet.Demand {
-	var translated []fleet.Demand
+func (t *translator) demands(list jsontext.Pointer, demands []Demand) []scheduling.Demand {
+	var translated []scheduling.Demand
 	for i, d := range demands {
 		at := entry(list, i)
-		selectors := fleet.Preferring(t.selector(at+"/selector", d.Selector), t.selector(at+"/prefer", d.Prefer))
+		selectors := scheduling.Preferring(t.selector(at+"/selector", d.Selector), t.selector(at+"/prefer", d.Prefer))
 		if len(selectors) == 0 && len(d.Fallbacks) > 0 {
-			selectors = []fleet.Selector{nil}
+			selectors = []scheduling.Selector{nil}
 		}
 		if len(d.Fallbacks) > MaxFallbacks {
 			t.refuse(at+"/fallbacks", "a demand can have at most %d fallbacks", MaxFallbacks)
@@ -164,28 +164,28 @@ func (t *translator) demands(list jsontext.Pointer, demands []Demand) []fleet.De
 			selectors = append(selectors, t.selector(entry(at+"/fallbacks", j), fallback))
 		}
 		for name := range d.Resources {
-			if !strings.HasPrefix(name, fleet.NodePrefix) {
+			if !strings.HasPrefix(name, scheduling.NodePrefix) {
 				t.resources[name] = true
 			}
 		}
 		if len(t.resources) > MaxResourceNames {
 			t.refuse(at+"/resources", "a scenario can ask for at most %d different resources", MaxResourceNames)
 		}
-		translated = append(translated, fleet.Demand{Resources: d.Resources, Selectors: selectors, Count: d.Count.or(1)})
+		translated = append(translated, scheduling.Demand{Resources: d.Resources, Selectors: selectors, Count: d.Count.or(1)})
 	}
 	return translated
 }
 
-func (t *translator) selector(at jsontext.Pointer, text Selector) fleet.Selector {
-	var constraints []fleet.Constraint
+func (t *translator) selector(at jsontext.Pointer, text Selector) scheduling.Selector {
+	var constraints []scheduling.Constraint
 	for _, key := range slices.Sorted(maps.Keys(text)) {
 		for _, expression := range text[key] {
-			constraint, err := fleet.ParseConstraint(key, expression)
+			constraint, err := scheduling.ParseConstraint(key, expression)
 			if err != nil {
 				t.refuse(at.AppendToken(key), "%v", err)
 			}
 			constraints = append(constraints, constraint)
 		}
 	}
-	return fleet.NewSelector(constraints...)
+	return scheduling.NewSelector(constraints...)
 }

@@ -5,35 +5,35 @@ package scenario
 import (
 	"encoding/json"
 
-	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 // Scenario is the content of a file. It marshals with encoding/json to what Parse reads.
 type Scenario struct {
-	Groups        []Group         `json:"groups"`
-	Nodes         []Node          `json:"nodes,omitempty"`
-	Demands       []Demand        `json:"demands,omitempty"`
-	Gangs         []Gang          `json:"gangs,omitempty"`
-	Floors        []Floor         `json:"floors,omitempty"`
-	MaxWorkers    *Count          `json:"max_workers,omitempty"`
-	MaxResources  fleet.Resources `json:"max_resources,omitempty"`
-	MaxHourlyCost *float64        `json:"max_hourly_cost,omitempty"`
+	Groups              []Group              `json:"groups"`
+	Nodes               []Node               `json:"nodes,omitempty"`
+	Demands             []Demand             `json:"demands,omitempty"`
+	PlacementGroups     []PlacementGroup     `json:"gangs,omitempty"`
+	CapacityConstraints []CapacityConstraint `json:"floors,omitempty"`
+	MaxWorkers          *Count               `json:"max_workers,omitempty"`
+	MaxResources        scheduling.Resources `json:"max_resources,omitempty"`
+	MaxHourlyCost       *float64             `json:"max_hourly_cost,omitempty"`
 	// InUse replaces the sum over the groups' staying and departing machines.
 	InUse *Usage `json:"in_use,omitempty"`
 }
 
 // Group is a kind of node that can be launched.
 type Group struct {
-	Name        string          `json:"name"`
-	Resources   fleet.Resources `json:"resources,omitempty"`
-	Labels      fleet.Labels    `json:"labels,omitempty"`
-	MinReplicas Count           `json:"min_replicas,omitempty"`
-	MaxReplicas *Count          `json:"max_replicas,omitempty"`
-	HourlyPrice *float64        `json:"hourly_price,omitempty"`
-	Priority    int             `json:"priority,omitempty"`
-	Suspended   bool            `json:"suspended,omitempty"`
-	BackedOff   bool            `json:"backed_off,omitempty"`
-	FixedSize   bool            `json:"fixed_size,omitempty"`
+	Name        string               `json:"name"`
+	Resources   scheduling.Resources `json:"resources,omitempty"`
+	Labels      scheduling.Labels    `json:"labels,omitempty"`
+	MinReplicas Count                `json:"min_replicas,omitempty"`
+	MaxReplicas *Count               `json:"max_replicas,omitempty"`
+	HourlyPrice *float64             `json:"hourly_price,omitempty"`
+	Priority    int                  `json:"priority,omitempty"`
+	Suspended   bool                 `json:"suspended,omitempty"`
+	BackedOff   bool                 `json:"backed_off,omitempty"`
+	FixedSize   bool                 `json:"fixed_size,omitempty"`
 	// Staying replaces the number of the group's machines in Nodes.
 	Staying   *Count `json:"staying,omitempty"`
 	Departing Count  `json:"departing,omitempty"`
@@ -41,36 +41,36 @@ type Group struct {
 
 // Node is a number of identical machines, one unless Count is given.
 type Node struct {
-	ID        string          `json:"id,omitempty"`
-	Group     string          `json:"group,omitempty"`
-	Count     *Count          `json:"count,omitempty"`
-	Available fleet.Resources `json:"available,omitempty"`
+	ID        string               `json:"id,omitempty"`
+	Group     string               `json:"group,omitempty"`
+	Count     *Count               `json:"count,omitempty"`
+	Available scheduling.Resources `json:"available,omitempty"`
 	// Total and Labels replace those of the group.
-	Total  fleet.Resources `json:"total,omitzero"`
-	Labels fleet.Labels    `json:"labels,omitzero"`
-	Gangs  []string        `json:"gangs,omitempty"`
-	Spare  bool            `json:"spare,omitempty"`
+	Total           scheduling.Resources `json:"total,omitzero"`
+	Labels          scheduling.Labels    `json:"labels,omitzero"`
+	PlacementGroups []string             `json:"gangs,omitempty"`
+	Spare           bool                 `json:"spare,omitempty"`
 }
 
 // Demand is a number of identical tasks or bundles, one unless Count is given.
 type Demand struct {
-	Resources fleet.Resources `json:"resources,omitempty"`
-	Count     *Count          `json:"count,omitempty"`
-	Selector  Selector        `json:"selector,omitempty"`
-	Prefer    Selector        `json:"prefer,omitempty"`
+	Resources scheduling.Resources `json:"resources,omitempty"`
+	Count     *Count               `json:"count,omitempty"`
+	Selector  Selector             `json:"selector,omitempty"`
+	Prefer    Selector             `json:"prefer,omitempty"`
 	// Fallbacks are tried in order on what Selector cannot place.
 	Fallbacks []Selector `json:"fallbacks,omitempty"`
 }
 
-// Gang is a placement group. Its strategy is PACK unless given.
-type Gang struct {
-	ID       string         `json:"id,omitempty"`
-	Strategy fleet.Strategy `json:"strategy,omitempty"`
-	Bundles  []Demand       `json:"bundles"`
+// PlacementGroup is a placement group. Its strategy is PACK unless given.
+type PlacementGroup struct {
+	ID       string              `json:"id,omitempty"`
+	Strategy scheduling.Strategy `json:"strategy,omitempty"`
+	Bundles  []Demand            `json:"bundles"`
 }
 
-// Floor is a request for total capacity.
-type Floor struct {
+// CapacityConstraint is a request for total capacity.
+type CapacityConstraint struct {
 	Name    string   `json:"name,omitempty"`
 	Demands []Demand `json:"demands"`
 }

@@ -4,7 +4,7 @@ import (
 	"maps"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/binpack"
-	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 // FromProblem writes a problem down so that parsing it gives the same plan.
@@ -21,11 +21,11 @@ func FromProblem(p binpack.Problem) Scenario {
 	}
 	groups := groupsByName(p.Groups)
 	s.Nodes = convert(p.Nodes, func(n binpack.Node) Node { return fromNode(n, groups[n.Group]) })
-	s.Gangs = convert(p.Gangs, func(g fleet.Gang) Gang {
-		return Gang{ID: g.ID, Strategy: g.Strategy, Bundles: convert(g.Bundles, fromDemand)}
+	s.PlacementGroups = convert(p.PlacementGroups, func(g scheduling.PlacementGroup) PlacementGroup {
+		return PlacementGroup{ID: g.ID, Strategy: g.Strategy, Bundles: convert(g.Bundles, fromDemand)}
 	})
-	s.Floors = convert(p.Floors, func(f binpack.Floor) Floor {
-		return Floor{Name: f.Name, Demands: convert(f.Demands, fromDemand)}
+	s.CapacityConstraints = convert(p.CapacityConstraints, func(f binpack.CapacityConstraint) CapacityConstraint {
+		return CapacityConstraint{Name: f.Name, Demands: convert(f.Demands, fromDemand)}
 	})
 	return s
 }
@@ -39,8 +39,8 @@ func fromGroup(g binpack.Group) Group {
 		MaxReplicas: new(Count(g.Max)),
 		HourlyPrice: g.HourlyPrice,
 		Priority:    g.Priority,
-		Suspended:   g.Blocked == fleet.ReasonSuspended,
-		BackedOff:   g.Blocked == fleet.ReasonBackedOff,
+		Suspended:   g.Blocked == scheduling.ReasonSuspended,
+		BackedOff:   g.Blocked == scheduling.ReasonBackedOff,
 		FixedSize:   g.Fixed,
 		Staying:     new(Count(g.Staying)),
 		Departing:   Count(g.Departing),
@@ -50,8 +50,8 @@ func fromGroup(g binpack.Group) Group {
 // fromNode leaves out what the node has from its group, which may be nil.
 func fromNode(n binpack.Node, group *binpack.Group) Node {
 	node := Node{
-		ID: n.ID, Group: n.Group, Count: new(Count(n.Count)), Gangs: n.Gangs, Spare: n.Spare,
-		Available: fleet.Resources{},
+		ID: n.ID, Group: n.Group, Count: new(Count(n.Count)), PlacementGroups: n.PlacementGroups, Spare: n.Spare,
+		Available: scheduling.Resources{},
 	}
 	for name, amount := range n.Available {
 		// Ray can report less than nothing while a blocked task takes its CPU back.
@@ -60,17 +60,17 @@ func fromNode(n binpack.Node, group *binpack.Group) Node {
 		}
 	}
 	if group == nil || !maps.Equal(n.Total, group.Resources) {
-		node.Total = fleet.Resources{}
+		node.Total = scheduling.Resources{}
 		maps.Copy(node.Total, n.Total)
 	}
 	if group == nil || !maps.Equal(n.Labels, group.Labels) {
-		node.Labels = fleet.Labels{}
+		node.Labels = scheduling.Labels{}
 		maps.Copy(node.Labels, n.Labels)
 	}
 	return node
 }
 
-func fromDemand(d fleet.Demand) Demand {
+func fromDemand(d scheduling.Demand) Demand {
 	demand := Demand{Resources: d.Resources, Count: new(Count(d.Count))}
 	if selectors := convert(d.Selectors, fromSelector); len(selectors) > 0 {
 		demand.Selector, demand.Fallbacks = selectors[0], selectors[1:]
@@ -78,7 +78,7 @@ func fromDemand(d fleet.Demand) Demand {
 	return demand
 }
 
-func fromSelector(selector fleet.Selector) Selector {
+func fromSelector(selector scheduling.Selector) Selector {
 	text := Selector{}
 	for _, constraint := range selector {
 		text[constraint.Key] = append(text[constraint.Key], constraint.Expression())

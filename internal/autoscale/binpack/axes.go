@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 const (
@@ -29,14 +29,14 @@ type need struct {
 	size   float64 // the amount again, to spare the search a conversion
 }
 
-func isPin(resource string) bool { return strings.HasPrefix(resource, fleet.NodePrefix) }
+func isPin(resource string) bool { return strings.HasPrefix(resource, scheduling.NodePrefix) }
 
-func newAxes(demands []fleet.Demand) axes {
+func newAxes(demands []scheduling.Demand) axes {
 	a := axes{named: map[string]int{}, pins: map[string]bool{}}
 	for _, d := range demands {
 		for name, amount := range d.Resources {
 			switch {
-			case amount <= 0 || name == fleet.GPU:
+			case amount <= 0 || name == scheduling.GPU:
 			case isPin(name):
 				a.pins[name] = true
 			default:
@@ -50,9 +50,9 @@ func newAxes(demands []fleet.Demand) axes {
 	return a
 }
 
-func (a axes) vector(resources fleet.Resources) []int64 {
+func (a axes) vector(resources scheduling.Resources) []int64 {
 	vector := make([]int64, firstNamedAxis+len(a.named))
-	vector[gpuAxis] = max(0, int64(resources[fleet.GPU]))
+	vector[gpuAxis] = max(0, int64(resources[scheduling.GPU]))
 	for name, amount := range resources {
 		if axis, asked := a.named[name]; asked {
 			vector[axis] = max(0, int64(amount))
@@ -63,7 +63,7 @@ func (a axes) vector(resources fleet.Resources) []int64 {
 	return vector
 }
 
-func (a axes) needs(resources fleet.Resources) []need {
+func (a axes) needs(resources scheduling.Resources) []need {
 	vector := a.vector(resources)
 	for name, amount := range resources {
 		if a.pins[name] {

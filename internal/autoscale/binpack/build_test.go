@@ -7,27 +7,27 @@ import (
 	"strings"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/binpack"
-	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
-func resources(cpus, gpus, gibs float64) fleet.Resources {
-	return fleet.Resources{
-		fleet.CPU: fleet.QuantityOf(cpus), fleet.GPU: fleet.QuantityOf(gpus), fleet.Memory: fleet.QuantityOf(gibs * (1 << 30)),
+func resources(cpus, gpus, gibs float64) scheduling.Resources {
+	return scheduling.Resources{
+		scheduling.CPU: scheduling.QuantityOf(cpus), scheduling.GPU: scheduling.QuantityOf(gpus), scheduling.Memory: scheduling.QuantityOf(gibs * (1 << 30)),
 	}
 }
 
 // selector reads constraints such as "zone=in(a,b) disk=!hdd".
-func selector(text string) fleet.Selector {
-	var constraints []fleet.Constraint
+func selector(text string) scheduling.Selector {
+	var constraints []scheduling.Constraint
 	for field := range strings.FieldsSeq(text) {
 		key, expression, _ := strings.Cut(field, "=")
-		constraint, err := fleet.ParseConstraint(key, expression)
+		constraint, err := scheduling.ParseConstraint(key, expression)
 		if err != nil {
 			panic(err)
 		}
 		constraints = append(constraints, constraint)
 	}
-	return fleet.NewSelector(constraints...)
+	return scheduling.NewSelector(constraints...)
 }
 
 // counted works out Staying and InUse from the nodes.
@@ -47,8 +47,8 @@ func counted(p binpack.Problem) binpack.Problem {
 }
 
 // group returns a group with no limit of its own.
-func group(name string, offers fleet.Resources, price float64, changes ...func(*binpack.Group)) binpack.Group {
-	g := binpack.Group{Name: name, Resources: offers, Labels: fleet.Labels{}, Max: math.MaxInt}
+func group(name string, offers scheduling.Resources, price float64, changes ...func(*binpack.Group)) binpack.Group {
+	g := binpack.Group{Name: name, Resources: offers, Labels: scheduling.Labels{}, Max: math.MaxInt}
 	if price != noPrice {
 		g.HourlyPrice = &price
 	}
@@ -67,35 +67,37 @@ func atMost(n int) func(*binpack.Group)    { return func(g *binpack.Group) { g.M
 func atLeast(n int) func(*binpack.Group)   { return func(g *binpack.Group) { g.Min = n } }
 func departing(n int) func(*binpack.Group) { return func(g *binpack.Group) { g.Departing = n } }
 func priority(n int) func(*binpack.Group)  { return func(g *binpack.Group) { g.Priority = n } }
-func blocked(why fleet.Reason) func(*binpack.Group) {
+func blocked(why scheduling.Reason) func(*binpack.Group) {
 	return func(g *binpack.Group) { g.Blocked = why }
 }
 
-func cpus(n float64) fleet.Resources { return resources(n, 0, 0) }
+func cpus(n float64) scheduling.Resources { return resources(n, 0, 0) }
 
 // tasks returns demand whose selectors are tried in order.
-func tasks(count int, each fleet.Resources, selectors ...string) fleet.Demand {
-	d := fleet.Demand{Resources: each, Count: count}
+func tasks(count int, each scheduling.Resources, selectors ...string) scheduling.Demand {
+	d := scheduling.Demand{Resources: each, Count: count}
 	for _, text := range selectors {
 		d.Selectors = append(d.Selectors, selector(text))
 	}
 	return d
 }
 
-func gang(strategy fleet.Strategy, bundles ...fleet.Demand) fleet.Gang {
-	return fleet.Gang{ID: "pg", Strategy: strategy, Bundles: bundles}
+func gang(strategy scheduling.Strategy, bundles ...scheduling.Demand) scheduling.PlacementGroup {
+	return scheduling.PlacementGroup{ID: "pg", Strategy: strategy, Bundles: bundles}
 }
 
-func floor(demands ...fleet.Demand) binpack.Floor { return binpack.Floor{Demands: demands} }
+func floor(demands ...scheduling.Demand) binpack.CapacityConstraint {
+	return binpack.CapacityConstraint{Demands: demands}
+}
 
 // running returns one machine that has joined, with its own node ID and node:ID resource.
-func running(id string, g binpack.Group, available fleet.Resources, gangs ...string) binpack.Node {
+func running(id string, g binpack.Group, available scheduling.Resources, gangs ...string) binpack.Node {
 	n := binpack.Node{
-		ID: id, Group: g.Name, Count: 1, Gangs: gangs,
+		ID: id, Group: g.Name, Count: 1, PlacementGroups: gangs,
 		Total: maps.Clone(g.Resources), Available: maps.Clone(available), Labels: maps.Clone(g.Labels),
 	}
-	n.Labels[fleet.LabelNodeID] = id
-	n.Total[fleet.NodePrefix+id], n.Available[fleet.NodePrefix+id] = fleet.One, fleet.One
+	n.Labels[scheduling.LabelNodeID] = id
+	n.Total[scheduling.NodePrefix+id], n.Available[scheduling.NodePrefix+id] = scheduling.One, scheduling.One
 	return n
 }
 

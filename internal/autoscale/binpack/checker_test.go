@@ -7,21 +7,21 @@ import (
 	"slices"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/binpack"
-	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 // The checker shares no code with the packer. It works on maps and single tasks, as slowly as is clearest.
 
 // unit is one task, or one bundle with its gang.
 type unit struct {
-	fleet.Demand
-	gang *fleet.Gang
+	scheduling.Demand
+	gang *scheduling.PlacementGroup
 }
 
 // machine is a node with the units that are placed on it.
 type machine struct {
-	free   fleet.Resources
-	labels fleet.Labels
+	free   scheduling.Resources
+	labels scheduling.Labels
 	gangs  []string
 	units  []unit
 	// launched is the group of a new machine.
@@ -33,11 +33,11 @@ func newMachine(g *binpack.Group) machine {
 }
 
 func runningMachine(n binpack.Node) machine {
-	return machine{free: n.Available, labels: withOwnLabels(n.Labels), gangs: n.Gangs}
+	return machine{free: n.Available, labels: withOwnLabels(n.Labels), gangs: n.PlacementGroups}
 }
 
-func withOwnLabels(labels fleet.Labels) fleet.Labels {
-	all := fleet.Labels{fleet.LabelNodeID: "own", fleet.LabelHostname: "own", fleet.LabelIP: "own"}
+func withOwnLabels(labels scheduling.Labels) scheduling.Labels {
+	all := scheduling.Labels{scheduling.LabelNodeID: "own", scheduling.LabelHostname: "own", scheduling.LabelIP: "own"}
 	maps.Copy(all, labels)
 	return all
 }
@@ -48,16 +48,16 @@ func (m machine) with(u unit) machine {
 }
 
 // choice returns the first selector that the machine satisfies, or -1.
-func (m machine) choice(d fleet.Demand) int {
+func (m machine) choice(d scheduling.Demand) int {
 	if len(d.Selectors) == 0 {
 		return 0
 	}
-	return slices.IndexFunc(d.Selectors, func(s fleet.Selector) bool { return s.Matches(m.labels) })
+	return slices.IndexFunc(d.Selectors, func(s scheduling.Selector) bool { return s.Matches(m.labels) })
 }
 
 func (m machine) fault() error {
-	used, spread := fleet.Resources{}, map[*fleet.Gang]bool{}
-	var gpus []fleet.Quantity
+	used, spread := scheduling.Resources{}, map[*scheduling.PlacementGroup]bool{}
+	var gpus []scheduling.Quantity
 	for _, u := range m.units {
 		if m.choice(u.Demand) < 0 {
 			return errors.New("a selector is broken")
@@ -65,10 +65,10 @@ func (m machine) fault() error {
 		for name, amount := range u.Resources {
 			used[name] += amount
 		}
-		for left := u.Resources[fleet.GPU]; left > 0; left -= fleet.One {
-			gpus = append(gpus, min(left, fleet.One))
+		for left := u.Resources[scheduling.GPU]; left > 0; left -= scheduling.One {
+			gpus = append(gpus, min(left, scheduling.One))
 		}
-		if u.gang != nil && u.gang.Strategy == fleet.StrictSpread {
+		if u.gang != nil && u.gang.Strategy == scheduling.StrictSpread {
 			if spread[u.gang] || slices.Contains(m.gangs, u.gang.ID) {
 				return errors.New("bundles of a STRICT_SPREAD group share a node")
 			}
@@ -78,9 +78,9 @@ func (m machine) fault() error {
 	if !m.free.Covers(used) {
 		return errors.New("a node is overfull")
 	}
-	var devices []fleet.Quantity
-	for left := m.free[fleet.GPU]; left > 0; left -= fleet.One {
-		devices = append(devices, min(left, fleet.One))
+	var devices []scheduling.Quantity
+	for left := m.free[scheduling.GPU]; left > 0; left -= scheduling.One {
+		devices = append(devices, min(left, scheduling.One))
 	}
 	slices.Sort(gpus)
 	if !fitDevices(gpus, devices) {
@@ -89,7 +89,7 @@ func (m machine) fault() error {
 	return nil
 }
 
-func fitDevices(shares, devices []fleet.Quantity) bool {
+func fitDevices(shares, devices []scheduling.Quantity) bool {
 	if len(shares) == 0 {
 		return true
 	}
@@ -124,7 +124,7 @@ func machineOf(p binpack.Problem, placement binpack.Placement) machine {
 		m.units = append(m.units, slices.Repeat([]unit{{Demand: p.Demands[share.Demand]}}, share.Count)...)
 	}
 	for _, share := range placement.Bundles {
-		gang := &p.Gangs[share.Gang]
+		gang := &p.PlacementGroups[share.PlacementGroup]
 		m.units = append(m.units, slices.Repeat([]unit{{gang.Bundles[share.Bundle], gang}}, share.Count)...)
 	}
 	return m
@@ -198,13 +198,13 @@ func checkMachines(p binpack.Problem, plan binpack.Plan) error {
 		}
 	}
 	for i, n := range p.Nodes {
-		if running[i] > plan.Needed[i] || plan.Needed[i] > n.Count || len(p.Floors) == 0 && running[i] != plan.Needed[i] {
+		if running[i] > plan.Needed[i] || plan.Needed[i] > n.Count || len(p.CapacityConstraints) == 0 && running[i] != plan.Needed[i] {
 			return fmt.Errorf("nodes[%d] has %d machines, %d in use and %d needed", i, n.Count, running[i], plan.Needed[i])
 		}
 	}
 	for _, g := range p.Groups {
 		used, count := launched[g.Name], plan.Launch[g.Name]
-		if used > count || len(p.Floors) == 0 && count > max(used, g.Min-g.Staying) {
+		if used > count || len(p.CapacityConstraints) == 0 && count > max(used, g.Min-g.Staying) {
 			return fmt.Errorf("group %s launches %d and uses %d", g.Name, count, used)
 		}
 	}
@@ -219,9 +219,9 @@ func checkCounts(p binpack.Problem, plan binpack.Plan) error {
 			tasks[share.Demand] += share.Count * placement.Count
 		}
 		for i, share := range placement.Bundles {
-			bundles[[2]int{share.Gang, share.Bundle}] += share.Count * placement.Count
-			if i == 0 || placement.Bundles[i-1].Gang != share.Gang {
-				hosts[share.Gang] = append(hosts[share.Gang], placement)
+			bundles[[2]int{share.PlacementGroup, share.Bundle}] += share.Count * placement.Count
+			if i == 0 || placement.Bundles[i-1].PlacementGroup != share.PlacementGroup {
+				hosts[share.PlacementGroup] = append(hosts[share.PlacementGroup], placement)
 			}
 		}
 	}
@@ -230,17 +230,17 @@ func checkCounts(p binpack.Problem, plan binpack.Plan) error {
 			return fmt.Errorf("of %d of demand %d, %d are placed and %d unmet", d.Count, i, tasks[i], unmet)
 		}
 	}
-	for i, gang := range p.Gangs {
-		unmet := unmetOf(plan, binpack.KindGang, i) > 0
+	for i, gang := range p.PlacementGroups {
+		unmet := unmetOf(plan, binpack.KindPlacementGroup, i) > 0
 		for j, bundle := range gang.Bundles {
 			if placed := bundles[[2]int{i, j}]; unmet && placed > 0 || !unmet && placed != bundle.Count {
 				return fmt.Errorf("gang %d is placed in part", i)
 			}
 		}
-		if gang.Strategy != fleet.StrictPack || len(hosts[i]) == 0 {
+		if gang.Strategy != scheduling.StrictPack || len(hosts[i]) == 0 {
 			continue
 		}
-		begun := slices.ContainsFunc(p.Nodes, func(n binpack.Node) bool { return slices.Contains(n.Gangs, gang.ID) })
+		begun := slices.ContainsFunc(p.Nodes, func(n binpack.Node) bool { return slices.Contains(n.PlacementGroups, gang.ID) })
 		if len(hosts[i]) > 1 || hosts[i][0].Count > 1 || begun && !slices.Contains(machineOf(p, hosts[i][0]).gangs, gang.ID) {
 			return fmt.Errorf("STRICT_PACK gang %d is on several nodes", i)
 		}
@@ -272,7 +272,7 @@ func (o optimum) beats(other optimum) bool {
 }
 
 // bruteForce tries every way to put the demands on the machines and on launches.
-func bruteForce(p binpack.Problem, machines []machine, demands []fleet.Demand) optimum {
+func bruteForce(p binpack.Problem, machines []machine, demands []scheduling.Demand) optimum {
 	var units []unit
 	for _, d := range demands {
 		units = append(units, slices.Repeat([]unit{{Demand: d}}, d.Count)...)

@@ -4,7 +4,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 // The stand-in for an unknown price. An accelerator is dear beyond any real
@@ -20,17 +20,17 @@ const (
 	tieBreak = 1e-7
 )
 
-func standInPrice(resources fleet.Resources) float64 {
+func standInPrice(resources scheduling.Resources) float64 {
 	price := standInPerNode
 	for _, name := range slices.Sorted(maps.Keys(resources)) {
 		switch amount := resources[name].Float(); {
-		case name == fleet.CPU:
+		case name == scheduling.CPU:
 			price += standInPerCPU * amount
-		case name == fleet.Memory:
+		case name == scheduling.Memory:
 			price += standInPerGiB * amount / (1 << 30)
-		case fleet.IsAccelerator(name):
+		case scheduling.IsAccelerator(name):
 			price += standInPerAccelerator * amount
-		case name == fleet.ObjectStoreMemory, fleet.IsImplicit(name):
+		case name == scheduling.ObjectStoreMemory, scheduling.IsImplicit(name):
 		default:
 			price += standInPerOtherName * min(1, amount)
 		}

@@ -7,7 +7,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/binpack"
-	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 // bounds say how large a drawn problem may be, and what it may hold.
@@ -44,11 +44,11 @@ func (b bounds) draw(t *rapid.T) binpack.Problem {
 	}
 	p.Demands = d.demandList(1, b.demands, b.count)
 	for i := range d.between(0, b.gangs) {
-		strategy := pick(d, fleet.Pack, fleet.Spread, fleet.StrictPack, fleet.StrictSpread)
-		p.Gangs = append(p.Gangs, fleet.Gang{ID: fmt.Sprint("gang", i), Strategy: strategy, Bundles: d.demandList(1, 2, 3)})
+		strategy := pick(d, scheduling.Pack, scheduling.Spread, scheduling.StrictPack, scheduling.StrictSpread)
+		p.PlacementGroups = append(p.PlacementGroups, scheduling.PlacementGroup{ID: fmt.Sprint("gang", i), Strategy: strategy, Bundles: d.demandList(1, 2, 3)})
 	}
 	for range d.between(0, b.floors) {
-		p.Floors = append(p.Floors, binpack.Floor{Demands: d.demandList(1, 2, 3)})
+		p.CapacityConstraints = append(p.CapacityConstraints, binpack.CapacityConstraint{Demands: d.demandList(1, 2, 3)})
 	}
 	if d.oneIn(4) {
 		p.Limits.MaxWorkers = new(d.between(0, 12))
@@ -57,7 +57,7 @@ func (b bounds) draw(t *rapid.T) binpack.Problem {
 		p.Limits.MaxHourlyCost = new(float64(d.between(0, 100)) / 10)
 	}
 	if d.oneIn(6) {
-		p.Limits.MaxResources = fleet.Resources{pick(d, fleet.CPU, fleet.GPU): fleet.Units(int64(d.between(0, 40)))}
+		p.Limits.MaxResources = scheduling.Resources{pick(d, scheduling.CPU, scheduling.GPU): scheduling.Units(int64(d.between(0, 40)))}
 	}
 	return counted(p)
 }
@@ -66,11 +66,11 @@ func (d drawer) group(number int) binpack.Group {
 	g := binpack.Group{
 		Name:        fmt.Sprint("group", number),
 		Resources:   resources(pick(d, 8.0, 4, 16, 6), pick(d, 0.0, 1, 2, 4), pick(d, 32.0, 16, 64)),
-		Labels:      fleet.Labels{"zone": pick(d, "a", "b", "c")},
+		Labels:      scheduling.Labels{"zone": pick(d, "a", "b", "c")},
 		HourlyPrice: new(float64(d.between(0, 30)) / 10),
 		Max:         pick(d, 1000, 1000, 4, 2, 1),
 		Departing:   pick(d, 0, 0, 0, 1),
-		Blocked:     pick(d, "", "", "", "", "", fleet.ReasonSuspended, fleet.ReasonBackedOff),
+		Blocked:     pick(d, "", "", "", "", "", scheduling.ReasonSuspended, scheduling.ReasonBackedOff),
 	}
 	if d.oneIn(2) {
 		g.Labels["disk"] = pick(d, "ssd", "hdd")
@@ -90,44 +90,44 @@ func (d drawer) node(number int, g binpack.Group) binpack.Node {
 		Total: maps.Clone(g.Resources), Available: maps.Clone(g.Resources), Labels: maps.Clone(g.Labels),
 	}
 	if d.oneIn(2) {
-		n.Count, n.Labels[fleet.LabelNodeID] = 1, n.ID
-		n.Total[fleet.NodePrefix+n.ID], n.Available[fleet.NodePrefix+n.ID] = fleet.One, fleet.One
+		n.Count, n.Labels[scheduling.LabelNodeID] = 1, n.ID
+		n.Total[scheduling.NodePrefix+n.ID], n.Available[scheduling.NodePrefix+n.ID] = scheduling.One, scheduling.One
 	}
 	if d.oneIn(2) {
-		for _, name := range []string{fleet.CPU, fleet.GPU, fleet.Memory} {
-			n.Available[name] = n.Total[name] / 4 * fleet.Quantity(d.between(0, 4))
+		for _, name := range []string{scheduling.CPU, scheduling.GPU, scheduling.Memory} {
+			n.Available[name] = n.Total[name] / 4 * scheduling.Quantity(d.between(0, 4))
 		}
-		n.Gangs = pick(d, nil, []string{"gang0"}, []string{"gang1", "other"})
+		n.PlacementGroups = pick(d, nil, []string{"gang0"}, []string{"gang1", "other"})
 	} else {
 		n.Spare = d.oneIn(3)
 	}
 	return n
 }
 
-func (d drawer) demandList(least, most, mostEach int) []fleet.Demand {
-	var demands []fleet.Demand
+func (d drawer) demandList(least, most, mostEach int) []scheduling.Demand {
+	var demands []scheduling.Demand
 	for range d.between(least, most) {
-		demand := fleet.Demand{
+		demand := scheduling.Demand{
 			Resources: resources(pick(d, 1.0, 2, 3, 0.5, 5, 8, 0), pick(d, 0.0, 0, 0, 1, 0.6, 0.25, 2), pick(d, 0.0, 4, 10, 20)),
 			Count:     d.between(1, mostEach),
 		}
 		if d.oneIn(16) {
-			demand.Resources[fleet.NodePrefix+pick(d, "node0", "node1")] = fleet.One / 1000
+			demand.Resources[scheduling.NodePrefix+pick(d, "node0", "node1")] = scheduling.One / 1000
 		}
-		var required, preferred fleet.Selector
+		var required, preferred scheduling.Selector
 		if d.oneIn(2) {
 			required = d.selector()
 		}
 		if !d.plain && d.oneIn(3) {
 			preferred = d.selector()
 		}
-		demand.Selectors = fleet.Preferring(required, preferred)
+		demand.Selectors = scheduling.Preferring(required, preferred)
 		demands = append(demands, demand)
 	}
 	return demands
 }
 
-func (d drawer) selector() fleet.Selector {
+func (d drawer) selector() scheduling.Selector {
 	return selector(pick(d,
 		"zone=a", "zone=!a", "zone=in(a,b)", "zone=!in(b,c)", "disk=exists()", "disk=!exists()", "disk=!hdd", "disk=ssd zone=!c",
 		"ray.io/node-id=node0", "ray.io/node-id=!node0", "rayfleet.io/ip=exists()"))

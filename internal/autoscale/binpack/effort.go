@@ -19,7 +19,7 @@ func (w *work) lend(most work, search func(*work)) {
 	*w -= granted - left
 }
 
-// effort holds the budgets of one solution. Gang trials have their own, so that many cannot starve the rest.
+// effort holds the budgets of one solution. Trials of placement groups have their own, so that many cannot starve the rest.
 // So has the search for redundant launches, which matters most when the rest has run out.
 type effort struct {
 	forWorkload, forGangTrials, forPruning *work

@@ -7,11 +7,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 // explain says why something is unmet, in terms of the group that comes nearest to serving it.
-func (m *model) explain(s shortfall) (fleet.Reason, string) {
+func (m *model) explain(s shortfall) (scheduling.Reason, string) {
 	if s.group != nil {
 		return m.explainLimit(s.group, s.ledger, "needs more nodes for its minimum")
 	}
@@ -30,18 +30,18 @@ func (m *model) explain(s shortfall) (fleet.Reason, string) {
 		nearest := slices.MinFunc(able, func(a, b *group) int {
 			return cmp.Or(m.obstacle(a, s.ledger)-m.obstacle(b, s.ledger), a.rank-b.rank, cmp.Compare(a.cost, b.cost))
 		})
-		if s.kind == KindGang {
+		if s.kind == KindPlacementGroup {
 			return m.explainLimit(nearest, s.ledger, "could take its bundles, which start all together or not at all")
 		}
 		return m.explainLimit(nearest, s.ledger, "could take it")
 	case pin != "":
-		return fleet.ReasonPinned, fmt.Sprintf("it can only run on %s, which has no room for it or is gone; a new node would not help", pin)
+		return scheduling.ReasonPinned, fmt.Sprintf("it can only run on %s, which has no room for it or is gone; a new node would not help", pin)
 	case len(labelled) > 0:
-		return fleet.ReasonInsufficientResources, m.onlyRunningNodes(s) + explainResources(s.item, labelled)
+		return scheduling.ReasonInsufficientResources, m.onlyRunningNodes(s) + explainResources(s.item, labelled)
 	case len(m.groups) == 0:
-		return fleet.ReasonInsufficientResources, "no running node has room for it, and the cluster has no worker group"
+		return scheduling.ReasonInsufficientResources, "no running node has room for it, and the cluster has no worker group"
 	default:
-		return fleet.ReasonNoMatchingLabels, m.onlyRunningNodes(s) + explainLabels(s.item, m.groups)
+		return scheduling.ReasonNoMatchingLabels, m.onlyRunningNodes(s) + explainLabels(s.item, m.groups)
 	}
 }
 
@@ -65,14 +65,14 @@ func pinOf(it *item) string {
 		}
 	}
 	for _, c := range lastSelector(it) {
-		if fleet.IsMachineLabel(c.Key) && !c.Negated && len(c.Values) > 0 {
+		if scheduling.IsMachineLabel(c.Key) && !c.Negated && len(c.Values) > 0 {
 			return "the node with " + c.String()
 		}
 	}
 	return ""
 }
 
-func lastSelector(it *item) fleet.Selector {
+func lastSelector(it *item) scheduling.Selector {
 	if selectors := it.shape.Selectors; len(selectors) > 0 {
 		return selectors[len(selectors)-1]
 	}
@@ -107,7 +107,7 @@ func explainLabels(it *item, groups []*group) string {
 		for _, c := range lastSelector(it) {
 			value, known := g.Labels[c.Key]
 			switch {
-			case !known && fleet.IsMachineLabel(c.Key):
+			case !known && scheduling.IsMachineLabel(c.Key):
 				if c.Negated && len(c.Values) == 0 {
 					lacks = append(lacks, fmt.Sprintf("%s, as every node does, where %s is needed", c.Key, c))
 				}
@@ -130,9 +130,9 @@ func explainLabels(it *item, groups []*group) string {
 }
 
 // obstacles are the reasons that keep a suitable group from growing, from the one that says most to the least.
-var obstacles = []fleet.Reason{
-	fleet.ReasonMaxWorkers, fleet.ReasonMaxResources, fleet.ReasonMaxHourlyCost,
-	fleet.ReasonBackedOff, fleet.ReasonMaxReplicas, fleet.ReasonSuspended, fleet.ReasonFixedSize,
+var obstacles = []scheduling.Reason{
+	scheduling.ReasonMaxWorkers, scheduling.ReasonMaxResources, scheduling.ReasonMaxHourlyCost,
+	scheduling.ReasonBackedOff, scheduling.ReasonMaxReplicas, scheduling.ReasonSuspended, scheduling.ReasonFixedSize,
 }
 
 func (m *model) obstacle(g *group, l ledger) int {
@@ -144,21 +144,21 @@ func bindingUse(g *group, l ledger) use {
 	return g.uses[max(0, slices.IndexFunc(g.uses, func(u use) bool { return l[u.row] < u.amount }))]
 }
 
-func (m *model) explainLimit(g *group, l ledger, role string) (fleet.Reason, string) {
+func (m *model) explainLimit(g *group, l ledger, role string) (scheduling.Reason, string) {
 	stop, limits := m.limits[bindingUse(g, l).row], m.problem.Limits
 	var why string
 	switch stop.reason {
-	case fleet.ReasonSuspended:
+	case scheduling.ReasonSuspended:
 		why = "it is suspended"
-	case fleet.ReasonBackedOff:
+	case scheduling.ReasonBackedOff:
 		why = "it is waiting after a failed launch"
-	case fleet.ReasonFixedSize:
+	case scheduling.ReasonFixedSize:
 		why = fmt.Sprintf("autoscaling is off and its size is %d", g.Max)
-	case fleet.ReasonMaxWorkers:
+	case scheduling.ReasonMaxWorkers:
 		why = fmt.Sprintf("another node would pass the cluster's max_workers of %d", *limits.MaxWorkers)
-	case fleet.ReasonMaxResources:
+	case scheduling.ReasonMaxResources:
 		why = fmt.Sprintf("another node would pass the cluster's max_resources of %s=%s", stop.resource, limits.MaxResources[stop.resource])
-	case fleet.ReasonMaxHourlyCost:
+	case scheduling.ReasonMaxHourlyCost:
 		why = fmt.Sprintf("another node, at %g an hour, would pass the cluster's max_hourly_cost of %g", g.knownPrice(), *limits.MaxHourlyCost)
 	default:
 		why = fmt.Sprintf("another node would pass its max_replicas of %d", g.Max)

@@ -62,7 +62,7 @@ func admit(start *packing, w *workload) admission {
 }
 
 func (a *admission) refuse(g *gang, failure *shortfall) {
-	a.refused = append(a.refused, shortfall{kind: KindGang, index: g.index, count: g.units, item: failure.item, ledger: failure.ledger})
+	a.refused = append(a.refused, shortfall{kind: KindPlacementGroup, index: g.index, count: g.units, item: failure.item, ledger: failure.ledger})
 }
 
 // trials remembers by a gang's key why it did not fit, or nil if it did.

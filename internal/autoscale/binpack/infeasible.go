@@ -5,7 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 // MarkInfeasible returns a plan's unmet entries, with Infeasible set on those that waiting cannot help.
@@ -35,7 +35,7 @@ type entry struct {
 
 // verdict says why an entry is infeasible. It is zero for one that is not.
 type verdict struct {
-	reason fleet.Reason
+	reason scheduling.Reason
 	detail string
 }
 
@@ -53,21 +53,21 @@ type judge struct {
 func newJudge(p Problem, unmet []Unmet) *judge {
 	j := &judge{problem: p, holders: map[string]bool{}, verdicts: map[string]verdict{}, effort: newEffort()}
 	asked := &j.problem
-	asked.Demands, asked.Gangs, asked.Floors = make([]fleet.Demand, len(p.Demands)), make([]fleet.Gang, len(p.Gangs)), make([]Floor, len(p.Floors))
+	asked.Demands, asked.PlacementGroups, asked.CapacityConstraints = make([]scheduling.Demand, len(p.Demands)), make([]scheduling.PlacementGroup, len(p.PlacementGroups)), make([]CapacityConstraint, len(p.CapacityConstraints))
 	for _, u := range unmet {
 		switch u.Kind {
 		case KindDemand:
 			// Tasks can run one after the other.
 			asked.Demands[u.Index] = p.Demands[u.Index]
 			asked.Demands[u.Index].Count = 1
-		case KindGang:
-			asked.Gangs[u.Index] = p.Gangs[u.Index]
-		case KindFloor:
-			asked.Floors[u.Index] = p.Floors[u.Index]
+		case KindPlacementGroup:
+			asked.PlacementGroups[u.Index] = p.PlacementGroups[u.Index]
+		case KindCapacityConstraint:
+			asked.CapacityConstraints[u.Index] = p.CapacityConstraints[u.Index]
 		}
 	}
 	for _, n := range p.Nodes {
-		for _, id := range n.Gangs {
+		for _, id := range n.PlacementGroups {
 			j.holders[id] = true
 		}
 	}
@@ -80,8 +80,8 @@ func (j *judge) verdict(e entry) verdict {
 		return j.fresh.minimumVerdict(e.index)
 	}
 	cluster, key := j.fresh, fmt.Sprint(e)
-	if e.kind == KindGang {
-		gang := j.problem.Gangs[e.index]
+	if e.kind == KindPlacementGroup {
+		gang := j.problem.PlacementGroups[e.index]
 		if key = string(gang.Strategy) + describeAll(gang.Bundles); j.holders[gang.ID] {
 			// The nodes with the placed bundles cannot make way.
 			cluster, key = nil, key+" of "+gang.ID
@@ -130,9 +130,9 @@ type idleCluster struct {
 }
 
 func (j *judge) keepingHolders(index int) *idleCluster {
-	p, gang := j.problem, j.problem.Gangs[index]
-	p.Demands, p.Floors, p.Gangs = nil, nil, append(make([]fleet.Gang, index), gang)
-	return newIdleCluster(p, func(n Node) bool { return slices.Contains(n.Gangs, gang.ID) }, j.effort)
+	p, gang := j.problem, j.problem.PlacementGroups[index]
+	p.Demands, p.CapacityConstraints, p.PlacementGroups = nil, nil, append(make([]scheduling.PlacementGroup, index), gang)
+	return newIdleCluster(p, func(n Node) bool { return slices.Contains(n.PlacementGroups, gang.ID) }, j.effort)
 }
 
 // newIdleCluster keeps some of the workers, and always the head and the nodes that joined by themselves.
@@ -164,14 +164,14 @@ func newIdleCluster(p Problem, keep func(Node) bool, effort *effort) *idleCluste
 			c.start.lots = m.lotsFor(o, w)
 		}
 		if w.floor != pendingDemand {
-			c.claims[entry{KindFloor, w.floor}] = w.claims
+			c.claims[entry{KindCapacityConstraint, w.floor}] = w.claims
 			continue
 		}
 		for _, task := range w.claims {
 			c.claims[entry{KindDemand, task.entry}] = []claim{task}
 		}
 		for _, g := range w.gangs {
-			c.claims[entry{KindGang, g.index}] = g.claims
+			c.claims[entry{KindPlacementGroup, g.index}] = g.claims
 		}
 	}
 	return c

@@ -11,45 +11,47 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/binpack"
-	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 func TestInfeasibleDemandIsToldFromQueuedDemand(t *testing.T) {
 	two, none := group("two", cpus(4), 1, atMost(2)), group("none", cpus(4), 1, atMost(0))
 	full := list(running("n1", two, cpus(0)), running("n2", two, cpus(0)))
-	spread := func(bundles int) []fleet.Gang { return list(gang(fleet.StrictSpread, tasks(bundles, cpus(1)))) }
+	spread := func(bundles int) []scheduling.PlacementGroup {
+		return list(gang(scheduling.StrictSpread, tasks(bundles, cpus(1))))
+	}
 	task, gpuTask := list(tasks(1, cpus(1))), list(tasks(1, resources(0, 1, 0)))
-	head := binpack.Node{Count: 1, Total: fleet.Resources{fleet.CPU: fleet.One, "licence": fleet.One}}
+	head := binpack.Node{Count: 1, Total: scheduling.Resources{scheduling.CPU: scheduling.One, "licence": scheduling.One}}
 	pinned := list(tasks(1, cpus(1), "ray.io/node-id=n1"))
 	type limits = binpack.Limits
 	const queued = ""
 	for name, c := range map[string]struct {
 		given problem
 		// want is the reason and the end of the detail.
-		reason fleet.Reason
+		reason scheduling.Reason
 		want   string
 	}{
-		"STRICT_SPREAD beyond max_replicas":  {problem{Groups: list(two), Gangs: spread(3)}, "max_replicas", `raise max_replicas of group "two" from 2 to 3`},
-		"the same while its nodes are busy":  {problem{Groups: list(two), Nodes: full, Gangs: spread(3)}, "max_replicas", "from 2 to 3"},
-		"STRICT_SPREAD behind busy nodes":    {problem{Groups: list(two), Nodes: full, Gangs: spread(2)}, "max_replicas", queued},
-		"STRICT_SPREAD that can use a head":  {problem{Groups: list(two), Nodes: append(full[:2:2], head), Gangs: spread(3)}, "max_replicas", queued},
-		"STRICT_SPREAD over two full groups": {problem{Groups: list(two, group("one", cpus(4), 2, atMost(1))), Gangs: spread(4)}, "max_replicas", `"two" from 2 to 3`},
+		"STRICT_SPREAD beyond max_replicas":  {problem{Groups: list(two), PlacementGroups: spread(3)}, "max_replicas", `raise max_replicas of group "two" from 2 to 3`},
+		"the same while its nodes are busy":  {problem{Groups: list(two), Nodes: full, PlacementGroups: spread(3)}, "max_replicas", "from 2 to 3"},
+		"STRICT_SPREAD behind busy nodes":    {problem{Groups: list(two), Nodes: full, PlacementGroups: spread(2)}, "max_replicas", queued},
+		"STRICT_SPREAD that can use a head":  {problem{Groups: list(two), Nodes: append(full[:2:2], head), PlacementGroups: spread(3)}, "max_replicas", queued},
+		"STRICT_SPREAD over two full groups": {problem{Groups: list(two, group("one", cpus(4), 2, atMost(1))), PlacementGroups: spread(4)}, "max_replicas", `"two" from 2 to 3`},
 		"the last bundle of a STRICT_SPREAD group": {
-			problem{Groups: list(two), Nodes: list(running("n1", two, cpus(3), "pg"), running("n2", two, cpus(3), "pg")), Gangs: spread(1)},
+			problem{Groups: list(two), Nodes: list(running("n1", two, cpus(3), "pg"), running("n2", two, cpus(3), "pg")), PlacementGroups: spread(1)},
 			"max_replicas", "from 2 to 3",
 		},
-		"PACK beyond max_replicas": {problem{Groups: list(two), Gangs: list(gang(fleet.Pack, tasks(5, cpus(3))))}, "max_replicas", "from 2 to 5"},
+		"PACK beyond max_replicas": {problem{Groups: list(two), PlacementGroups: list(gang(scheduling.Pack, tasks(5, cpus(3))))}, "max_replicas", "from 2 to 5"},
 		"STRICT_PACK beyond a node": {
-			problem{Groups: list(two), Gangs: list(gang(fleet.StrictPack, tasks(5, cpus(1))))}, "insufficient_resources", "CPU=4 where 5 is needed",
+			problem{Groups: list(two), PlacementGroups: list(gang(scheduling.StrictPack, tasks(5, cpus(1))))}, "insufficient_resources", "CPU=4 where 5 is needed",
 		},
 		"max_workers alone": {
-			problem{Groups: list(none, small), Gangs: spread(3), Limits: limits{MaxWorkers: new(1)}}, "max_workers", "raise the cluster's max_workers from 1 to 3",
+			problem{Groups: list(none, small), PlacementGroups: spread(3), Limits: limits{MaxWorkers: new(1)}}, "max_workers", "raise the cluster's max_workers from 1 to 3",
 		},
 		"two limits": {
-			problem{Groups: list(two), Gangs: spread(3), Limits: limits{MaxWorkers: new(1)}}, "max_replicas", "from 2 to 3, and the cluster's max_workers from 1 to 3",
+			problem{Groups: list(two), PlacementGroups: spread(3), Limits: limits{MaxWorkers: new(1)}}, "max_replicas", "from 2 to 3, and the cluster's max_workers from 1 to 3",
 		},
 		"max_resources": {
-			problem{Groups: list(gpu), Demands: gpuTask, Limits: limits{MaxResources: fleet.Resources{fleet.GPU: fleet.One}}}, "max_resources", "for GPU from 1 to 2",
+			problem{Groups: list(gpu), Demands: gpuTask, Limits: limits{MaxResources: scheduling.Resources{scheduling.GPU: scheduling.One}}}, "max_resources", "for GPU from 1 to 2",
 		},
 		"a node dearer than max_hourly_cost": {
 			problem{Groups: list(gpu), Demands: gpuTask, Limits: limits{MaxHourlyCost: new(0.3)}}, "max_hourly_cost", "max_hourly_cost from 0.3 to 5",
@@ -68,15 +70,15 @@ func TestInfeasibleDemandIsToldFromQueuedDemand(t *testing.T) {
 		},
 		"max_replicas of 0": {problem{Groups: list(none), Demands: task}, "max_replicas", `"none" from 0 to 1`},
 		"a fixed size": {
-			problem{Groups: list(group("fixed", cpus(4), 1, atLeast(1), atMost(1), func(g *binpack.Group) { g.Fixed = true })), Gangs: spread(2)},
+			problem{Groups: list(group("fixed", cpus(4), 1, atLeast(1), atMost(1), func(g *binpack.Group) { g.Fixed = true })), PlacementGroups: spread(2)},
 			"fixed_size", `raise replicas of group "fixed" from 1 to 2`,
 		},
 		"more tasks than the limits hold":   {problem{Groups: list(two), Demands: list(tasks(100, cpus(1)))}, "max_replicas", queued},
-		"a floor beyond the limits":         {problem{Groups: list(two), Floors: list(floor(tasks(100, cpus(1))))}, "max_replicas", "from 2 to 25"},
-		"a floor behind departing nodes":    {problem{Groups: list(group("g", cpus(4), 1, atMost(2), departing(1))), Floors: list(floor(tasks(8, cpus(1))))}, "max_replicas", queued},
-		"a suspended group":                 {problem{Groups: list(group("g", cpus(4), 1, blocked(fleet.ReasonSuspended))), Demands: task}, "suspended", queued},
-		"a backed-off group that is small":  {problem{Groups: list(group("g", cpus(4), 1, atMost(2), blocked(fleet.ReasonBackedOff))), Gangs: spread(3)}, "max_replicas", "from 2 to 3"},
-		"a resource that a busy head has":   {problem{Groups: list(two), Nodes: list(head), Demands: list(tasks(1, fleet.Resources{"licence": fleet.One}))}, "insufficient_resources", queued},
+		"a floor beyond the limits":         {problem{Groups: list(two), CapacityConstraints: list(floor(tasks(100, cpus(1))))}, "max_replicas", "from 2 to 25"},
+		"a floor behind departing nodes":    {problem{Groups: list(group("g", cpus(4), 1, atMost(2), departing(1))), CapacityConstraints: list(floor(tasks(8, cpus(1))))}, "max_replicas", queued},
+		"a suspended group":                 {problem{Groups: list(group("g", cpus(4), 1, blocked(scheduling.ReasonSuspended))), Demands: task}, "suspended", queued},
+		"a backed-off group that is small":  {problem{Groups: list(group("g", cpus(4), 1, atMost(2), blocked(scheduling.ReasonBackedOff))), PlacementGroups: spread(3)}, "max_replicas", "from 2 to 3"},
+		"a resource that a busy head has":   {problem{Groups: list(two), Nodes: list(head), Demands: list(tasks(1, scheduling.Resources{"licence": scheduling.One}))}, "insufficient_resources", queued},
 		"a resource that no node has":       {problem{Groups: list(two), Nodes: full, Demands: gpuTask}, "insufficient_resources", "GPU=0 where 1 is needed"},
 		"a pin to a node that is busy":      {problem{Groups: list(two), Nodes: full, Demands: pinned}, "pinned", queued},
 		"a pin to a node that does not run": {problem{Groups: list(two), Demands: pinned}, "pinned", "a new node would not help"},
@@ -112,10 +114,10 @@ func alone(p binpack.Problem, u binpack.Unmet, nodes []binpack.Node) binpack.Pro
 	case binpack.KindDemand:
 		q.Demands = list(p.Demands[u.Index])
 		q.Demands[0].Count = 1
-	case binpack.KindGang:
-		q.Gangs = list(p.Gangs[u.Index])
-	case binpack.KindFloor:
-		q.Floors = list(p.Floors[u.Index])
+	case binpack.KindPlacementGroup:
+		q.PlacementGroups = list(p.PlacementGroups[u.Index])
+	case binpack.KindCapacityConstraint:
+		q.CapacityConstraints = list(p.CapacityConstraints[u.Index])
 	}
 	return counted(q)
 }
@@ -133,7 +135,7 @@ func raised(p binpack.Problem, detail string) binpack.Problem {
 		case "max_hourly_cost":
 			p.Limits.MaxHourlyCost = &value
 		case "max_resources":
-			p.Limits.MaxResources = fleet.Resources{match[3]: fleet.QuantityOf(math.Ceil(value))}
+			p.Limits.MaxResources = scheduling.Resources{match[3]: scheduling.QuantityOf(math.Ceil(value))}
 		}
 	}
 	return p
@@ -147,7 +149,7 @@ func TestInfeasibleDemandFitsNoIdleClusterUntilTheNamedLimitsRise(t *testing.T) 
 			}
 			isServed := func(q binpack.Problem) bool { return unmetOf(binpack.Pack(q), u.Kind, 0) == 0 }
 			holders := slices.DeleteFunc(slices.Clone(p.Nodes), func(n binpack.Node) bool {
-				return u.Kind != binpack.KindGang || !slices.Contains(n.Gangs, p.Gangs[u.Index].ID)
+				return u.Kind != binpack.KindPlacementGroup || !slices.Contains(n.PlacementGroups, p.PlacementGroups[u.Index].ID)
 			})
 			if isServed(alone(p, u, p.Nodes)) || isServed(alone(p, u, holders)) {
 				t.Fatalf("%+v fits an idle cluster", u)

@@ -5,7 +5,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 // ledger holds what is left under each limit. It is negative where a limit is already passed.
@@ -19,7 +19,7 @@ type use struct {
 
 // limit says what a row of the ledger stands for.
 type limit struct {
-	reason   fleet.Reason
+	reason   scheduling.Reason
 	resource string
 }
 
@@ -46,10 +46,10 @@ const (
 )
 
 func stepsPerUnit(resource string) float64 {
-	if resource == fleet.Memory || resource == fleet.ObjectStoreMemory {
+	if resource == scheduling.Memory || resource == scheduling.ObjectStoreMemory {
 		return 1
 	}
-	return float64(fleet.One)
+	return float64(scheduling.One)
 }
 
 // openLedger adds a row for each group and for each limit of the cluster.
@@ -63,26 +63,26 @@ func (m *model) openLedger() {
 		m.limits, m.ledger = append(m.limits, what), append(m.ledger, math.Floor(left+roundingNoise))
 	}
 	for _, g := range m.groups {
-		what, left := limit{reason: fleet.ReasonMaxReplicas}, min(g.Max, math.MaxInt32)-g.Staying-g.Departing
+		what, left := limit{reason: scheduling.ReasonMaxReplicas}, min(g.Max, math.MaxInt32)-g.Staying-g.Departing
 		if g.Blocked != "" {
 			what.reason, left = g.Blocked, 0
 		} else if g.Fixed {
-			what.reason = fleet.ReasonFixedSize
+			what.reason = scheduling.ReasonFixedSize
 		}
 		g.uses = []use{{len(m.ledger), 1}}
 		m.limits, m.ledger = append(m.limits, what), append(m.ledger, float64(left))
 	}
 	limits, inUse := m.problem.Limits, m.problem.InUse
 	if limits.MaxWorkers != nil {
-		add(limit{reason: fleet.ReasonMaxWorkers}, float64(*limits.MaxWorkers-inUse.Workers), func(*group) float64 { return 1 })
+		add(limit{reason: scheduling.ReasonMaxWorkers}, float64(*limits.MaxWorkers-inUse.Workers), func(*group) float64 { return 1 })
 	}
 	for _, name := range slices.Sorted(maps.Keys(limits.MaxResources)) {
 		scale := stepsPerUnit(name)
-		add(limit{fleet.ReasonMaxResources, name}, (limits.MaxResources[name].Float()-inUse.Resources[name])*scale,
+		add(limit{scheduling.ReasonMaxResources, name}, (limits.MaxResources[name].Float()-inUse.Resources[name])*scale,
 			func(g *group) float64 { return g.Resources[name].Float() * scale })
 	}
 	if limits.MaxHourlyCost != nil {
-		add(limit{reason: fleet.ReasonMaxHourlyCost}, (*limits.MaxHourlyCost-inUse.HourlyCost)*stepsPerCurrencyUnit,
+		add(limit{reason: scheduling.ReasonMaxHourlyCost}, (*limits.MaxHourlyCost-inUse.HourlyCost)*stepsPerCurrencyUnit,
 			func(g *group) float64 { return g.knownPrice() * stepsPerCurrencyUnit })
 	}
 }

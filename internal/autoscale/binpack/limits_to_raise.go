@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 // lifted is what a limit that is ignored has left. Rows hold whole numbers, and floats count exactly up to twice this.
@@ -28,9 +28,9 @@ func explainLimits(kind Kind, partial *packing, left map[*item]int) verdict {
 		}
 	}
 	what := map[Kind]string{
-		KindDemand: "the limits allow no node that can run it",
-		KindGang:   "its bundles start all together, and the limits allow too few nodes for them",
-		KindFloor:  "the limits allow too few nodes for all of it",
+		KindDemand:             "the limits allow no node that can run it",
+		KindPlacementGroup:     "its bundles start all together, and the limits allow too few nodes for them",
+		KindCapacityConstraint: "the limits allow too few nodes for all of it",
 	}[kind]
 	return partial.limitsToRaise(what, partial.ledger, rest)
 }
@@ -59,7 +59,7 @@ func (m *model) limitsToRaise(what string, before, after ledger) (v verdict) {
 		raises = append(raises, fmt.Sprintf("%s from %s to %s", name, formatLimit(now), formatLimit(now-left/step)))
 	}
 	v.detail = what + "; raise " + strings.Join(raises, ", and ")
-	if slices.ContainsFunc(m.groups, func(g *group) bool { return g.Min > 0 }) && v.reason != fleet.ReasonMaxReplicas && v.reason != fleet.ReasonFixedSize {
+	if slices.ContainsFunc(m.groups, func(g *group) bool { return g.Min > 0 }) && v.reason != scheduling.ReasonMaxReplicas && v.reason != scheduling.ReasonFixedSize {
 		v.detail += ". The groups' minimums count against the cluster's limits"
 	}
 	return v
@@ -68,13 +68,13 @@ func (m *model) limitsToRaise(what string, before, after ledger) (v verdict) {
 // describeLimit returns the setting behind a row of the ledger, its value, and how many steps of the row make one of its units.
 func (m *model) describeLimit(row int) (name string, value, steps float64) {
 	switch l, limits := m.limits[row], m.problem.Limits; l.reason {
-	case fleet.ReasonMaxWorkers:
+	case scheduling.ReasonMaxWorkers:
 		return "the cluster's max_workers", float64(*limits.MaxWorkers), 1
-	case fleet.ReasonMaxResources:
+	case scheduling.ReasonMaxResources:
 		return "the cluster's max_resources for " + l.resource, limits.MaxResources[l.resource].Float(), stepsPerUnit(l.resource)
-	case fleet.ReasonMaxHourlyCost:
+	case scheduling.ReasonMaxHourlyCost:
 		return "the cluster's max_hourly_cost", *limits.MaxHourlyCost, stepsPerCurrencyUnit
-	case fleet.ReasonFixedSize:
+	case scheduling.ReasonFixedSize:
 		return fmt.Sprintf("replicas of group %q", m.groups[row].Name), float64(m.groups[row].Max), 1
 	default:
 		return fmt.Sprintf("max_replicas of group %q", m.groups[row].Name), float64(m.groups[row].Max), 1

@@ -5,10 +5,10 @@ import (
 	"math"
 	"slices"
 
-	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
-const wholeGPU = int64(fleet.One)
+const wholeGPU = int64(scheduling.One)
 
 // load is one machine: what the plan has put on it, and the room that is left.
 // Everything is placed through fits and add, so no search can overfill a machine.

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 // A look is all that the demand at hand can tell about a machine, other than
@@ -42,7 +42,7 @@ type lookIndex struct {
 	scratch []int
 }
 
-func newLookIndex(demands []fleet.Demand, gangs []fleet.Gang, a axes) *lookIndex {
+func newLookIndex(demands []scheduling.Demand, gangs []scheduling.PlacementGroup, a axes) *lookIndex {
 	var asked []trait
 	for _, d := range demands {
 		for _, constraint := range slices.Concat(d.Selectors...) {
@@ -56,7 +56,7 @@ func newLookIndex(demands []fleet.Demand, gangs []fleet.Gang, a axes) *lookIndex
 		asked = append(asked, trait{kind: hasPin, name: pin})
 	}
 	for _, gang := range gangs {
-		if gang.ID != "" && (gang.Strategy == fleet.StrictPack || gang.Strategy == fleet.StrictSpread) {
+		if gang.ID != "" && (gang.Strategy == scheduling.StrictPack || gang.Strategy == scheduling.StrictSpread) {
 			asked = append(asked, trait{kind: holdsGang, name: gang.ID})
 		}
 	}
@@ -78,7 +78,7 @@ func newLookIndex(demands []fleet.Demand, gangs []fleet.Gang, a axes) *lookIndex
 }
 
 // intern returns the look of a machine. Every machine must be interned before the first set is asked for.
-func (x *lookIndex) intern(labels fleet.Labels, resources fleet.Resources, gangs []string) look {
+func (x *lookIndex) intern(labels scheduling.Labels, resources scheduling.Resources, gangs []string) look {
 	found := x.scratch[:0]
 	note := func(t trait) {
 		if number, asked := x.traits[t]; asked {
@@ -87,7 +87,7 @@ func (x *lookIndex) intern(labels fleet.Labels, resources fleet.Resources, gangs
 	}
 	for _, key := range x.keys {
 		value, known := labels[key]
-		if known || fleet.IsMachineLabel(key) {
+		if known || scheduling.IsMachineLabel(key) {
 			note(trait{kind: hasKey, name: key})
 		}
 		if known {
@@ -148,7 +148,7 @@ func (x *lookIndex) without(traits ...trait) bitset {
 	return set
 }
 
-func (x *lookIndex) matching(selector fleet.Selector) bitset {
+func (x *lookIndex) matching(selector scheduling.Selector) bitset {
 	set := x.without()
 	for _, constraint := range selector {
 		var traits []trait
@@ -168,7 +168,7 @@ func (x *lookIndex) matching(selector fleet.Selector) bitset {
 }
 
 // choices returns, for each of a demand's selectors, the looks that it or an earlier one accepts.
-func (x *lookIndex) choices(d fleet.Demand) []bitset {
+func (x *lookIndex) choices(d scheduling.Demand) []bitset {
 	choices := make([]bitset, max(1, len(d.Selectors)))
 	choices[0] = x.without()
 	for i, selector := range d.Selectors {

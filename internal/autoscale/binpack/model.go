@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 // model is a Problem with names turned into numbers, equal things counted
@@ -74,7 +74,7 @@ func newModel(p *Problem) *model {
 	}
 	m.rankGroups(mostChoices)
 	m.axes = newAxes(demands)
-	m.looks = newLookIndex(demands, p.Gangs, m.axes)
+	m.looks = newLookIndex(demands, p.PlacementGroups, m.axes)
 	for i, g := range m.groups {
 		g.look, g.empty = m.looks.intern(g.Labels, nil, nil), emptyLoad(m.axes.vector(g.Resources))
 		m.pools[i] = &pool{group: g, look: g.look, total: g.empty.free, available: g.empty.free}
@@ -84,15 +84,15 @@ func newModel(p *Problem) *model {
 	return m
 }
 
-func allDemands(p *Problem) []fleet.Demand {
+func allDemands(p *Problem) []scheduling.Demand {
 	demands := slices.Clone(p.Demands)
-	for _, gang := range p.Gangs {
+	for _, gang := range p.PlacementGroups {
 		demands = append(demands, gang.Bundles...)
 	}
-	for _, floor := range p.Floors {
+	for _, floor := range p.CapacityConstraints {
 		demands = append(demands, floor.Demands...)
 	}
-	return slices.DeleteFunc(demands, func(d fleet.Demand) bool { return d.Count <= 0 })
+	return slices.DeleteFunc(demands, func(d scheduling.Demand) bool { return d.Count <= 0 })
 }
 
 func (m *model) poolNodes() {
@@ -107,7 +107,7 @@ func (m *model) poolNodes() {
 			continue
 		}
 		single := &pool{
-			group: groups[n.Group], look: m.looks.intern(n.Labels, n.Total, n.Gangs),
+			group: groups[n.Group], look: m.looks.intern(n.Labels, n.Total, n.PlacementGroups),
 			total: m.axes.vector(n.Total), available: m.axes.vector(n.Available),
 			spare: n.Spare, nodes: []int{i}, size: n.Count,
 		}

@@ -9,7 +9,7 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/binpack"
-	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 type (
@@ -90,7 +90,7 @@ func TestPreferences(t *testing.T) {
 	zoneB := func(change func(*binpack.Group)) binpack.Group {
 		return group("b", cpus(4), 2, label("zone", "b"), change)
 	}
-	suspended := zoneB(blocked(fleet.ReasonSuspended))
+	suspended := zoneB(blocked(scheduling.ReasonSuspended))
 	checkRules(t, map[string]rule{
 		"hold whatever the price, and before room elsewhere": {
 			given:  problem{Groups: list(inA, inB), Nodes: list(running("n", inA, cpus(4))), Demands: preferB},
@@ -103,7 +103,7 @@ func TestPreferences(t *testing.T) {
 			given: problem{Groups: list(inA, zoneB(atMost(1))), Demands: preferB}, launch: launches{"a": 2, "b": 1},
 		},
 		"give way to a back-off": {
-			given: problem{Groups: list(inA, zoneB(blocked(fleet.ReasonBackedOff))), Demands: preferB}, launch: launches{"a": 3},
+			given: problem{Groups: list(inA, zoneB(blocked(scheduling.ReasonBackedOff))), Demands: preferB}, launch: launches{"a": 3},
 		},
 		"hold on a running node of a group that cannot grow": {
 			given:  problem{Groups: list(inA, suspended), Nodes: list(running("n", suspended, cpus(4))), Demands: preferB},
@@ -124,10 +124,10 @@ func TestFallbacksUseRunningNodesHoweverMany(t *testing.T) {
 }
 
 func TestPins(t *testing.T) {
-	cluster := func(d fleet.Demand) problem {
+	cluster := func(d scheduling.Demand) problem {
 		return problem{Groups: list(small), Nodes: list(running("n1", small, cpus(1)), running("n2", small, cpus(2))), Demands: list(d)}
 	}
-	byResource := fleet.Resources{fleet.CPU: fleet.One, "node:n1": fleet.One / 1000}
+	byResource := scheduling.Resources{scheduling.CPU: scheduling.One, "node:n1": scheduling.One / 1000}
 	checkRules(t, map[string]rule{
 		"by label": {
 			given: cluster(tasks(3, cpus(1), "ray.io/node-id=n1")), needed: list(1, 0),
@@ -140,7 +140,7 @@ func TestPins(t *testing.T) {
 }
 
 func TestAmounts(t *testing.T) {
-	huge := group("huge", fleet.Resources{fleet.Memory: fleet.QuantityOf(fleet.MaxAmount)}, 1)
+	huge := group("huge", scheduling.Resources{scheduling.Memory: scheduling.QuantityOf(scheduling.MaxAmount)}, 1)
 	checkRules(t, map[string]rule{
 		"a share of a GPU stays within one device": {
 			given: problem{Groups: list(gpu), Demands: list(tasks(3, resources(0, 0.6, 0)))}, launch: launches{"gpu": 2},
@@ -157,11 +157,11 @@ func TestAmounts(t *testing.T) {
 			given: problem{Groups: list(small), Demands: list(tasks(40, cpus(0.1)))}, launch: launches{"small": 1},
 		},
 		"memory times a count does not overflow": {
-			given:  problem{Groups: list(huge), Demands: list(tasks(2_000_000_000, fleet.Resources{fleet.Memory: huge.Resources[fleet.Memory] / 2}))},
+			given:  problem{Groups: list(huge), Demands: list(tasks(2_000_000_000, scheduling.Resources{scheduling.Memory: huge.Resources[scheduling.Memory] / 2}))},
 			launch: launches{"huge": 1_000_000_000},
 		},
 		"nor does the sum of a STRICT_PACK group": {
-			given: problem{Groups: list(huge), Gangs: list(gang(fleet.StrictPack, tasks(19, huge.Resources)))},
+			given: problem{Groups: list(huge), PlacementGroups: list(gang(scheduling.StrictPack, tasks(19, huge.Resources)))},
 			unmet: list("gang 0: 19 insufficient_resources"),
 		},
 	})
@@ -206,7 +206,7 @@ func TestLimits(t *testing.T) {
 			launch: launches{"large": 2}, unmet: list("demand 0: 12 max_workers"),
 		},
 		"max_resources": {
-			given:  under(binpack.Limits{MaxResources: fleet.Resources{fleet.CPU: fleet.Units(22)}}, small, large),
+			given:  under(binpack.Limits{MaxResources: scheduling.Resources{scheduling.CPU: scheduling.Units(22)}}, small, large),
 			launch: launches{"large": 1, "small": 1}, unmet: list("demand 0: 15 max_resources"), detail: "CPU=22",
 		},
 		"max_hourly_cost is met to the cent": {
@@ -255,11 +255,11 @@ func TestMinimums(t *testing.T) {
 }
 
 func TestReasons(t *testing.T) {
-	asking := func(d fleet.Demand, groups ...binpack.Group) problem {
+	asking := func(d scheduling.Demand, groups ...binpack.Group) problem {
 		return problem{Groups: groups, Demands: list(d)}
 	}
 	fixed := group("fixed", cpus(4), 1, atMost(0), func(g *binpack.Group) { g.Fixed = true })
-	backedOff := group("flaky", cpus(4), 2, blocked(fleet.ReasonBackedOff))
+	backedOff := group("flaky", cpus(4), 2, blocked(scheduling.ReasonBackedOff))
 	checkRules(t, map[string]rule{
 		"labels": {
 			given: asking(tasks(1, resources(0, 1, 0), "accelerator=h100"), small, gpu),
@@ -272,7 +272,7 @@ func TestReasons(t *testing.T) {
 		"no groups":  {given: asking(tasks(1, cpus(1))), unmet: list("demand 0: 1 insufficient_resources"), detail: "no worker group"},
 		"fixed size": {given: asking(tasks(1, cpus(1)), fixed), unmet: list("demand 0: 1 fixed_size"), detail: `"fixed"`},
 		"suspended": {
-			given: asking(tasks(1, cpus(1)), group("off", cpus(4), 1, blocked(fleet.ReasonSuspended))), unmet: list("demand 0: 1 suspended"),
+			given: asking(tasks(1, cpus(1)), group("off", cpus(4), 1, blocked(scheduling.ReasonSuspended))), unmet: list("demand 0: 1 suspended"),
 		},
 		"a back-off, which passes, before a fixed size": {
 			given: asking(tasks(1, cpus(1)), fixed, backedOff), unmet: list("demand 0: 1 backed_off"), detail: `"flaky"`,

@@ -1,6 +1,6 @@
 package binpack
 
-import "github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+import "github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 
 // Plan is the answer to a Problem. Its indexes point into the Problem's slices.
 type Plan struct {
@@ -8,7 +8,7 @@ type Plan struct {
 	Launch map[string]int
 	// HourlyCost is that of the launches whose price is known.
 	HourlyCost float64
-	// Placements say where demands and bundles go. Floors are not listed.
+	// Placements say where demands and bundles go. CapacityConstraints are not listed.
 	Placements []Placement
 	// Needed says, for each entry of Nodes, how many of its machines hold a placement or part of a floor.
 	Needed []int
@@ -32,17 +32,17 @@ type Placement struct {
 type DemandShare struct{ Demand, Count int }
 
 // BundleShare is Count units of one bundle entry of one gang.
-type BundleShare struct{ Gang, Bundle, Count int }
+type BundleShare struct{ PlacementGroup, Bundle, Count int }
 
 // Kind says which slice of the Problem an Unmet points into.
 type Kind string
 
 // What can be left unmet.
 const (
-	KindDemand  Kind = "demand"
-	KindGang    Kind = "gang"
-	KindFloor   Kind = "floor"
-	KindMinimum Kind = "minimum" // points into Groups
+	KindDemand             Kind = "demand"
+	KindPlacementGroup     Kind = "gang"
+	KindCapacityConstraint Kind = "floor"
+	KindMinimum            Kind = "minimum" // points into Groups
 )
 
 // Unmet is something asked for that the plan does not serve.
@@ -51,7 +51,7 @@ type Unmet struct {
 	Index int
 	// Count is of tasks, bundles, units of the floor, or missing nodes.
 	Count  int
-	Reason fleet.Reason
+	Reason scheduling.Reason
 	// Detail is a sentence that names the nearest group and what it lacks.
 	Detail string
 	// Infeasible says that waiting cannot help. Only MarkInfeasible sets it.

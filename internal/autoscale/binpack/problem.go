@@ -8,17 +8,17 @@
 // rounded and repaired. The result is put in the caller's terms (report.go).
 package binpack
 
-import "github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+import "github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 
 // Problem is a cluster and what is asked of it.
 type Problem struct {
-	Groups  []Group
-	Nodes   []Node
-	Demands []fleet.Demand
-	Gangs   []fleet.Gang
-	// Floors must each fit, on its own, in the cluster's total capacity, whatever runs there.
-	Floors []Floor
-	Limits Limits
+	Groups          []Group
+	Nodes           []Node
+	Demands         []scheduling.Demand
+	PlacementGroups []scheduling.PlacementGroup
+	// CapacityConstraints must each fit, on its own, in the cluster's total capacity, whatever runs there.
+	CapacityConstraints []CapacityConstraint
+	Limits              Limits
 	// InUse is what existing workers take of Limits, booting and departing ones included.
 	InUse Usage
 }
@@ -26,9 +26,9 @@ type Problem struct {
 // Group is a kind of node that can be launched.
 type Group struct {
 	Name      string
-	Resources fleet.Resources
+	Resources scheduling.Resources
 	// Labels are those known before launch. A new node also has a value of its own for each machine label.
-	Labels fleet.Labels
+	Labels scheduling.Labels
 	// HourlyPrice is nil when unknown.
 	HourlyPrice *float64
 	// Priority puts higher groups first, whatever the price.
@@ -40,7 +40,7 @@ type Group struct {
 	// Staying counts the group's running and booting VMs, Departing those that drain or terminate.
 	Staying, Departing int
 	// Blocked, if set, is why the group launches nothing now: ReasonSuspended or ReasonBackedOff.
-	Blocked fleet.Reason
+	Blocked scheduling.Reason
 }
 
 // Node is Count identical machines that can take work, running or booting.
@@ -50,25 +50,25 @@ type Node struct {
 	// Group is empty for the head and for nodes that joined by themselves.
 	Group            string
 	Count            int
-	Total, Available fleet.Resources
+	Total, Available scheduling.Resources
 	// Labels may lack the machine labels, as on a booting node: it then has values of its own, like a new node.
-	Labels fleet.Labels
-	// Gangs are the IDs of the placement groups that have a bundle here.
-	Gangs []string
+	Labels scheduling.Labels
+	// PlacementGroups are the IDs of the placement groups that have a bundle here.
+	PlacementGroups []string
 	// Spare nodes are removed unless the plan needs them, so they are used last.
 	Spare bool
 }
 
-// Floor is one request for capacity: request_resources(), or a rayfleet_capacity_request.
-type Floor struct {
+// CapacityConstraint is one request for capacity: request_resources(), or a rayfleet_capacity_request.
+type CapacityConstraint struct {
 	Name    string
-	Demands []fleet.Demand
+	Demands []scheduling.Demand
 }
 
 // Limits bound all workers together. Nil, or a missing resource, is no limit.
 type Limits struct {
 	MaxWorkers    *int
-	MaxResources  fleet.Resources
+	MaxResources  scheduling.Resources
 	MaxHourlyCost *float64
 }
 
@@ -80,7 +80,7 @@ type Usage struct {
 }
 
 // Add counts n more workers of one shape.
-func (u *Usage) Add(n int, resources fleet.Resources, hourlyPrice *float64) {
+func (u *Usage) Add(n int, resources scheduling.Resources, hourlyPrice *float64) {
 	u.Workers += n
 	if u.Resources == nil {
 		u.Resources = map[string]float64{}

@@ -12,9 +12,9 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/binpack"
-	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/scenario"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/scenario/generate"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 // TestMain fixes the seed. To explore further, pass -rapid.seed=0 -rapid.checks=10000.
@@ -100,9 +100,9 @@ func TestInputOrderIsIrrelevant(t *testing.T) {
 	forAll(t, anyProblem, func(t *rapid.T, p binpack.Problem, plan binpack.Plan) {
 		q := p
 		q.Groups, q.Nodes, q.Demands = shuffled(t, p.Groups), shuffled(t, p.Nodes), shuffled(t, p.Demands)
-		q.Gangs, q.Floors = shuffled(t, p.Gangs), shuffled(t, p.Floors)
-		for i := range q.Gangs {
-			q.Gangs[i].Bundles = shuffled(t, q.Gangs[i].Bundles)
+		q.PlacementGroups, q.CapacityConstraints = shuffled(t, p.PlacementGroups), shuffled(t, p.CapacityConstraints)
+		for i := range q.PlacementGroups {
+			q.PlacementGroups[i].Bundles = shuffled(t, q.PlacementGroups[i].Bundles)
 		}
 		other := binpack.Pack(q)
 		if diff := cmp.Diff(plan.Launch, other.Launch) + cmp.Diff(neededByID(p, plan), neededByID(q, other)); diff != "" {
@@ -114,9 +114,9 @@ func TestInputOrderIsIrrelevant(t *testing.T) {
 func shuffled[T any](t *rapid.T, list []T) []T { return rapid.Permutation(list).Draw(t, "order") }
 
 // surelyTakes leaves out a GPU that the checker finds only by moving shares between devices, which Ray never does.
-func (m machine) surelyTakes(d fleet.Demand) bool {
-	holdsShares := slices.ContainsFunc(m.units, func(u unit) bool { return !u.Resources[fleet.GPU].IsWhole() })
-	return m.with(unit{Demand: d}).fault() == nil && (d.Resources[fleet.GPU] == 0 || !holdsShares)
+func (m machine) surelyTakes(d scheduling.Demand) bool {
+	holdsShares := slices.ContainsFunc(m.units, func(u unit) bool { return !u.Resources[scheduling.GPU].IsWhole() })
+	return m.with(unit{Demand: d}).fault() == nil && (d.Resources[scheduling.GPU] == 0 || !holdsShares)
 }
 
 // roomAfter returns the machines that could take more once a plan is carried out, a further launch included.
@@ -169,8 +169,8 @@ func TestFloorsFitTheNodesThatAreKept(t *testing.T) {
 			}
 			kept = append(kept, slices.Repeat([]machine{runningMachine(n)}, n.Count)...)
 		}
-		for i, floor := range p.Floors {
-			if unmetOf(plan, binpack.KindFloor, i) == 0 && bruteForce(binpack.Problem{}, kept, floor.Demands).unmet > 0 {
+		for i, floor := range p.CapacityConstraints {
+			if unmetOf(plan, binpack.KindCapacityConstraint, i) == 0 && bruteForce(binpack.Problem{}, kept, floor.Demands).unmet > 0 {
 				t.Fatalf("floor %d does not fit", i)
 			}
 		}
@@ -204,7 +204,7 @@ func TestLargePlans(t *testing.T) {
 		return afterLaunches(p, binpack.Plan{Launch: launch})
 	}
 	limited := generate.Skewed(2, 300)
-	limited.Limits = binpack.Limits{MaxWorkers: new(40), MaxResources: fleet.Resources{fleet.GPU: fleet.Units(50)}}
+	limited.Limits = binpack.Limits{MaxWorkers: new(40), MaxResources: scheduling.Resources{scheduling.GPU: scheduling.Units(50)}}
 	for name, problem := range map[string]func() binpack.Problem{
 		"mixed":         func() binpack.Problem { return generate.Mixed(1, 20, 60) },
 		"half launched": func() binpack.Problem { return halfLaunched(generate.Mixed(2, 20, 60)) },

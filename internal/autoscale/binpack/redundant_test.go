@@ -9,7 +9,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/binpack"
-	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 // machinesAfter returns every machine that exists once a plan is carried out, with what the plan puts on it.
@@ -43,7 +43,7 @@ func takeOver(hosts []machine, from machine) bool {
 			return true
 		}
 		u, count := from.units[next], 1
-		for u.gang != nil && u.gang.Strategy == fleet.StrictPack && next+count < len(from.units) && from.units[next+count].gang == u.gang {
+		for u.gang != nil && u.gang.Strategy == scheduling.StrictPack && next+count < len(from.units) && from.units[next+count].gang == u.gang {
 			count++
 		}
 		for i := firstHost; i < len(hosts) && steps < 500; i++ {
@@ -80,7 +80,9 @@ func floorsFit(p binpack.Problem, plan binpack.Plan, without *binpack.Group) boo
 		}
 		machines = append(machines, slices.Repeat(list(newMachine(&p.Groups[i])), count)...)
 	}
-	return !slices.ContainsFunc(p.Floors, func(f binpack.Floor) bool { return bruteForce(binpack.Problem{}, machines, f.Demands).unmet > 0 })
+	return !slices.ContainsFunc(p.CapacityConstraints, func(f binpack.CapacityConstraint) bool {
+		return bruteForce(binpack.Problem{}, machines, f.Demands).unmet > 0
+	})
 }
 
 // checkNoRedundantLaunch fails if a new machine is needed neither for its work, nor for a minimum, nor for a floor.
@@ -127,7 +129,7 @@ func drawLopsided(t *rapid.T) binpack.Problem {
 	case 2:
 		p.Limits.MaxHourlyCost = new(float64(d.between(1, 40) * 10))
 	case 3:
-		p.Limits.MaxResources = fleet.Resources{fleet.CPU: fleet.Units(int64(d.between(10, 100) * 10))}
+		p.Limits.MaxResources = scheduling.Resources{scheduling.CPU: scheduling.Units(int64(d.between(10, 100) * 10))}
 	}
 	return counted(p)
 }
@@ -166,8 +168,8 @@ func TestCPUWorkUsesTheRoomOnNewGPUNodes(t *testing.T) {
 		},
 		"when the GPU nodes are for a floor, and other demand waits for a limit": {
 			given: problem{
-				Groups:  append(slices.Clone(priced), group("tpu", fleet.Resources{"TPU": fleet.One}, 1, atMost(0))),
-				Demands: list(cpuTasks, tasks(1, fleet.Resources{"TPU": fleet.One})), Floors: list(floor(gpuTasks)),
+				Groups:  append(slices.Clone(priced), group("tpu", scheduling.Resources{"TPU": scheduling.One}, 1, atMost(0))),
+				Demands: list(cpuTasks, tasks(1, scheduling.Resources{"TPU": scheduling.One})), CapacityConstraints: list(floor(gpuTasks)),
 			},
 			launch: launches{"gpu": 12}, unmet: list("demand 1: 1 max_replicas"),
 		},

@@ -99,7 +99,7 @@ func (m *model) handOut(p *Placement, takes []take, queues claimQueues) {
 			case c.entry != wholeGang:
 				p.Bundles = append(p.Bundles, BundleShare{c.gang.index, c.entry, each})
 			default:
-				for i, bundle := range m.problem.Gangs[c.gang.index].Bundles {
+				for i, bundle := range m.problem.PlacementGroups[c.gang.index].Bundles {
 					if bundle.Count > 0 {
 						p.Bundles = append(p.Bundles, BundleShare{c.gang.index, i, bundle.Count})
 					}
@@ -139,5 +139,5 @@ func joined(placements []Placement) []Placement {
 func compareDemandShares(a, b DemandShare) int { return cmp.Or(a.Demand-b.Demand, a.Count-b.Count) }
 
 func compareBundleShares(a, b BundleShare) int {
-	return cmp.Or(a.Gang-b.Gang, a.Bundle-b.Bundle, a.Count-b.Count)
+	return cmp.Or(a.PlacementGroup-b.PlacementGroup, a.Bundle-b.Bundle, a.Count-b.Count)
 }

@@ -136,7 +136,7 @@ func (m *model) serve(o *outcome, w *workload, effort *effort) {
 		if left > 0 && w.floor == pendingDemand {
 			unmet = append(unmet, shortfall{kind: KindDemand, index: c.entry, count: left, item: c.item, ledger: done.ledger})
 		} else if left > 0 {
-			unmet = append(unmet, shortfall{kind: KindFloor, index: w.floor, count: left, item: c.item, ledger: done.ledger})
+			unmet = append(unmet, shortfall{kind: KindCapacityConstraint, index: w.floor, count: left, item: c.item, ledger: done.ledger})
 		}
 		c.count -= left
 		claims = append(claims, servedClaim{claim: c})

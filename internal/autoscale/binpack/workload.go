@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 // item is one shape of task or bundle.
@@ -24,7 +24,7 @@ type item struct {
 	// weight multiplies the cost of leaving one unit unmet.
 	weight float64
 	// shape is kept for explanations, and joins says that only the node with the rest of its group will do.
-	shape fleet.Demand
+	shape scheduling.Demand
 	joins bool
 }
 
@@ -82,15 +82,15 @@ type itemSet struct {
 }
 
 func (m *model) gatherWorkloads() {
-	for i, floor := range m.problem.Floors {
+	for i, floor := range m.problem.CapacityConstraints {
 		m.workloads = append(m.workloads, m.newWorkload(i, floor.Demands, nil))
 	}
 	slices.SortStableFunc(m.workloads, func(a, b *workload) int { return strings.Compare(a.key, b.key) })
-	m.workloads = slices.Insert(m.workloads, 0, m.newWorkload(pendingDemand, m.problem.Demands, m.problem.Gangs))
+	m.workloads = slices.Insert(m.workloads, 0, m.newWorkload(pendingDemand, m.problem.Demands, m.problem.PlacementGroups))
 	m.workloads = slices.DeleteFunc(m.workloads, func(w *workload) bool { return len(w.items) == 0 })
 }
 
-func (m *model) newWorkload(floor int, demands []fleet.Demand, gangs []fleet.Gang) *workload {
+func (m *model) newWorkload(floor int, demands []scheduling.Demand, gangs []scheduling.PlacementGroup) *workload {
 	set := itemSet{m, map[string]*item{}}
 	w := &workload{floor: floor, key: describeAll(demands)}
 	for i, d := range demands {
@@ -107,7 +107,7 @@ func (m *model) newWorkload(floor int, demands []fleet.Demand, gangs []fleet.Gan
 }
 
 // describeAll gives the same text for the same demands in any order.
-func describeAll(demands []fleet.Demand) string {
+func describeAll(demands []scheduling.Demand) string {
 	shapes := make([]string, len(demands))
 	for i, d := range demands {
 		shapes[i] = fmt.Sprint(d.Shape(), " × ", d.Count)
@@ -117,14 +117,14 @@ func describeAll(demands []fleet.Demand) string {
 }
 
 // get returns the item for a shape among those of one kind. A new item is passed to adjust, if there is one.
-func (s itemSet) get(kind string, d fleet.Demand, weight float64, adjust func(*item)) *item {
+func (s itemSet) get(kind string, d scheduling.Demand, weight float64, adjust func(*item)) *item {
 	if len(d.Selectors) == 1 && len(d.Selectors[0]) == 0 {
 		d.Selectors = nil
 	}
 	key := kind + " " + d.Shape()
 	if s.byKey[key] == nil {
 		s.byKey[key] = &item{
-			needs: s.axes.needs(d.Resources), gpus: max(0, int64(d.Resources[fleet.GPU])),
+			needs: s.axes.needs(d.Resources), gpus: max(0, int64(d.Resources[scheduling.GPU])),
 			choices: s.looks.choices(d), weight: weight, shape: d,
 		}
 		if adjust != nil {
@@ -134,7 +134,7 @@ func (s itemSet) get(kind string, d fleet.Demand, weight float64, adjust func(*i
 	return s.byKey[key]
 }
 
-func (s itemSet) gangs(asked []fleet.Gang) []*gang {
+func (s itemSet) gangs(asked []scheduling.PlacementGroup) []*gang {
 	var gangs []*gang
 	for i, source := range asked {
 		g := &gang{index: i, key: string(source.Strategy) + " " + describeAll(source.Bundles)}
@@ -154,7 +154,7 @@ func (s itemSet) gangs(asked []fleet.Gang) []*gang {
 	for turn, g := range gangs {
 		// Earlier gangs weigh a little more, so that scarce room completes some instead of starting all.
 		weight := bundleWeight * (2 - float64(turn)/float64(len(gangs)))
-		if source := asked[g.index]; source.Strategy == fleet.StrictPack {
+		if source := asked[g.index]; source.Strategy == scheduling.StrictPack {
 			g.claims = []claim{{s.packed(g.key, source, weight), wholeGang, 1}}
 		} else {
 			g.claims = s.bundles(source, turn, weight)
@@ -164,13 +164,13 @@ func (s itemSet) gangs(asked []fleet.Gang) []*gang {
 }
 
 // holders returns the looks of the nodes that already hold bundles of a strict gang.
-func (s itemSet) holders(g fleet.Gang) bitset {
+func (s itemSet) holders(g scheduling.PlacementGroup) bitset {
 	return s.looks.with(trait{kind: holdsGang, name: g.ID})
 }
 
-func (s itemSet) bundles(g fleet.Gang, turn int, weight float64) []claim {
+func (s itemSet) bundles(g scheduling.PlacementGroup, turn int, weight float64) []claim {
 	kind, adjust := "bundle", (func(*item))(nil)
-	if g.Strategy == fleet.StrictSpread {
+	if g.Strategy == scheduling.StrictSpread {
 		kind = fmt.Sprintf("spread %09d", turn)
 		adjust = func(it *item) {
 			it.spread = turn + 1
@@ -187,8 +187,8 @@ func (s itemSet) bundles(g fleet.Gang, turn int, weight float64) []claim {
 }
 
 // packed returns one item that stands for all bundles of a STRICT_PACK group.
-func (s itemSet) packed(key string, g fleet.Gang, weight float64) *item {
-	bundles := slices.DeleteFunc(slices.Clone(g.Bundles), func(b fleet.Demand) bool { return b.Count <= 0 })
+func (s itemSet) packed(key string, g scheduling.PlacementGroup, weight float64) *item {
+	bundles := slices.DeleteFunc(slices.Clone(g.Bundles), func(b scheduling.Demand) bool { return b.Count <= 0 })
 	return s.get(key, sumOf(bundles), weight, func(it *item) {
 		for _, bundle := range bundles {
 			own := s.looks.choices(bundle)
@@ -207,14 +207,14 @@ func (s itemSet) packed(key string, g fleet.Gang, weight float64) *item {
 }
 
 // sumOf adds bundles up, with the selectors of those that have no other choice.
-func sumOf(bundles []fleet.Demand) fleet.Demand {
-	sum := fleet.Demand{Resources: fleet.Resources{}, Count: 1}
-	var required []fleet.Constraint
+func sumOf(bundles []scheduling.Demand) scheduling.Demand {
+	sum := scheduling.Demand{Resources: scheduling.Resources{}, Count: 1}
+	var required []scheduling.Constraint
 	shares := map[int64]int64{}
 	for _, bundle := range bundles {
-		count := fleet.Quantity(bundle.Count)
+		count := scheduling.Quantity(bundle.Count)
 		for name, amount := range bundle.Resources {
-			if share := amount % fleet.One; name == fleet.GPU && share > 0 {
+			if share := amount % scheduling.One; name == scheduling.GPU && share > 0 {
 				shares[int64(share)] += int64(count)
 				amount -= share
 			}
@@ -224,13 +224,13 @@ func sumOf(bundles []fleet.Demand) fleet.Demand {
 			required = append(required, bundle.Selectors[0]...)
 		}
 	}
-	sum.Resources[fleet.GPU] = addTimes(sum.Resources[fleet.GPU], devicesFor(shares), 1)
-	sum.Selectors = []fleet.Selector{fleet.NewSelector(required...)}
+	sum.Resources[scheduling.GPU] = addTimes(sum.Resources[scheduling.GPU], devicesFor(shares), 1)
+	sum.Selectors = []scheduling.Selector{scheduling.NewSelector(required...)}
 	return sum
 }
 
 // addTimes returns sum + amount × count, or more than any node has where that would overflow.
-func addTimes(sum, amount, count fleet.Quantity) fleet.Quantity {
+func addTimes(sum, amount, count scheduling.Quantity) scheduling.Quantity {
 	if amount > (math.MaxInt64-sum)/count {
 		return math.MaxInt64
 	}
@@ -238,7 +238,7 @@ func addTimes(sum, amount, count fleet.Quantity) fleet.Quantity {
 }
 
 // devicesFor returns the GPUs that counted shares need together: whole devices, and a share of the emptiest.
-func devicesFor(shares map[int64]int64) fleet.Quantity {
+func devicesFor(shares map[int64]int64) scheduling.Quantity {
 	var fragments []fragment
 	var total int64
 	for _, share := range slices.Backward(slices.Sorted(maps.Keys(shares))) {
@@ -251,5 +251,5 @@ func devicesFor(shares map[int64]int64) fleet.Quantity {
 	if len(fragments) > 0 {
 		total -= fragments[len(fragments)-1].size
 	}
-	return fleet.Quantity(total)
+	return scheduling.Quantity(total)
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 // story steps one job, named a. Nothing happens in it unless the test says so.
@@ -191,7 +192,7 @@ func TestRulesAreStagedByOutcomeAndTheStrongestWins(t *testing.T) {
 }
 
 func TestAJobThatChoseItsClusterNeverCleansUp(t *testing.T) {
-	s := newStory(t, fleet.JobSpec{DeletionPolicy: fleet.DeleteCluster, ClusterSelector: fleet.Labels{}})
+	s := newStory(t, fleet.JobSpec{DeletionPolicy: fleet.DeleteCluster, ClusterSelector: scheduling.Labels{}})
 	s.expect(0, "pending: submit 1")
 	s.ends(fleet.JobSucceeded)
 	s.expect(time.Hour, "succeeded")

@@ -7,6 +7,7 @@ import (
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 // fault goes wrong now, and is over by the given time.
@@ -98,7 +99,7 @@ var faults = []fault{
 	}},
 	{"a stranger's node joins Ray", func(w *world, _ time.Time) {
 		if r := w.ray(); r != nil {
-			r.addNode(fleet.Shape{Resources: fleet.Resources{fleet.CPU: fleet.One}})
+			r.addNode(fleet.Shape{Resources: scheduling.Resources{scheduling.CPU: scheduling.One}})
 		}
 	}},
 }

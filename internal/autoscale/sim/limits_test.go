@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 // limits say whether the specs allow some workers, of which one is new. They share no code with the loop.
@@ -26,8 +27,8 @@ var limits = []struct {
 		if specs.Cluster == nil {
 			return false
 		}
-		most, limited := specs.Cluster.MaxResources[fleet.CPU]
-		return !limited || sum(workers, func(v *vm) float64 { return v.shape.Resources[fleet.CPU].Float() }) <= most
+		most, limited := specs.Cluster.MaxResources[scheduling.CPU]
+		return !limited || sum(workers, func(v *vm) float64 { return v.shape.Resources[scheduling.CPU].Float() }) <= most
 	}},
 	{"max_hourly_cost", func(specs fleet.Specs, workers []*vm, _ *vm) bool {
 		return specs.Cluster != nil && (specs.Cluster.MaxHourlyCost == nil || sum(workers, func(v *vm) float64 { return v.price }) <= *specs.Cluster.MaxHourlyCost)

@@ -12,6 +12,7 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
 )
 
 // boot does what the node role does on a real VM.
@@ -114,7 +115,7 @@ func (w *world) loggerFor(p *process) hclog.Logger {
 // preempt gives a spot VM its notice, which it passes on to Ray, and then takes it.
 func (w *world) preempt(v *vm, notice time.Duration) {
 	if v.node != nil && notice > 0 {
-		v.node.ray.drain(v.node, fleet.Drain{Deadline: time.Now().Add(notice)})
+		v.node.ray.drain(v.node, raystate.Drain{Deadline: time.Now().Add(notice)})
 	}
 	w.after(notice, func() { w.end(v) })
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 // program is what a job's entrypoint does: it keeps a task for some time, and then succeeds or fails.
@@ -31,7 +32,7 @@ type job struct {
 func (r *ray) run(j *job, length time.Duration, outcome fleet.JobStatus) {
 	j.Status, j.StartedAt, j.Node = fleet.JobRunning, time.Now().Add(r.headSkew), r.head.node.id
 	j.LogURL = "the log of " + j.SubmissionID
-	j.task = &work{demand: fleet.Demand{Resources: fleet.Resources{fleet.CPU: fleet.One}, Count: 1}}
+	j.task = &work{demand: scheduling.Demand{Resources: scheduling.Resources{scheduling.CPU: scheduling.One}, Count: 1}}
 	r.jobs = append(r.jobs, j)
 	r.add(j.task)
 	r.after(length, func() { r.finish(j, outcome) })

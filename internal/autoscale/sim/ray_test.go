@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 const (
@@ -22,8 +24,8 @@ type node struct {
 	id  string
 	// vm is nil on a node that joined by itself.
 	vm          *vm
-	total, free fleet.Resources
-	labels      fleet.Labels
+	total, free scheduling.Resources
+	labels      scheduling.Labels
 	bundles     int
 	joinedAt    time.Time
 	idleSince   time.Time
@@ -35,7 +37,7 @@ type node struct {
 
 // work is a task, an actor or a placement group.
 type work struct {
-	demand fleet.Demand
+	demand scheduling.Demand
 	shape  string
 	// gang is the ID of a STRICT_SPREAD placement group of demand.Count bundles.
 	gang string
@@ -45,7 +47,7 @@ type work struct {
 	placedAt time.Time
 }
 
-func (k *work) suits(labels fleet.Labels) bool {
+func (k *work) suits(labels scheduling.Labels) bool {
 	return len(k.demand.Selectors) == 0 || k.demand.Selectors[0].Matches(labels)
 }
 
@@ -88,9 +90,9 @@ func (r *ray) join(v *vm) {
 func (r *ray) addNode(shape fleet.Shape) *node {
 	r.joined++
 	total := maps.Clone(shape.Resources)
-	maps.DeleteFunc(total, func(_ string, amount fleet.Quantity) bool { return amount == 0 })
+	maps.DeleteFunc(total, func(_ string, amount scheduling.Quantity) bool { return amount == 0 })
 	n := &node{ray: r, id: fmt.Sprintf("%06x", r.joined), total: total, free: total, joinedAt: time.Now(), idleSince: time.Now()}
-	n.labels = fleet.Labels{fleet.LabelNodeID: n.id}
+	n.labels = scheduling.Labels{scheduling.LabelNodeID: n.id}
 	r.nodes = append(r.nodes, n)
 	r.scheduleSoon()
 	return n
@@ -150,7 +152,7 @@ func (r *ray) place(k *work) {
 func (n *node) hold(k *work, count int) {
 	n.free, n.bundles, n.idleSince = maps.Clone(n.free), n.bundles+count, time.Now()
 	for name, amount := range k.demand.Resources {
-		n.free[name] -= fleet.Quantity(count) * amount
+		n.free[name] -= scheduling.Quantity(count) * amount
 	}
 }
 
@@ -168,7 +170,7 @@ func (r *ray) remove(k *work) {
 	r.work = slices.DeleteFunc(r.work, func(other *work) bool { return other == k })
 }
 
-func (r *ray) drain(n *node, drain fleet.Drain) (accepted bool) {
+func (r *ray) drain(n *node, drain raystate.Drain) (accepted bool) {
 	if drain.IfIdle && n.bundles > 0 {
 		return false
 	}
@@ -211,27 +213,27 @@ func (r *ray) bury(n *node) {
 	r.stir()
 }
 
-func (n *node) report() fleet.RayNode {
-	reported := fleet.RayNode{ID: n.id, Total: n.total, Available: n.free, Labels: n.labels}
+func (n *node) report() raystate.Node {
+	reported := raystate.Node{ID: n.id, Total: n.total, Available: n.free, Labels: n.labels}
 	if n.vm != nil {
 		reported.VM = n.vm.ID
 	}
 	switch {
 	case n.dead:
-		reported.Status, reported.Total, reported.Available = fleet.RayDead, nil, nil
+		reported.Status, reported.Total, reported.Available = raystate.Dead, nil, nil
 	case n.draining:
-		reported.Status, reported.DrainDeadline = fleet.RayDraining, n.deadline
+		reported.Status, reported.DrainDeadline = raystate.Draining, n.deadline
 	case n.bundles == 0:
-		reported.Status, reported.IdleFor = fleet.RayIdle, time.Since(n.idleSince)
+		reported.Status, reported.IdleFor = raystate.Idle, time.Since(n.idleSince)
 	}
 	return reported
 }
 
-func (r *ray) state() (state fleet.RayState) {
+func (r *ray) state() (state raystate.Cluster) {
 	if time.Now().Before(r.blankUntil) {
 		return state
 	}
-	state.Nodes = make([]fleet.RayNode, len(r.nodes))
+	state.Nodes = make([]raystate.Node, len(r.nodes))
 	for i, n := range r.nodes {
 		state.Nodes[i] = n.report()
 	}
@@ -239,7 +241,7 @@ func (r *ray) state() (state fleet.RayState) {
 	for _, k := range r.work {
 		switch i, seen := shapes[k.shape]; {
 		case k.gang != "" && k.on == nil:
-			state.Gangs = append(state.Gangs, fleet.Gang{ID: k.gang, Strategy: fleet.StrictSpread, Bundles: []fleet.Demand{k.demand}})
+			state.PlacementGroups = append(state.PlacementGroups, scheduling.PlacementGroup{ID: k.gang, Strategy: scheduling.StrictSpread, Bundles: []scheduling.Demand{k.demand}})
 		case k.gang != "" || k.on != nil && time.Since(k.placedAt) >= reportLag:
 		case seen:
 			state.Demands[i].Count++
@@ -256,14 +258,14 @@ type rayClient struct {
 	p *process
 }
 
-func (c rayClient) State(ctx context.Context) (fleet.RayState, error) {
-	return read(ctx, c.p, &c.rayService, func() (fleet.RayState, error) {
+func (c rayClient) State(ctx context.Context) (raystate.Cluster, error) {
+	return read(ctx, c.p, &c.rayService, func() (raystate.Cluster, error) {
 		c.p.rayReadAt = time.Now()
 		return c.state(), nil
 	})
 }
 
-func (c rayClient) Drain(ctx context.Context, drain fleet.Drain) (bool, error) {
+func (c rayClient) Drain(ctx context.Context, drain raystate.Drain) (bool, error) {
 	return write(ctx, c.p, &c.rayService, func() (bool, error) {
 		i := slices.IndexFunc(c.nodes, func(n *node) bool { return n.id == drain.RayNode })
 		if i < 0 {
@@ -274,6 +276,6 @@ func (c rayClient) Drain(ctx context.Context, drain fleet.Drain) (bool, error) {
 	})
 }
 
-func (c rayClient) Show(context.Context, fleet.RayProgress) error { return nil }
+func (c rayClient) Show(context.Context, raystate.Progress) error { return nil }
 
-func (c rayClient) ReportCapacity(context.Context, fleet.RayCapacity) error { return nil }
+func (c rayClient) ReportCapacity(context.Context, raystate.Capacity) error { return nil }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/store"
 )
 
@@ -189,7 +190,7 @@ func (j *judge) launched(p *process, request cloud.LaunchRequest, made []*vm) {
 	}
 }
 
-func (j *judge) draining(p *process, n *node, drain fleet.Drain) {
+func (j *judge) draining(p *process, n *node, drain raystate.Drain) {
 	j.w.tracef("%s drains %s: %s", p.name, drain.VM, drain.Reason)
 	if n.vm == nil || n.vm.Owner != j.w.owner || n.vm.IsHead() {
 		j.breach(sparesForeign, "%s drained a node that is no worker of its own", p.name)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/lifecycle"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 // TestScripts plays testdata/*.txt at the loop's own pace. A step is some commands, and then what came of them.
@@ -127,12 +128,12 @@ func (a arguments) vm(id string) *vm {
 }
 
 func (a arguments) work(bundles int) *work {
-	demand := fleet.Demand{Resources: fleet.Resources{fleet.CPU: fleet.Units(int64(a.number("cpus", 1)))}, Count: bundles}
+	demand := scheduling.Demand{Resources: scheduling.Resources{scheduling.CPU: scheduling.Units(int64(a.number("cpus", 1)))}, Count: bundles}
 	if group := a.text("group", ""); group != "" {
-		demand.Selectors = []fleet.Selector{{fleet.NewConstraint(fleet.LabelGroup, false, group)}}
+		demand.Selectors = []scheduling.Selector{{scheduling.NewConstraint(scheduling.LabelGroup, false, group)}}
 	}
 	if id := a.text("pinned", ""); id != "" {
-		demand.Selectors = []fleet.Selector{{fleet.NewConstraint(fleet.LabelNodeID, false, a.vm(id).node.id)}}
+		demand.Selectors = []scheduling.Selector{{scheduling.NewConstraint(scheduling.LabelNodeID, false, a.vm(id).node.id)}}
 	}
 	return &work{demand: demand, length: a.length(a.text("for", "0s"))}
 }

@@ -27,7 +27,7 @@ var safeguards = []struct {
 	{"a head reads the specs again before it sleeps", "autoscale/suspend.go", "&fleet.Stopping{Epoch: ledger.Lease.Epoch}", "&fleet.Stopping{Epoch: ledger.Lease.Epoch, Final: true}", servesDemand},
 	{"destroy resolves launches in flight", "lifecycle/destroy.go", "ledger.Lease, ledger.Launches)", "ledger.Lease, nil)", leaksNothing},
 	{"idle nodes stay for a minimum", "autoscale/shrink.go", "joined[g.Name] > g.Minimum() {", "joined[g.Name] > 0 {", holdsSteady},
-	{"an edited deadline is sent to Ray", "autoscale/removals.go", "case needsDrain(w, removal):", "case !w.is(fleet.RayDraining):", tellsDeadlines},
+	{"an edited deadline is sent to Ray", "autoscale/removals.go", "case needsDrain(w, removal):", "case !w.is(raystate.Draining):", tellsDeadlines},
 }
 
 func TestEachMissingSafeguardIsCaught(t *testing.T) {

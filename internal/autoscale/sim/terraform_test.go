@@ -7,6 +7,7 @@ import (
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/lifecycle"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/store"
 )
 
@@ -35,14 +36,14 @@ func (w *world) clusterSpec() fleet.ClusterSpec {
 	return fleet.ClusterSpec{Identity: w.identity(clusterName), Zones: []fleet.Zone{{Name: "a"}, {Name: "b"}}}
 }
 
-func priceOf(resources fleet.Resources) float64 {
-	return resources[fleet.CPU].Float()/4 + 2*resources[fleet.GPU].Float()
+func priceOf(resources scheduling.Resources) float64 {
+	return resources[scheduling.CPU].Float()/4 + 2*resources[scheduling.GPU].Float()
 }
 
-func (w *world) nodeTypeSpec(name string, resources fleet.Resources) fleet.NodeTypeSpec {
+func (w *world) nodeTypeSpec(name string, resources scheduling.Resources) fleet.NodeTypeSpec {
 	return fleet.NodeTypeSpec{
 		Identity: w.identity(name), Machine: fleet.Machine{InstanceType: resources.String()},
-		Offer: fleet.Offer{Defaults: fleet.Shape{Resources: resources}}, HourlyPrice: new(priceOf(resources)),
+		InstanceTypeInfo: fleet.InstanceTypeInfo{Defaults: fleet.Shape{Resources: resources}}, HourlyPrice: new(priceOf(resources)),
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/lifecycle"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 var groupNames = []string{"ant", "bee", "cat"}
@@ -69,7 +70,7 @@ func (u *user) drawLimits(spec *fleet.ClusterSpec) {
 		spec.MaxWorkers = new(1 + u.IntN(6))
 	}
 	if u.chance(0.2) {
-		spec.MaxResources = fleet.Amounts{fleet.CPU: float64(2 + u.IntN(16))}
+		spec.MaxResources = fleet.Amounts{scheduling.CPU: float64(2 + u.IntN(16))}
 	}
 	if u.chance(0.2) {
 		spec.MaxHourlyCost = new(float64(1 + u.IntN(8)))
@@ -77,12 +78,12 @@ func (u *user) drawLimits(spec *fleet.ClusterSpec) {
 }
 
 func (u *user) drawNodeType(name string) fleet.NodeTypeSpec {
-	resources := fleet.Resources{fleet.CPU: fleet.Units(pick[int64](u.clock, 1, 2, 4))}
+	resources := scheduling.Resources{scheduling.CPU: scheduling.Units(pick[int64](u.clock, 1, 2, 4))}
 	if u.chance(0.25) {
-		resources[fleet.GPU] = fleet.One
+		resources[scheduling.GPU] = scheduling.One
 	}
 	spec := u.nodeTypeSpec(name, resources)
-	spec.Machine.Labels = fleet.Labels{"team": pick(u.clock, "red", "blue")}
+	spec.Machine.Labels = scheduling.Labels{"team": pick(u.clock, "red", "blue")}
 	spec.Machine.Market = pick(u.clock, fleet.OnDemand, fleet.Spot, fleet.SpotFirst)
 	return spec
 }
@@ -177,12 +178,12 @@ func (u *user) addWork() {
 	if r == nil {
 		return
 	}
-	demand := fleet.Demand{Resources: fleet.Resources{fleet.CPU: fleet.Units(pick[int64](u.clock, 1, 1, 2, 4))}, Count: 1}
+	demand := scheduling.Demand{Resources: scheduling.Resources{scheduling.CPU: scheduling.Units(pick[int64](u.clock, 1, 1, 2, 4))}, Count: 1}
 	if u.chance(0.15) {
-		demand.Resources[fleet.GPU] = fleet.One
+		demand.Resources[scheduling.GPU] = scheduling.One
 	}
 	if u.chance(0.3) {
-		demand.Selectors = []fleet.Selector{{fleet.NewConstraint("team", u.chance(0.3), pick(u.clock, "red", "blue"))}}
+		demand.Selectors = []scheduling.Selector{{scheduling.NewConstraint("team", u.chance(0.3), pick(u.clock, "red", "blue"))}}
 	}
 	length := pick(u.clock, 0, u.between(time.Second, time.Minute), u.between(time.Second, 3*time.Minute))
 	switch {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 // TestAWeekGrowsNothing runs one autoscaler through a burst of work every four hours. Its logs have filled by the fourth day.
@@ -14,13 +15,13 @@ func TestAWeekGrowsNothing(t *testing.T) {
 		w.tick = 10 * time.Second
 		group := w.groupSpec("cpu")
 		group.MaxReplicas = new(40)
-		oneCPU := fleet.Resources{fleet.CPU: fleet.One}
+		oneCPU := scheduling.Resources{scheduling.CPU: scheduling.One}
 		(&user{world: w}).insist("create", inTurn(putCluster(w.clusterSpec()), putNodeType(w.nodeTypeSpec("cpu", oneCPU)), putGroup(group)))
 		live := func(days int) (heap, stored int) {
 			for range days * 6 {
 				w.sleep(4 * time.Hour)
 				for range 40 {
-					w.ray().add(&work{demand: fleet.Demand{Resources: oneCPU, Count: 1}, length: 2 * time.Minute})
+					w.ray().add(&work{demand: scheduling.Demand{Resources: oneCPU, Count: 1}, length: 2 * time.Minute})
 				}
 				w.sleep(2 * time.Minute)
 				w.onWorker(w.stop)

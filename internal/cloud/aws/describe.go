@@ -12,6 +12,7 @@ import (
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 const (
@@ -23,32 +24,32 @@ const (
 
 var architectures = map[string]string{"x86_64": "amd64", "arm64": "arm64"}
 
-func (c *ec2Cloud) Describe(ctx context.Context, machine fleet.Machine) (fleet.Offer, error) {
+func (c *ec2Cloud) Describe(ctx context.Context, machine fleet.Machine) (fleet.InstanceTypeInfo, error) {
 	if err := c.checkRegion(); err != nil {
-		return fleet.Offer{}, err
+		return fleet.InstanceTypeInfo{}, err
 	}
 	info, err := c.instanceType(ctx, machine.InstanceType)
 	if err != nil {
-		return fleet.Offer{}, err
+		return fleet.InstanceTypeInfo{}, err
 	}
-	offer := fleet.Offer{Defaults: c.shapeOf(info), Measured: memoryOf(info), NoGPUDriver: info.GpuInfo != nil && !suitsGPUImage(info)}
+	offer := fleet.InstanceTypeInfo{Defaults: c.shapeOf(info), Measured: memoryOf(info), NoGPUDriver: info.GpuInfo != nil && !suitsGPUImage(info)}
 	for _, supported := range info.ProcessorInfo.SupportedArchitectures {
 		offer.Architecture = cmp.Or(offer.Architecture, architectures[string(supported)])
 	}
 	if err := checkMachine(machine, info, offer.Architecture); err != nil {
-		return fleet.Offer{}, err
+		return fleet.InstanceTypeInfo{}, err
 	}
 	ownImage := !machine.UsesDefaultImage()
 	if ownImage {
 		if err := c.checkImage(ctx, machine, offer.Architecture); err != nil {
-			return fleet.Offer{}, err
+			return fleet.InstanceTypeInfo{}, err
 		}
 	}
 	if offer.DefaultImage, err = c.defaultImage(ctx, info, offer.Architecture); err != nil && !ownImage {
-		return fleet.Offer{}, err
+		return fleet.InstanceTypeInfo{}, err
 	}
 	if offer.Zones, err = c.zonesOffering(ctx, machine.InstanceType); err != nil {
-		return fleet.Offer{}, err
+		return fleet.InstanceTypeInfo{}, err
 	}
 	// The autoscaler retries the lookup of a missing price, and reports the error.
 	offer.Prices, _ = c.Prices(ctx, machine.InstanceType)
@@ -90,23 +91,23 @@ func checkMachine(machine fleet.Machine, info types.InstanceTypeInfo, architectu
 
 func (c *ec2Cloud) shapeOf(info types.InstanceTypeInfo) fleet.Shape {
 	shape := fleet.Shape{
-		Resources: fleet.Resources{fleet.CPU: units(info.VCpuInfo.DefaultVCpus)},
-		Labels:    fleet.Labels{fleet.LabelRegion: c.region, fleet.LabelInstanceType: string(info.InstanceType)},
+		Resources: scheduling.Resources{scheduling.CPU: units(info.VCpuInfo.DefaultVCpus)},
+		Labels:    scheduling.Labels{scheduling.LabelRegion: c.region, scheduling.LabelInstanceType: string(info.InstanceType)},
 	}
 	if info.GpuInfo != nil {
 		for _, gpu := range info.GpuInfo.Gpus {
 			// A slice of a GPU has a count of zero, and is one device to the VM.
-			shape.Resources[fleet.GPU] += max(units(gpu.Count), units(gpu.LogicalGpuCount), fleet.One)
-			if label := strings.Join(strings.Fields(aws.ToString(gpu.Name)), "-"); label != "" && fleet.CheckLabelValue(label) == nil {
-				shape.Labels[fleet.LabelAccelerator] = acceleratorOf(label)
+			shape.Resources[scheduling.GPU] += max(units(gpu.Count), units(gpu.LogicalGpuCount), scheduling.One)
+			if label := strings.Join(strings.Fields(aws.ToString(gpu.Name)), "-"); label != "" && scheduling.CheckLabelValue(label) == nil {
+				shape.Labels[scheduling.LabelAccelerator] = acceleratorOf(label)
 			}
 		}
 	}
 	if info.NeuronInfo != nil {
 		for _, device := range info.NeuronInfo.NeuronDevices {
 			if device.CoreInfo != nil {
-				shape.Resources[neuronResource] += fleet.Units(int64(aws.ToInt32(device.Count) * aws.ToInt32(device.CoreInfo.Count)))
-				shape.Labels[fleet.LabelAccelerator] = neuronAccelerator
+				shape.Resources[neuronResource] += scheduling.Units(int64(aws.ToInt32(device.Count) * aws.ToInt32(device.CoreInfo.Count)))
+				shape.Labels[scheduling.LabelAccelerator] = neuronAccelerator
 			}
 		}
 	}
@@ -124,14 +125,14 @@ func acceleratorOf(gpu string) string {
 	return gpu
 }
 
-func memoryOf(info types.InstanceTypeInfo) fleet.Resources {
+func memoryOf(info types.InstanceTypeInfo) scheduling.Resources {
 	if info.MemoryInfo == nil {
 		return nil
 	}
-	return fleet.Resources{fleet.Memory: fleet.Units(aws.ToInt64(info.MemoryInfo.SizeInMiB) << 20)}
+	return scheduling.Resources{scheduling.Memory: scheduling.Units(aws.ToInt64(info.MemoryInfo.SizeInMiB) << 20)}
 }
 
-func units(count *int32) fleet.Quantity { return fleet.Units(int64(aws.ToInt32(count))) }
+func units(count *int32) scheduling.Quantity { return scheduling.Units(int64(aws.ToInt32(count))) }
 
 func (c *ec2Cloud) zonesOffering(ctx context.Context, instanceType string) ([]string, error) {
 	var zones []string

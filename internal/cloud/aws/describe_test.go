@@ -13,12 +13,13 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud/aws/awstest"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 func TestDescribe(t *testing.T) {
 	t.Parallel()
 	a := newAccount(t)
-	describe := func(instanceType string) fleet.Offer {
+	describe := func(instanceType string) fleet.InstanceTypeInfo {
 		t.Helper()
 		offer, err := a.vms.Describe(t.Context(), fleet.Machine{InstanceType: instanceType})
 		check(t, err)
@@ -28,17 +29,17 @@ func TestDescribe(t *testing.T) {
 	if !slices.Contains(offer.Zones, a.Account().Zones[0]) {
 		t.Errorf("the zones are %v", offer.Zones)
 	}
-	if diff := cmp.Diff(fleet.Offer{
+	if diff := cmp.Diff(fleet.InstanceTypeInfo{
 		Defaults: fleet.Shape{
-			Resources: fleet.Resources{fleet.CPU: fleet.Units(4), fleet.GPU: fleet.One},
-			Labels:    fleet.Labels{fleet.LabelRegion: awstest.Region, fleet.LabelInstanceType: "g5.xlarge", fleet.LabelAccelerator: "A10G"},
+			Resources: scheduling.Resources{scheduling.CPU: scheduling.Units(4), scheduling.GPU: scheduling.One},
+			Labels:    scheduling.Labels{scheduling.LabelRegion: awstest.Region, scheduling.LabelInstanceType: "g5.xlarge", scheduling.LabelAccelerator: "A10G"},
 		},
-		Measured: fleet.Resources{fleet.Memory: fleet.Units(16 << 30)}, Architecture: "amd64", DefaultImage: awstest.GPUImage,
+		Measured: scheduling.Resources{scheduling.Memory: scheduling.Units(16 << 30)}, Architecture: "amd64", DefaultImage: awstest.GPUImage,
 		Zones: offer.Zones, Prices: map[fleet.Market]float64{fleet.OnDemand: 1.006, fleet.Spot: 0.4024},
 	}, offer); diff != "" {
 		t.Error(diff)
 	}
-	if offer := describe("inf2.xlarge"); offer.Defaults.Resources["neuron_cores"] != fleet.Units(2) {
+	if offer := describe("inf2.xlarge"); offer.Defaults.Resources["neuron_cores"] != scheduling.Units(2) {
 		t.Errorf("an Inferentia has %v", offer.Defaults)
 	}
 	a.Fail("GetProducts", awstest.Fault{Status: http.StatusBadRequest, Code: "AccessDeniedException"})
@@ -71,7 +72,7 @@ func TestDescribe(t *testing.T) {
 func TestDefaultImageHasGPUDriverOrReportsNone(t *testing.T) {
 	t.Parallel()
 	a := newAccount(t)
-	for instanceType, want := range map[string]fleet.Offer{
+	for instanceType, want := range map[string]fleet.InstanceTypeInfo{
 		"m6i.large":   {DefaultImage: awstest.UbuntuImage},
 		"g4dn.xlarge": {DefaultImage: awstest.GPUImage},
 		"g5g.xlarge":  {DefaultImage: awstest.GPUArmImage},

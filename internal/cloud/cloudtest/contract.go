@@ -7,6 +7,7 @@ import (
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 // NewOwner returns a cluster that no other test has.
@@ -27,7 +28,7 @@ func Order(t *testing.T, vms cloud.Cloud, machine fleet.Machine, network fleet.N
 		t.Fatal(err)
 	}
 	offer, err := vms.Describe(t.Context(), machine)
-	if err != nil || offer.Defaults.Resources[fleet.CPU] == 0 {
+	if err != nil || offer.Defaults.Resources[scheduling.CPU] == 0 {
 		t.Fatalf("the offer is %+v: %v", offer, err)
 	}
 	template, err := machine.Template(fleet.Settings{}, fleet.RayVersion{}, offer)

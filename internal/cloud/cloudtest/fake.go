@@ -10,6 +10,7 @@ import (
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 // Faults are called around the fake's calls. An error from one is that of the call.
@@ -70,8 +71,8 @@ func (f *Fake) Zones(context.Context, fleet.Network) ([]fleet.Zone, error) {
 }
 
 // Describe implements cloud.Cloud.
-func (f *Fake) Describe(context.Context, fleet.Machine) (fleet.Offer, error) {
-	return fleet.Offer{Defaults: fleet.Shape{Resources: fleet.Resources{fleet.CPU: fleet.One}}}, nil
+func (f *Fake) Describe(context.Context, fleet.Machine) (fleet.InstanceTypeInfo, error) {
+	return fleet.InstanceTypeInfo{Defaults: fleet.Shape{Resources: scheduling.Resources{scheduling.CPU: scheduling.One}}}, nil
 }
 
 // Launch implements cloud.Cloud.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 const minDiskGB = 10
@@ -24,41 +25,41 @@ var (
 )
 
 // Describe returns no prices, because Google's billing catalog prices a VM's parts and not its machine type.
-func (e *engine) Describe(ctx context.Context, machine fleet.Machine) (fleet.Offer, error) {
+func (e *engine) Describe(ctx context.Context, machine fleet.Machine) (fleet.InstanceTypeInfo, error) {
 	if err := e.checkLocation(); err != nil {
-		return fleet.Offer{}, err
+		return fleet.InstanceTypeInfo{}, err
 	}
 	if err := e.checkMachine(machine); err != nil {
-		return fleet.Offer{}, err
+		return fleet.InstanceTypeInfo{}, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	machineType, zones, err := e.machineType(ctx, machine.InstanceType)
 	if err != nil {
-		return fleet.Offer{}, err
+		return fleet.InstanceTypeInfo{}, err
 	}
 	gpus, zones, err := e.gpusOf(ctx, machine, machineType, zones)
 	if err != nil {
-		return fleet.Offer{}, err
+		return fleet.InstanceTypeInfo{}, err
 	}
-	offer := fleet.Offer{
+	offer := fleet.InstanceTypeInfo{
 		Defaults: fleet.Shape{
-			Resources: fleet.Resources{fleet.CPU: fleet.QuantityOf(float64(machineType.GetGuestCpus()))},
-			Labels:    fleet.Labels{fleet.LabelRegion: e.region, fleet.LabelInstanceType: machine.InstanceType},
+			Resources: scheduling.Resources{scheduling.CPU: scheduling.QuantityOf(float64(machineType.GetGuestCpus()))},
+			Labels:    scheduling.Labels{scheduling.LabelRegion: e.region, scheduling.LabelInstanceType: machine.InstanceType},
 		},
-		Measured:     fleet.Resources{fleet.Memory: fleet.QuantityOf(float64(machineType.GetMemoryMb()) * (1 << 20))},
+		Measured:     scheduling.Resources{scheduling.Memory: scheduling.QuantityOf(float64(machineType.GetMemoryMb()) * (1 << 20))},
 		Architecture: architectureOf(machineType),
 		Zones:        zones,
 	}
 	if gpus != nil {
-		offer.Defaults.Resources[fleet.GPU] = fleet.QuantityOf(float64(gpus.Count))
-		offer.Defaults.Labels[fleet.LabelAccelerator] = rayAccelerator(gpus.Type)
+		offer.Defaults.Resources[scheduling.GPU] = scheduling.QuantityOf(float64(gpus.Count))
+		offer.Defaults.Labels[scheduling.LabelAccelerator] = rayAccelerator(gpus.Type)
 	}
 	if hardDiskSeries.MatchString(machine.InstanceType) {
 		offer.DiskType = "pd-balanced"
 	}
 	if err := e.checkImage(ctx, machine, offer.Architecture); err != nil {
-		return fleet.Offer{}, err
+		return fleet.InstanceTypeInfo{}, err
 	}
 	err = e.setDefaultImage(ctx, &offer)
 	return offer, err

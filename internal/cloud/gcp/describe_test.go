@@ -12,6 +12,7 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud/gcp/gcptest"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 func TestDescribe(t *testing.T) {
@@ -32,12 +33,12 @@ func TestDescribe(t *testing.T) {
 			t.Fatal(err)
 		}
 		labels := offer.Defaults.Labels
-		got := fmt.Sprintf("%s, %s, %d GiB, %s, zones %s", offer.Defaults.Resources, labels[fleet.LabelAccelerator],
-			int64(offer.Measured[fleet.Memory]/fleet.QuantityOf(1<<30)), offer.Architecture, strings.ReplaceAll(strings.Join(offer.Zones, ""), gcptest.Region+"-", ""))
+		got := fmt.Sprintf("%s, %s, %d GiB, %s, zones %s", offer.Defaults.Resources, labels[scheduling.LabelAccelerator],
+			int64(offer.Measured[scheduling.Memory]/scheduling.QuantityOf(1<<30)), offer.Architecture, strings.ReplaceAll(strings.Join(offer.Zones, ""), gcptest.Region+"-", ""))
 		if got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
-		if labels[fleet.LabelRegion] != gcptest.Region || labels[fleet.LabelInstanceType] != machine.InstanceType {
+		if labels[scheduling.LabelRegion] != gcptest.Region || labels[scheduling.LabelInstanceType] != machine.InstanceType {
 			t.Errorf("the offer is %+v", offer)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 func family(project, name string) resource {
@@ -28,9 +29,9 @@ var (
 
 // setDefaultImage chooses an image for the architecture and the GPUs. It does so even if the machine has its own image,
 // because that setting may be removed later.
-func (e *engine) setDefaultImage(ctx context.Context, offer *fleet.Offer) error {
+func (e *engine) setDefaultImage(ctx context.Context, offer *fleet.InstanceTypeInfo) error {
 	source := family("ubuntu-os-cloud", "ubuntu-2404-lts-"+offer.Architecture)
-	if gpu := offer.Defaults.Labels[fleet.LabelAccelerator]; gpu != "" {
+	if gpu := offer.Defaults.Labels[scheduling.LabelAccelerator]; gpu != "" {
 		// A family is named after its driver's version, so Google will eventually delete it. A machine with its own image must still work then.
 		_, err := e.findImage(ctx, gpuFamilies[offer.Architecture])
 		if offer.NoGPUDriver = !cloud.SupportsOpenDriver(gpu) || isNotFound(err); !offer.NoGPUDriver {

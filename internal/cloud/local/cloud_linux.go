@@ -17,6 +17,7 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/dirlock"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 const (
@@ -61,7 +62,7 @@ func check(machine fleet.Machine) error {
 			return fmt.Errorf("files would overwrite %s on this machine; on the local cloud use a relative path, which is within the VM's working directory", path)
 		}
 	}
-	template, _ := machine.Template(fleet.Settings{}, fleet.RayVersion{}, fleet.Offer{})
+	template, _ := machine.Template(fleet.Settings{}, fleet.RayVersion{}, fleet.InstanceTypeInfo{})
 	switch {
 	case template.Shape.Resources["TPU"] > 0:
 		return errors.New("a node with the resource TPU makes Ray call Google's metadata server, " +
@@ -81,10 +82,10 @@ func check(machine fleet.Machine) error {
 	return nil
 }
 
-func (c *localCloud) Describe(_ context.Context, machine fleet.Machine) (fleet.Offer, error) {
-	offer := fleet.Offer{Defaults: fleet.Shape{
-		Resources: fleet.Resources{fleet.CPU: fleet.One, fleet.ObjectStoreMemory: fleet.Units(defaultObjectStore)},
-		Labels:    fleet.Labels{fleet.LabelRegion: name, fleet.LabelInstanceType: cmp.Or(machine.InstanceType, name)},
+func (c *localCloud) Describe(_ context.Context, machine fleet.Machine) (fleet.InstanceTypeInfo, error) {
+	offer := fleet.InstanceTypeInfo{Defaults: fleet.Shape{
+		Resources: scheduling.Resources{scheduling.CPU: scheduling.One, scheduling.ObjectStoreMemory: scheduling.Units(defaultObjectStore)},
+		Labels:    scheduling.Labels{scheduling.LabelRegion: name, scheduling.LabelInstanceType: cmp.Or(machine.InstanceType, name)},
 	}}
 	if err := check(machine); err != nil {
 		return offer, &cloud.Refusal{Kind: cloud.BadRequest, Cause: err}
@@ -97,7 +98,7 @@ func (c *localCloud) Describe(_ context.Context, machine fleet.Machine) (fleet.O
 	if err != nil || memory.MemTotalBytes == nil {
 		return offer, errors.Join(errors.New("cannot read this machine's memory from /proc/meminfo"), err)
 	}
-	offer.Measured = fleet.Resources{fleet.Memory: fleet.QuantityOf(float64(*memory.MemTotalBytes))}
+	offer.Measured = scheduling.Resources{scheduling.Memory: scheduling.QuantityOf(float64(*memory.MemTotalBytes))}
 	return offer, nil
 }
 

@@ -8,7 +8,7 @@ import (
 	"math/rand/v2"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/binpack"
-	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 // Kind is a distribution of problems. The same seed draws the same problem.
@@ -63,11 +63,11 @@ var instanceTypes = []instanceType{
 
 func (t instanceType) group(inZone string) binpack.Group {
 	g := binpack.Group{
-		Name: t.name + "-" + inZone, Labels: fleet.Labels{zone: inZone}, HourlyPrice: &t.price, Max: 1_000_000,
-		Resources: fleet.Resources{fleet.CPU: fleet.Units(t.cpus), fleet.Memory: fleet.Units(t.gibs * gib)},
+		Name: t.name + "-" + inZone, Labels: scheduling.Labels{zone: inZone}, HourlyPrice: &t.price, Max: 1_000_000,
+		Resources: scheduling.Resources{scheduling.CPU: scheduling.Units(t.cpus), scheduling.Memory: scheduling.Units(t.gibs * gib)},
 	}
 	if t.gpu > 0 {
-		g.Resources[fleet.GPU], g.Labels[accelerator] = fleet.Units(t.gpu), t.accelerator
+		g.Resources[scheduling.GPU], g.Labels[accelerator] = scheduling.Units(t.gpu), t.accelerator
 	}
 	return g
 }
@@ -91,24 +91,24 @@ func oneOf[T any](d dice, options ...T) T { return options[d.IntN(len(options))]
 func (d dice) chance(probability float64) bool { return d.Float64() < probability }
 
 // task draws a shape of 1 to 8 CPUs, often with GPUs, and sometimes with conditions on accelerator and zone.
-func (d dice) task(zones []string) fleet.Demand {
+func (d dice) task(zones []string) scheduling.Demand {
 	cpus := oneOf[int64](d, 1, 1, 2, 3, 4, 6, 8)
-	task := fleet.Demand{Resources: fleet.Resources{
-		fleet.CPU: fleet.Units(cpus), fleet.Memory: fleet.Units(cpus * oneOf[int64](d, 1, 2, 4, 6, 8, 14) * gib / 2),
+	task := scheduling.Demand{Resources: scheduling.Resources{
+		scheduling.CPU: scheduling.Units(cpus), scheduling.Memory: scheduling.Units(cpus * oneOf[int64](d, 1, 2, 4, 6, 8, 14) * gib / 2),
 	}}
-	var constraints []fleet.Constraint
+	var constraints []scheduling.Constraint
 	if d.chance(0.45) {
-		task.Resources[fleet.GPU] = fleet.Units(oneOf[int64](d, 1, 1, 2))
+		task.Resources[scheduling.GPU] = scheduling.Units(oneOf[int64](d, 1, 1, 2))
 		if d.chance(0.7) {
 			constraints = append(constraints, oneOf(d,
-				fleet.NewConstraint(accelerator, false, "T4"), fleet.NewConstraint(accelerator, true, "T4"),
-				fleet.NewConstraint(accelerator, false, "A10G"), fleet.NewConstraint(accelerator, false, "T4", "A10G")))
+				scheduling.NewConstraint(accelerator, false, "T4"), scheduling.NewConstraint(accelerator, true, "T4"),
+				scheduling.NewConstraint(accelerator, false, "A10G"), scheduling.NewConstraint(accelerator, false, "T4", "A10G")))
 		}
 	}
 	if d.chance(0.3) {
-		constraints = append(constraints, fleet.NewConstraint(zone, d.chance(0.5), oneOf(d, zones...)))
+		constraints = append(constraints, scheduling.NewConstraint(zone, d.chance(0.5), oneOf(d, zones...)))
 	}
-	task.Selectors = fleet.Preferring(fleet.NewSelector(constraints...), nil)
+	task.Selectors = scheduling.Preferring(scheduling.NewSelector(constraints...), nil)
 	return task
 }
 
@@ -128,11 +128,11 @@ func Mixed(seed uint64, shapes, mostEach int) binpack.Problem {
 func Skewed(seed uint64, tasks int) binpack.Problem {
 	const shapes, skew = 400, 1.2
 	d, zones := newDice(seed), []string{"a", "b"}
-	catalogue := make([]fleet.Demand, shapes)
+	catalogue := make([]scheduling.Demand, shapes)
 	for i := range catalogue {
 		catalogue[i] = d.task(zones)
-		catalogue[i].Resources[fleet.CPU] += fleet.Quantity(d.IntN(100)) * fleet.One / 10
-		catalogue[i].Resources[fleet.Memory] += fleet.Units(d.Int64N(32*gib/mib) * mib)
+		catalogue[i].Resources[scheduling.CPU] += scheduling.Quantity(d.IntN(100)) * scheduling.One / 10
+		catalogue[i].Resources[scheduling.Memory] += scheduling.Units(d.Int64N(32*gib/mib) * mib)
 	}
 	popularity := rand.NewZipf(d.Rand, skew, 2, shapes-1)
 	for range tasks {
@@ -152,10 +152,10 @@ func Backlog(seed uint64) binpack.Problem {
 	d := newDice(seed)
 	p := binpack.Problem{
 		Groups:  []binpack.Group{instanceType{"m6i-4xlarge", 16, 64, 0, "", 0.768}.group("a")},
-		Demands: []fleet.Demand{{Resources: fleet.Resources{fleet.CPU: fleet.Units(2)}, Count: 3000}},
+		Demands: []scheduling.Demand{{Resources: scheduling.Resources{scheduling.CPU: scheduling.Units(2)}, Count: 3000}},
 	}
 	for range 300 {
-		addNode(&p, 0, fleet.Resources{fleet.CPU: fleet.Units(oneOf[int64](d, 0, 0, 1, 1, 2, 4)), fleet.Memory: fleet.Units(8 * gib)})
+		addNode(&p, 0, scheduling.Resources{scheduling.CPU: scheduling.Units(oneOf[int64](d, 0, 0, 1, 1, 2, 4)), scheduling.Memory: scheduling.Units(8 * gib)})
 	}
 	return p
 }
@@ -166,15 +166,15 @@ func Busy(seed uint64, nodes, shapes int) binpack.Problem {
 	p := binpack.Problem{Groups: groupsIn(zones...)}
 	for range nodes {
 		group := d.IntN(len(p.Groups))
-		available := fleet.Resources{}
-		for _, name := range []string{fleet.CPU, fleet.Memory, fleet.GPU} {
-			available[name] = fleet.QuantityOf(math.Floor(p.Groups[group].Resources[name].Float() * d.Float64() / 2))
+		available := scheduling.Resources{}
+		for _, name := range []string{scheduling.CPU, scheduling.Memory, scheduling.GPU} {
+			available[name] = scheduling.QuantityOf(math.Floor(p.Groups[group].Resources[name].Float() * d.Float64() / 2))
 		}
 		addNode(&p, group, available)
 	}
 	for range shapes {
 		task := d.task(zones)
-		task.Resources[fleet.Memory] += fleet.Units(d.Int64N(256) * mib)
+		task.Resources[scheduling.Memory] += scheduling.Units(d.Int64N(256) * mib)
 		task.Count = 1000
 		p.Demands = append(p.Demands, task)
 	}
@@ -182,15 +182,15 @@ func Busy(seed uint64, nodes, shapes int) binpack.Problem {
 }
 
 // addNode adds a running node with labels and a resource of its own, as the autoscaler sees one.
-func addNode(p *binpack.Problem, group int, available fleet.Resources) {
+func addNode(p *binpack.Problem, group int, available scheduling.Resources) {
 	g, number := &p.Groups[group], len(p.Nodes)
 	id, ip := fmt.Sprintf("n%05d", number), fmt.Sprintf("10.0.%d.%d", number/256, number%256)
 	n := binpack.Node{
 		ID: id, Group: g.Name, Count: 1, Available: available,
-		Total:  fleet.Resources{fleet.NodePrefix + ip: fleet.One},
-		Labels: fleet.Labels{fleet.LabelNodeID: id, fleet.LabelHostname: "host-" + id, fleet.LabelIP: ip},
+		Total:  scheduling.Resources{scheduling.NodePrefix + ip: scheduling.One},
+		Labels: scheduling.Labels{scheduling.LabelNodeID: id, scheduling.LabelHostname: "host-" + id, scheduling.LabelIP: ip},
 	}
-	available[fleet.NodePrefix+ip] = fleet.One
+	available[scheduling.NodePrefix+ip] = scheduling.One
 	maps.Copy(n.Total, g.Resources)
 	maps.Copy(n.Labels, g.Labels)
 	g.Staying++

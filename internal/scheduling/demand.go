@@ -1,4 +1,4 @@
-package fleet
+package scheduling
 
 import (
 	"cmp"
@@ -55,8 +55,8 @@ const (
 	StrictSpread Strategy = "STRICT_SPREAD"
 )
 
-// Gang is the unplaced part of a placement group. It is served whole or not at all.
-type Gang struct {
+// PlacementGroup is the unplaced part of a placement group. It is served whole or not at all.
+type PlacementGroup struct {
 	// ID finds the nodes that already hold bundles of the group. It may be empty.
 	ID       string
 	Strategy Strategy

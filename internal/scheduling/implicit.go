@@ -1,4 +1,4 @@
-package fleet
+package scheduling
 
 import (
 	"fmt"

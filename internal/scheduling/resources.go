@@ -1,4 +1,4 @@
-package fleet
+package scheduling
 
 import (
 	"errors"
@@ -50,7 +50,8 @@ func (r Resources) HasAccelerator() bool {
 
 // Plus returns the sum of both in a new map.
 func (r Resources) Plus(other Resources) Resources {
-	sum := Merge(r)
+	sum := make(Resources, len(r))
+	maps.Copy(sum, r)
 	for name, amount := range other {
 		sum[name] += amount
 	}

@@ -1,4 +1,4 @@
-package fleet_test
+package scheduling_test
 
 import (
 	"regexp"
@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 // selectorGrammar is the manual's syntax, written apart from the parser. Its parts are "!", exists(), a list and a value.
@@ -28,8 +28,8 @@ func FuzzSelector(f *testing.F) {
 	}
 	f.Add("a=b", "c", "c")
 	f.Fuzz(func(t *testing.T, key, expression, value string) {
-		constraint, err := fleet.ParseConstraint(key, expression)
-		if fleet.CheckLabelKey(key) != nil {
+		constraint, err := scheduling.ParseConstraint(key, expression)
+		if scheduling.CheckLabelKey(key) != nil {
 			if err == nil {
 				t.Fatalf("the key %q is accepted", key)
 			}
@@ -52,11 +52,11 @@ func FuzzSelector(f *testing.F) {
 		}
 		for _, label := range append([]string{value}, values...) {
 			named := parts[2] != "" || slices.Contains(values, label)
-			if constraint.Matches(fleet.Labels{key: label}) == (named == negated) || constraint.Matches(nil) != negated {
+			if constraint.Matches(scheduling.Labels{key: label}) == (named == negated) || constraint.Matches(nil) != negated {
 				t.Fatalf("%q reads as %v, which is wrong on the label %q or on none", expression, constraint, label)
 			}
 		}
-		again, err := fleet.ParseConstraint(key, constraint.Expression())
+		again, err := scheduling.ParseConstraint(key, constraint.Expression())
 		if err != nil || again.Negated != negated || !slices.Equal(again.Values, constraint.Values) {
 			t.Fatalf("%v reads back as %v: %v", constraint, again, err)
 		}
