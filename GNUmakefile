@@ -27,9 +27,9 @@ VM_TOOLS  := $(TOOLS)/vm
 RELEASED_COMMIT := 4434811cd9726a127e69e0f7c2ee927af8bc9619
 RELEASED  ?= $(TOOLS)/rayfleet-0.1.0
 # These test Ray and the autoscaler, to which the CLI makes no difference, so they run on Terraform alone unless ONCE is emptied.
-ONCE      ?= TestNodesOutlive|TestTheHeadRuns|TestLabelsAnd|TestFloorsAnd|TestRayData|TestServeReplicas|TestSpotWorkers|TestSuspendingAnd|TestTroubleIs|TestJobsFail|TestJobsKeep|TestTheNightly|TestSweeping|TestAwkward|TestTheManuals|TestAnExcerpts
+ONCE      ?= TestNodesOutlive|TestTheHeadRuns|TestLabelsAnd|TestFloorsAnd|TestRayData|TestServeReplicas|TestAPriceThat|TestSpotWorkers|TestSuspendingAnd|TestTroubleIs|TestJobsFail|TestJobsKeep|TestTheNightly|TestSweeping|TestAwkward|TestTheManuals|TestAnExcerpts
 # Each of these runs real Ray for minutes. They are left to test-slow, so that CI ends within 20 minutes on two cores.
-SLOW      := TestRayData|TestServeReplicas|TestSuspendingAnd|TestTroubleIs|TestLabelsAnd|TestFloorsAnd|TestKillsIn|TestJobsFail|TestJobsKeep|TestTheNightly|TestSpotWorkers|TestVMsThatEC2
+SLOW      := TestRayData|TestServeReplicas|TestAPriceThat|TestSuspendingAnd|TestTroubleIs|TestLabelsAnd|TestFloorsAnd|TestKillsIn|TestJobsFail|TestJobsKeep|TestTheNightly|TestSpotWorkers|TestVMsThatEC2
 SLOW      := $(SLOW)|TestUnknownValues|TestResourcesAre|TestAGroupFollows|TestAFixedGroup|TestACloudCluster
 SIMULATION := ./internal/autoscale/sim
 # One platform at a time, since the compiler already uses every core.

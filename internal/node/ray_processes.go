@@ -66,17 +66,41 @@ func processesWith(marker string) ([]rayProcess, error) {
 	}
 	var found []rayProcess
 	for _, proc := range all {
-		// A process that has ended, or is another user's, has no environment to read.
-		if env, _ := proc.Environ(); !slices.Contains(env, marker) {
+		args, env := commandOf(proc)
+		if !slices.Contains(env, marker) {
 			continue
 		}
-		stat, err := proc.Stat()
-		if args, _ := proc.CmdLine(); err == nil && len(args) > 0 {
+		if stat, err := proc.Stat(); err == nil {
 			found = append(found, rayProcess{kind: kindOf(args), args: args, pid: proc.PID, started: stat.Starttime})
 		}
 	}
 	slices.SortStableFunc(found, func(a, b rayProcess) int { return cmp.Compare(a.started, b.started) })
 	return found, nil
+}
+
+// commandOf returns a process's arguments and environment, or nothing if it has ended or is another user's.
+// Linux gives both as empty during an exec, so they are read again while that may be the cause.
+func commandOf(proc procfs.Proc) ([]string, []string) {
+	const execTimeout, emptyEnvReads = 2 * time.Second, 10
+	for start, reads := time.Now(), 0; reads < emptyEnvReads && time.Since(start) < execTimeout; time.Sleep(time.Millisecond) {
+		env, err := proc.Environ()
+		if err != nil {
+			break
+		}
+		args, _ := proc.CmdLine()
+		if len(args) > 0 && len(env) > 0 {
+			return args, env
+		}
+		// A kernel thread or a zombie has no memory.
+		if stat, err := proc.Stat(); err != nil || stat.VSize == 0 {
+			break
+		}
+		if len(args) > 0 {
+			// The exec is over, or the environment really is empty.
+			reads++
+		}
+	}
+	return nil, nil
 }
 
 // flag returns the value of a flag in the process's arguments.

@@ -74,3 +74,19 @@ func TestAStartThatCannotWorkIsNotTriedAgain(t *testing.T) {
 		}
 	}
 }
+
+func TestAProcessIsFoundWhileItReplacesItsProgram(t *testing.T) {
+	marker := "MARKER=" + fleet.NewID()
+	const again = `exec sh -c "$0" "$0"`
+	command := exec.CommandContext(t.Context(), "sh", "-c", again, again)
+	command.Env = append(os.Environ(), marker)
+	if err := command.Start(); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = command.Wait() })
+	for try := range 100 {
+		if found, err := processesWith(marker); len(found) != 1 {
+			t.Fatalf("listing %d found %v (%v)", try, found, err)
+		}
+	}
+}
