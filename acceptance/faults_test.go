@@ -102,7 +102,7 @@ func TestUnusableRayIsNamed(t *testing.T) {
 	s.ray = s.script("broken-ray", `[ "$1" = --version ] && echo ray, version 2.54.0 && exit; echo the disk is on fire; exit 3`)
 	s.steps(
 		resource.TestStep{Config: missing, ExpectError: message("Ray is not installed", "ray_path")},
-		resource.TestStep{Config: old, ExpectError: message("Ray is 2.49.2, which is older than 2.52", `pip install "ray[Default]==`)},
+		resource.TestStep{Config: old, ExpectError: message("Ray is 2.49.2, and Rayfleet needs 2.52 or later", `pip install "ray[Default]==`)},
 		resource.TestStep{Config: s.oneGroup("", ""), ExpectError: message("head stopped before Ray was ready", "exit status 3", "the disk is on fire")},
 	)
 }

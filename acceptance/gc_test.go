@@ -104,7 +104,7 @@ resource "rayfleet_capacity_request" "warm" {
 		}
 		listing, err := s.rayfleet("gc")
 		s.must(err)
-		s.requireContains(listing, id, "the store no longer has it", head.ID, "gc --delete")
+		s.requireContains(listing, id, "it is no longer in the store", head.ID, "gc --delete")
 		s.requireGarbage(s.gc("--delete"), id+" cluster_gone 1")
 	})
 }

@@ -44,7 +44,7 @@ func operateOn(s *site, worker string) {
 		cost := s.status().Cost
 		return cost.IdleHourly == 1 && cost.IdleSpend > 0
 	})
-	s.requireContains(s.printed("status", "--check"), "1.00 an hour (1.00 idle)", "without the head", "cheap CPU [....................] 0 of 1")
+	s.requireContains(s.printed("status", "--check"), "1.00 an hour (1.00 idle)", "not counting the head", "cheap CPU [....................] 0 of 1")
 	listed, err := s.rayfleet("list")
 	s.must(err)
 	s.requireContains(listed, s.name+" ready 1 0 1.00+")

@@ -38,11 +38,11 @@ module "cluster" {
   name    = var.name
   network = module.foundation.network
 
-  # VMs need the NAT, the bucket and their roles from their first second to their last.
+  # VMs need the NAT, the bucket and their roles from their first boot until they are deleted.
   depends_on = [module.foundation]
 }
 
 output "store" {
-  description = "What Rayfleet's commands take as --store."
+  description = "The value of --store for Rayfleet's commands."
   value       = module.foundation.store
 }

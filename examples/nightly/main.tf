@@ -11,7 +11,7 @@ terraform {
 provider "rayfleet" {}
 
 variable "night" {
-  description = "Any text that names the night. A new one wakes the cluster and runs the job."
+  description = "Any text that identifies the run, such as the date. A new value wakes the cluster and runs the job."
   type        = string
 }
 
@@ -42,7 +42,7 @@ resource "rayfleet_job" "report" {
   max_retries         = 1
   wait_for_completion = true
 
-  # After a failure the head stays for an hour, to be looked at.
+  # After a failure, the head keeps running for an hour so that you can inspect it.
   deletion_rules = [
     { on = "succeeded", policy = "delete_cluster" },
     { on = "failed", policy = "delete_workers" },

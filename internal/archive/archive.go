@@ -13,17 +13,25 @@ import (
 	"strings"
 )
 
-// mostBytes bounds an archive, which Terraform and every node hold in memory.
-const mostBytes = 256 << 20
+// maxBytes bounds an archive, which Terraform and every node hold in memory.
+const maxBytes = 256 << 20
 
-// CheckTarget refuses what cannot be a destination on a node.
+// CheckTarget returns an error if a path cannot be a destination on a node.
 func CheckTarget(target string) error {
-	name := path.Base(target)
-	if name == "." || name == "/" || name == "~" || slices.Contains(strings.Split(target, "/"), "..") ||
-		strings.HasPrefix(target, "~") && !strings.HasPrefix(target, "~/") || strings.ContainsAny(target, "\x00\n") {
-		return fmt.Errorf(`%q cannot be a destination: name a file or directory, such as "/etc/app.conf", "~/src" or "src", without ".."`, target)
+	var cause string
+	switch name := path.Base(target); {
+	case name == "." || name == "/" || name == "~":
+		cause = "it does not end in a file or directory name"
+	case slices.Contains(strings.Split(target, "/"), ".."):
+		cause = `it contains ".."`
+	case strings.HasPrefix(target, "~") && !strings.HasPrefix(target, "~/"):
+		cause = `a leading "~" must be followed by "/"`
+	case strings.ContainsAny(target, "\x00\n"):
+		cause = "it contains a line break or a NUL character"
+	default:
+		return nil
 	}
-	return nil
+	return fmt.Errorf(`%q cannot be a destination, because %s; write a path such as "/etc/app.conf", "~/src" or "src"`, target, cause)
 }
 
 // Pack returns a tar archive of source, whose top entry has the name of the target. Links within a directory stay links.
@@ -36,7 +44,7 @@ func (f Filter) Pack(source, target string) ([]byte, error) {
 	packed := bytes.NewBuffer(make([]byte, 0, size+1024*int64(len(entries)+1)))
 	writer := tar.NewWriter(packed)
 	for _, e := range entries {
-		if err := add(writer, e.file, path.Join(path.Base(target), e.within), e); err != nil {
+		if err := add(writer, e.file, path.Join(path.Base(target), e.relative), e); err != nil {
 			return nil, err
 		}
 	}
@@ -44,26 +52,26 @@ func (f Filter) Pack(source, target string) ([]byte, error) {
 	return packed.Bytes(), err
 }
 
-// list returns what the filter keeps of source, and its size. It fails if that is too large before any of it is read.
+// list returns the entries of source that the filter keeps, and their size. If they are too large, it fails without reading them.
 func (f Filter) list(source string) (entries []entry, size int64, err error) {
 	err = f.walk(source, false, func(e entry) error {
-		if entries, size = append(entries, e), size+e.Size(); size <= mostBytes {
+		if entries, size = append(entries, e), size+e.Size(); size <= maxBytes {
 			return nil
 		}
-		if e.within == "." {
-			return fmt.Errorf("%s holds more than %d MiB, the limit for one entry of files; put large data in the image or a bucket", source, mostBytes>>20)
+		if e.relative == "." {
+			return fmt.Errorf("%s holds more than %d MiB, the limit for one entry of files; put large data in the image or a bucket", source, maxBytes>>20)
 		}
-		return fmt.Errorf("%s holds more than %d MiB, the limit for one entry of files; %s", source, mostBytes>>20, f.sizeRemedy(entries))
+		return fmt.Errorf("%s holds more than %d MiB, the limit for one entry of files; %s", source, maxBytes>>20, f.sizeAdvice(entries))
 	})
 	return entries, size, err
 }
 
-func (f Filter) sizeRemedy(entries []entry) string {
+func (f Filter) sizeAdvice(entries []entry) string {
 	largest := slices.MaxFunc(entries, func(a, b entry) int { return cmp.Compare(a.Size(), b.Size()) })
-	return fmt.Sprintf("leave out large files, such as %s, with %s or use_gitignore, and put large data in the image or a bucket", largest.within, f.attribute)
+	return fmt.Sprintf("use %s or use_gitignore to leave out large files, such as %s, and put large data in the image or a bucket", f.attribute, largest.relative)
 }
 
-// add keeps of a file's mode only whether it can be run, since the rest differs between checkouts.
+// add keeps only the executable bit of a file's mode, because the other bits differ between checkouts.
 func add(writer *tar.Writer, file, name string, info fs.FileInfo) (err error) {
 	header := &tar.Header{Name: name, Mode: 0o755}
 	var content []byte

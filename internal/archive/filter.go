@@ -13,7 +13,7 @@ import (
 	"github.com/git-pkgs/gitignore"
 )
 
-// DefaultExcludes are the patterns of what changes by itself.
+// DefaultExcludes match the directories that tools rewrite, which would otherwise look like edits.
 var DefaultExcludes = []string{".git", ".terraform", "__pycache__"}
 
 // terraformFiles change with each apply, and hold secrets.
@@ -21,14 +21,14 @@ var terraformFiles = []string{"*.tfstate", "*.tfstate.*", "*.tfvars", "*.tfvars.
 
 // Filter says what to leave out of a directory. Terraform's state, plan and variable files are always left out.
 type Filter struct {
-	// globs are matched against a name and against a path within the directory. Nothing brings back what they exclude.
+	// globs are matched against a name and against a path within the directory. A negated pattern cannot override them.
 	globs []string
 	// patterns are in gitignore syntax, and win over Git's own rules.
 	patterns []string
 	// legacyGlobs are matched as globs are, but a negated pattern wins over them.
 	legacyGlobs  []string
 	useGitignore bool
-	// attribute is where the user adds an exclusion.
+	// attribute is the name of the Terraform attribute in which the user adds an exclusion.
 	attribute string
 }
 
@@ -53,7 +53,7 @@ func JobFilter(patterns []string, useGitignore bool) Filter {
 	return filter
 }
 
-// CheckPattern refuses a pattern in gitignore syntax that can match nothing. It may have several lines, such as those of a whole file.
+// CheckPattern returns an error if a gitignore pattern is invalid or can match nothing. The pattern may have several lines.
 func CheckPattern(pattern string) error {
 	if strings.TrimSpace(pattern) == "" {
 		return fmt.Errorf("%q is empty; remove it", pattern)
@@ -64,7 +64,7 @@ func CheckPattern(pattern string) error {
 		case strings.HasPrefix(bare, "./"):
 			return fmt.Errorf(`%q matches nothing, because gitignore syntax has no "./"; write %q`, line, strings.Replace(line, "./", "/", 1))
 		case strings.HasPrefix(bare, "../"):
-			return fmt.Errorf("%q matches nothing; write the path from the top of the directory that is copied", line)
+			return fmt.Errorf("%q matches nothing, because it points outside the directory that is copied; write the path from the top of that directory", line)
 		}
 	}
 	if problems := compile([]string{pattern}).Errors(); len(problems) > 0 {
@@ -84,10 +84,10 @@ func compile(patterns []string) *gitignore.Matcher {
 // entry is a file, a directory or a link that a filter keeps.
 type entry struct {
 	fs.FileInfo
-	// file is its absolute path, and within its path from the source, which is "." for the source itself.
-	file, within string
-	// requested says that a negated pattern names it.
-	requested bool
+	// file is the absolute path. relative is the path from the source, or "." for the source itself.
+	file, relative string
+	// reincluded says that a negated pattern matches the entry.
+	reincluded bool
 	// gitIgnored is set only by a walk that reads Git's rules.
 	gitIgnored bool
 }
@@ -96,7 +96,7 @@ type entry struct {
 func (e entry) matchingGlob(globs []string) string {
 	for _, glob := range globs {
 		byName, _ := path.Match(strings.TrimSuffix(glob, "/"), e.Name())
-		byPath, _ := path.Match(strings.Trim(glob, "/"), e.within)
+		byPath, _ := path.Match(strings.Trim(glob, "/"), e.relative)
 		if byName || byPath {
 			return glob
 		}
@@ -123,7 +123,7 @@ func (f Filter) walk(source string, readsGit bool, visit func(entry) error) erro
 	if err != nil {
 		return err
 	}
-	top := entry{FileInfo: info, file: root, within: "."}
+	top := entry{FileInfo: info, file: root, relative: "."}
 	if err := visit(top); err != nil || !info.IsDir() {
 		return err
 	}
@@ -160,7 +160,7 @@ func (w walker) walkDir(dir entry, rules gitRules) error {
 		if err != nil {
 			return err
 		}
-		found := entry{FileInfo: info, file: filepath.Join(dir.file, child.Name()), within: path.Join(dir.within, child.Name())}
+		found := entry{FileInfo: info, file: filepath.Join(dir.file, child.Name()), relative: path.Join(dir.relative, child.Name())}
 		if err := w.walkEntry(found, dir, rules); err != nil {
 			return err
 		}
@@ -169,7 +169,7 @@ func (w walker) walkDir(dir entry, rules gitRules) error {
 }
 
 func (w walker) walkEntry(e, parent entry, rules gitRules) (err error) {
-	name := e.within
+	name := e.relative
 	if e.IsDir() {
 		name += "/"
 	}
@@ -178,7 +178,7 @@ func (w walker) walkEntry(e, parent entry, rules gitRules) (err error) {
 		return nil
 	}
 	ignored := w.readsGit && (parent.gitIgnored || rules.ignores(e.file, e.IsDir()))
-	e.requested, e.gitIgnored = match.Negate, ignored && !match.Negate
+	e.reincluded, e.gitIgnored = match.Negate, ignored && !match.Negate
 	if e.gitIgnored && w.useGitignore {
 		return nil
 	}
@@ -186,7 +186,7 @@ func (w walker) walkEntry(e, parent entry, rules gitRules) (err error) {
 		return err
 	}
 	if ignored {
-		// The rule that ignores this directory would also match all that a negated pattern brings back with it.
+		// A negated pattern has re-included this directory. Drop Git's rules, or the one that ignores it would still match its contents.
 		rules = emptyGitRules(e.file)
 	}
 	if w.readsGit {

@@ -69,7 +69,7 @@ func requireNames(t *testing.T, got []string, want ...string) {
 }
 
 // The digests were computed by version 0.1.0. A change to them would replace every worker, and run every job again, on an upgrade.
-func TestArchivesWithoutFiltersAreThoseOfTheFirstRelease(t *testing.T) {
+func TestUnfilteredArchivesMatchTheFirstRelease(t *testing.T) {
 	dir := newTree(t, ".git/HEAD", ".terraform/plugin", "terraform.tfstate", "prod.tfvars", "a/__pycache__/b.pyc", "data/big.bin")
 	for _, name := range []string{".env", "main.tf", "a/b.py", "a.py", "a-b/c.py", "runs/1/log", "run.sh", "é " + strings.Repeat("long", 30)} {
 		writeFile(t, dir, name, "content of "+name)
@@ -149,10 +149,10 @@ func TestAJobCanUseGitignore(t *testing.T) {
 	requireNames(t, zipped(t, JobFilter([]string{"*.md"}, true), dir), ".gitignore", "app.py")
 }
 
-func TestWhatIsLeftOutDoesNotCountTowardsTheSizeLimit(t *testing.T) {
+func TestExcludedFilesDoNotCountTowardsTheSizeLimit(t *testing.T) {
 	dir := newTree(t, "app.py", "runs/model.bin")
-	must(t, os.Truncate(dir+"/runs/model.bin", mostBytes+1))
-	if _, err := FilesFilter(nil, false).Pack(dir, "app"); err == nil || !strings.Contains(err.Error(), "such as runs/model.bin, with files_exclude") {
+	must(t, os.Truncate(dir+"/runs/model.bin", maxBytes+1))
+	if _, err := FilesFilter(nil, false).Pack(dir, "app"); err == nil || !strings.Contains(err.Error(), "use files_exclude or use_gitignore to leave out large files, such as runs/model.bin") {
 		t.Errorf("a directory that is too large gave %v", err)
 	}
 	requireNames(t, packedFiles(t, FilesFilter([]string{"runs/"}, false), dir), "app.py")

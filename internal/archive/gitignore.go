@@ -52,7 +52,7 @@ func commonGitDir(root string) string {
 }
 
 // gitRulesFor returns the rules for the entries of dir, which is an absolute path.
-// Outside a repository, the directories above dir have no say.
+// Outside a repository, the rules of the directories above dir do not apply.
 func gitRulesFor(dir string) (gitRules, error) {
 	top := dir
 	for !isRepository(top) && filepath.Dir(top) != top {

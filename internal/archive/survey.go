@@ -9,38 +9,38 @@ import (
 // configurationFiles are uploaded unless the user excludes them, because leaving them out would change existing archives.
 var configurationFiles = []string{"*.tf", "*.tf.json", "*.tofu", "*.tofu.json", ".terraform.lock.hcl", ".terraform"}
 
-// Findings are what an upload holds that its user probably does not mean to upload. Paths start with their source.
+// Findings are the files in an upload that the user probably did not mean to include. Each path starts with its source.
 type Findings struct {
-	// GitIgnored has a directory, with a final slash, in place of the files in it.
+	// GitIgnored lists what Git ignores. An ignored directory is listed once, with a trailing slash, instead of its files.
 	GitIgnored []string
-	// Configuration is Terraform's, and ConfigurationPatterns would exclude it.
+	// Configuration lists Terraform's configuration files, and ConfigurationPatterns the patterns that would exclude them.
 	Configuration, ConfigurationPatterns []string
 	// StateAndVariables are sources that are themselves a state, plan or variable file, which no filter leaves out.
 	StateAndVariables []string
 }
 
-// Survey adds the findings of one source. It reads no file but Git's rules, and those only with gitIgnored.
-// It is advice, so it stops quietly at what it cannot read: packing reports that.
+// Survey adds the findings of one source. The only files that it reads are Git's ignore rules, and only if gitIgnored is set.
+// It stops without an error at anything unreadable, because packing the source reports that error.
 func (found *Findings) Survey(source string, filter Filter, gitIgnored bool) {
-	// ignoredTop is the outermost ignored entry that the walk is at or in.
-	var ignoredTop string
+	// outermostIgnored is the outermost ignored entry that the walk is at or in.
+	var outermostIgnored string
 	_ = filter.walk(source, gitIgnored, func(e entry) error {
-		name := filepath.ToSlash(filepath.Join(source, e.within))
+		name := filepath.ToSlash(filepath.Join(source, e.relative))
 		if e.IsDir() {
 			name += "/"
 		}
-		if e.gitIgnored && (!strings.HasSuffix(ignoredTop, "/") || !strings.HasPrefix(name, ignoredTop)) {
-			ignoredTop = name
+		if e.gitIgnored && (!strings.HasSuffix(outermostIgnored, "/") || !strings.HasPrefix(name, outermostIgnored)) {
+			outermostIgnored = name
 		}
 		if e.gitIgnored && !e.IsDir() {
-			found.GitIgnored = append(found.GitIgnored, ignoredTop)
+			found.GitIgnored = append(found.GitIgnored, outermostIgnored)
 		}
 		switch glob := e.matchingGlob(configurationFiles); {
-		case e.within == ".":
+		case e.relative == ".":
 			if !e.IsDir() && e.matchingGlob(terraformFiles) != "" {
 				found.StateAndVariables = append(found.StateAndVariables, name)
 			}
-		case glob != "" && !e.requested:
+		case glob != "" && !e.reincluded:
 			found.Configuration, found.ConfigurationPatterns = append(found.Configuration, name), append(found.ConfigurationPatterns, glob)
 		}
 		return nil

@@ -11,15 +11,15 @@ import (
 )
 
 const (
-	// mostZipBytes is the limit of Ray's dashboard on an upload.
-	mostZipBytes = 100 << 20
+	// maxZipBytes is the limit of Ray's dashboard on an upload.
+	maxZipBytes = 100 << 20
 	// A zip has zipEndBytes of its own, and for each entry zipEntryBytes and its name twice.
 	zipEndBytes, zipEntryBytes = 22, 92
 	// digestPrefix tells a Digest from a LegacyDigest.
 	digestPrefix = "sha256:"
 )
 
-// Zip returns a directory as Ray takes a working directory, and its Digest.
+// Zip packs a directory in the form in which Ray takes a working directory. It also returns the directory's Digest.
 func (f Filter) Zip(dir string) (packed []byte, digest string, err error) {
 	entries, size, err := f.listForZip(dir)
 	if err != nil {
@@ -53,7 +53,7 @@ func LegacyDigest(dir string, excludes []string, useGitignore bool) (string, err
 	writer := zip.NewWriter(hash)
 	for _, e := range entries {
 		if !e.IsDir() {
-			if _, err := addToZip(writer, &zip.FileHeader{Name: e.within}, e); err != nil {
+			if _, err := addToZip(writer, &zip.FileHeader{Name: e.relative}, e); err != nil {
 				return "", err
 			}
 		}
@@ -62,7 +62,7 @@ func LegacyDigest(dir string, excludes []string, useGitignore bool) (string, err
 	return fmt.Sprintf("%x", hash.Sum(nil)), err
 }
 
-// IsLegacyDigest reports whether a digest is of version 0.1.0's kind.
+// IsLegacyDigest reports whether a digest has the format of version 0.1.0.
 func IsLegacyDigest(digest string) bool {
 	return digest != "" && !strings.HasPrefix(digest, digestPrefix)
 }
@@ -73,22 +73,28 @@ func (f Filter) listForZip(dir string) (entries []entry, size int64, err error) 
 	size = zipEndBytes
 	err = f.walk(dir, false, func(e entry) (err error) {
 		switch {
-		case e.within == "." && !e.IsDir():
+		case e.relative == "." && !e.IsDir():
 			return fmt.Errorf("%s is a file; name the directory that holds it", dir)
 		case e.IsDir():
-			// As in Ray, a directory is not made if all that it holds is left out.
-			if children, err := os.ReadDir(e.file); err != nil || len(children) > 0 || e.within == "." {
+			// Only a directory that is empty on disk gets an entry. As in Ray, one whose contents are all excluded gets none.
+			if children, err := os.ReadDir(e.file); err != nil || len(children) > 0 || e.relative == "." {
 				return err
 			}
 		default:
 			// Ray unpacks no links, so a link to a file becomes the file.
-			if e.FileInfo, err = os.Stat(e.file); err != nil || !e.Mode().IsRegular() {
-				return fmt.Errorf("%s is neither a file nor a link to one; add it to excludes", e.file)
+			switch e.FileInfo, err = os.Stat(e.file); {
+			case err != nil:
+				// The error is not wrapped, or callers would conclude that the whole directory is missing.
+				return fmt.Errorf("%s is a link whose target cannot be read; repair it, or add it to excludes", e.file)
+			case e.IsDir():
+				return fmt.Errorf("%s is a link to a directory, which Ray cannot unpack; add it to excludes", e.file)
+			case !e.Mode().IsRegular():
+				return fmt.Errorf("%s is not a regular file; add it to excludes", e.file)
 			}
 			size += e.Size()
 		}
-		if entries, size = append(entries, e), size+zipEntryBytes+2*int64(len(e.within)); size >= mostZipBytes {
-			return fmt.Errorf("%s holds %d MiB or more, and Ray takes less than that; %s", dir, mostZipBytes>>20, f.sizeRemedy(entries))
+		if entries, size = append(entries, e), size+zipEntryBytes+2*int64(len(e.relative)); size >= maxZipBytes {
+			return fmt.Errorf("%s holds %d MiB or more, which is over Ray's limit for a working directory; %s", dir, maxZipBytes>>20, f.sizeAdvice(entries))
 		}
 		return nil
 	})
@@ -98,9 +104,9 @@ func (f Filter) listForZip(dir string) (entries []entry, size int64, err error) 
 func writeZip(to io.Writer, entries []entry) (digest string, err error) {
 	writer, hash := zip.NewWriter(to), sha256.New()
 	for _, e := range entries {
-		header := &zip.FileHeader{Name: e.within}
+		header := &zip.FileHeader{Name: e.relative}
 		if e.IsDir() {
-			if _, err := writer.Create(e.within + "/"); err != nil {
+			if _, err := writer.Create(e.relative + "/"); err != nil {
 				return "", err
 			}
 			continue
@@ -114,7 +120,7 @@ func writeZip(to io.Writer, entries []entry) (digest string, err error) {
 		if err != nil {
 			return "", err
 		}
-		fmt.Fprintf(hash, "%x %t %x\n", e.within, executable, sum)
+		fmt.Fprintf(hash, "%x %t %x\n", e.relative, executable, sum)
 	}
 	return fmt.Sprintf("%s%x", digestPrefix, hash.Sum(nil)), writer.Close()
 }

@@ -10,7 +10,7 @@ import (
 	"testing"
 )
 
-// zipped returns the names in a directory's zip. That of an executable ends in a star.
+// zipped returns the names in a directory's zip. An executable's name ends in a star.
 func zipped(t *testing.T, filter Filter, dir string) (names []string) {
 	t.Helper()
 	packed, _, err := filter.Zip(dir)
@@ -77,12 +77,13 @@ func TestWhatChangesADigest(t *testing.T) {
 	}
 }
 
-// The large file is a terabyte of holes, so reading it before refusing it could not succeed.
-func TestWhatIsTooLargeIsRefusedUnreadWithItsOwnLimit(t *testing.T) {
+// The large file is a sparse terabyte, so the test fails if the file is read before its size is checked.
+func TestSizeLimitsAreCheckedBeforeReading(t *testing.T) {
 	plain, linked := newTree(t, "big"), t.TempDir()
 	must(t, errors.Join(os.Truncate(plain+"/big", 1<<40), os.Symlink(plain+"/big", linked+"/big")))
 	for _, dir := range []string{plain, linked} {
-		if _, _, err := JobFilter(nil, false).Zip(dir); err == nil || !strings.Contains(err.Error(), "100 MiB or more, and Ray takes less than that; leave out large files, such as big") {
+		const want = "100 MiB or more, which is over Ray's limit for a working directory; use excludes or use_gitignore to leave out large files, such as big"
+		if _, _, err := JobFilter(nil, false).Zip(dir); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("a working directory gave %v", err)
 		}
 		if _, err := FilesFilter(nil, false).Pack(dir+"/big", "big"); err == nil || !strings.Contains(err.Error(), "256 MiB, the limit for one entry of files") {
@@ -103,10 +104,13 @@ func TestTheSizeOfAZipIsKnownBeforeItIsWritten(t *testing.T) {
 	}
 }
 
-func TestABrokenLinkIsNotAMissingDirectory(t *testing.T) {
-	dir := t.TempDir()
-	must(t, os.Symlink("gone", dir+"/link"))
-	if _, err := JobFilter(nil, false).Digest(dir); err == nil || errors.Is(err, fs.ErrNotExist) {
-		t.Errorf("it gave %v", err)
+// The error must not be fs.ErrNotExist, which callers read as a missing working directory.
+func TestZipExplainsAnUnusableLink(t *testing.T) {
+	for target, want := range map[string]string{"missing": "whose target cannot be read", ".": "a link to a directory", os.DevNull: "not a regular file"} {
+		dir := t.TempDir()
+		must(t, os.Symlink(target, dir+"/link"))
+		if _, err := JobFilter(nil, false).Digest(dir); err == nil || errors.Is(err, fs.ErrNotExist) || !strings.Contains(err.Error(), want) {
+			t.Errorf("a link to %s gave %v, want %q", target, err, want)
+		}
 	}
 }

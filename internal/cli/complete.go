@@ -18,8 +18,8 @@ import (
 // completionTimeout keeps a store that does not answer from freezing the shell.
 const completionTimeout = 3 * time.Second
 
-// offer returns the names that go on from what was typed. A failure offers none, since a shell has nowhere to show it.
-func offer(cmd *cobra.Command, typed string, list func(context.Context) ([]string, error)) ([]string, cobra.ShellCompDirective) {
+// completions returns the names that start with what was typed. After an error it returns none, because a shell cannot show the error.
+func completions(cmd *cobra.Command, typed string, list func(context.Context) ([]string, error)) ([]string, cobra.ShellCompDirective) {
 	ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
 	defer cancel()
 	names, _ := list(ctx)
@@ -27,7 +27,7 @@ func offer(cmd *cobra.Command, typed string, list func(context.Context) ([]strin
 }
 
 func (f *clusterFinder) completeCluster(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
-	return offer(cmd, typed, func(ctx context.Context) ([]string, error) {
+	return completions(cmd, typed, func(ctx context.Context) ([]string, error) {
 		site, err := backend.Open(ctx, f.store)
 		if err != nil || len(args) > 0 {
 			return nil, err
@@ -36,11 +36,11 @@ func (f *clusterFinder) completeCluster(cmd *cobra.Command, args []string, typed
 	})
 }
 
-// completeFlag offers names within the cluster that was typed before the flag, or else within every cluster.
+// completeFlag completes a flag with names from the cluster that was typed before it. If none was, it uses every cluster.
 func (f *clusterFinder) completeFlag(cmd *cobra.Command, flag string, list func(context.Context, lifecycle.Cluster) ([]string, error)) {
 	// Registering fails only for a flag that does not exist.
 	_ = cmd.RegisterFlagCompletionFunc(flag, func(cmd *cobra.Command, clusters []string, typed string) ([]string, cobra.ShellCompDirective) {
-		return offer(cmd, typed, func(ctx context.Context) (names []string, err error) {
+		return completions(cmd, typed, func(ctx context.Context) (names []string, err error) {
 			site, err := backend.Open(ctx, f.store)
 			if err == nil && len(clusters) == 0 {
 				clusters, err = store.ClusterNames(ctx, site.Store)

@@ -14,13 +14,13 @@ func newConvertCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "convert FILE",
 		Short: "Print the Terraform configuration for a `ray up` cluster file",
-		Long: "Convert prints the configuration for an AWS or GCP cluster file of `ray up`. Each setting that it does not carry over\n" +
-			"is named in a comment and on standard error, first those with which a node cannot boot.\n" +
-			"It calls no cloud. With FILE as -, it reads standard input.",
+		Long: "Convert turns an AWS or GCP cluster file of `ray up` into a Terraform configuration. If FILE is -, it reads standard input.\n" +
+			"It lists the settings that it cannot convert, in a comment and on standard error.\n" +
+			"Settings that would stop a node from booting come first. It does not call the cloud.",
 		Example: "  rayfleet convert cluster.yaml > main.tf",
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) != 1 {
-				return fmt.Errorf("give one cluster file, or - for standard input, not %d arguments", len(args))
+				return fmt.Errorf("got %d arguments; give one cluster file, or - for standard input", len(args))
 			}
 			return nil
 		},

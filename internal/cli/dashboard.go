@@ -21,7 +21,8 @@ func newDashboardCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "dashboard [--json] NAME",
 		Short: "Print the URL of Ray's dashboard, and the tunnel that reaches it",
-		Long:  "Dashboard prints the URL to open, and on standard error what else it takes: the token, and for a private head a tunnel.",
+		Long: "Dashboard prints the URL of Ray's dashboard. On standard error it says where to find the token that the dashboard asks for.\n" +
+			"If the head is private, it also prints the command that opens a tunnel to it.",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			cluster, err := finder.find(cmd.Context(), args[0])
 			if err != nil {

@@ -25,9 +25,9 @@ func newEnvCommand() *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:   "env [--json] NAME",
-		Short: "Print the shell variables with which Ray reaches a cluster",
+		Short: "Print the shell variables that connect Ray's clients to a cluster",
 		Long: "Env prints the address and the secret token that ray.init(), ray status and ray job submit read.\n" +
-			"For a private head it also gives, on standard error, the tunnel that ray job needs.",
+			"If the head is private, ray job needs a tunnel. Env prints the tunnel's command on standard error.",
 		Example: `  eval "$(rayfleet env demo)"`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			cluster, err := finder.find(cmd.Context(), args[0])

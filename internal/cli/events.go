@@ -37,7 +37,7 @@ func newEventsCommand() *cobra.Command {
 		Use:   "events [--follow] [--json] NAME",
 		Short: "Show each launch, boot, drain, termination and failure, with its reason",
 		Long: fmt.Sprintf("Events shows what the autoscaler did and why, and what happened on the nodes, oldest first.\n"+
-			"The store keeps the last %d, also with the head gone.", fleet.MaxEvents),
+			"The store keeps the last %d events, so this works even if the head is not running.", fleet.MaxEvents),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			cluster, err := finder.findInStore(cmd.Context(), args[0])
 			if err != nil {
@@ -45,18 +45,18 @@ func newEventsCommand() *cobra.Command {
 			}
 			err = follow(cmd, cluster, func(ctx context.Context) (bool, error) { return !following, printer.printNew(ctx, cmd, cluster) })
 			if err == nil && !printer.printed {
-				cmd.PrintErrf("Cluster %s has no such events.\n", args[0])
+				cmd.PrintErrf("Cluster %s has no matching events.\n", args[0])
 			}
 			return err
 		},
 	}
 	finder.attach(cmd)
-	cmd.Flags().BoolVarP(&following, "follow", "f", false, "keep printing events as they come")
+	cmd.Flags().BoolVarP(&following, "follow", "f", false, "keep printing new events")
 	cmd.Flags().BoolVar(&printer.asJSON, "json", false, "print each event as a line of JSON")
-	cmd.Flags().Var(&printer.since, "since", "only events since an age such as 2h or 7d, or since a date")
-	cmd.Flags().StringVar(&printer.group, "group", "", "only the events of a group")
-	cmd.Flags().StringVar(&printer.node, "node", "", "only the events of a node")
-	cmd.Flags().StringVar(&printer.job, "job", "", "only the events of a job")
+	cmd.Flags().Var(&printer.since, "since", "show only events newer than this: an age such as 2h or 7d, or a date")
+	cmd.Flags().StringVar(&printer.group, "group", "", "show only the events of this group")
+	cmd.Flags().StringVar(&printer.node, "node", "", "show only the events of this node")
+	cmd.Flags().StringVar(&printer.job, "job", "", "show only the events of this job")
 	finder.completeFlag(cmd, "group", groupNames)
 	finder.completeFlag(cmd, "node", eventNodes)
 	finder.completeFlag(cmd, "job", jobNames)
@@ -74,9 +74,9 @@ func (p *eventPrinter) printNew(ctx context.Context, cmd *cobra.Command, cluster
 	p.damaged = err != nil
 	for _, event := range p.unseen(events) {
 		if dropped := event.Number - p.last.Number - 1; dropped > 0 && event.At.After(p.since.Time) {
-			cmd.PrintErrf("(%s before this one no longer kept)\n", counted(int(dropped), "event"))
+			cmd.PrintErrf("(%s omitted here: the store keeps only the latest)\n", pluralize(int(dropped), "event"))
 		}
-		if p.last = event; !p.wants(event) {
+		if p.last = event; !p.matches(event) {
 			continue
 		}
 		if err := p.print(cmd.OutOrStdout(), event); err != nil {
@@ -86,7 +86,8 @@ func (p *eventPrinter) printNew(ctx context.Context, cmd *cobra.Command, cluster
 	return nil
 }
 
-// unseen allows for numbers that start again after damage, and for times that go back with a new head.
+// unseen returns the events after the last one printed. It compares both number and time, because numbers
+// restart if the event log was damaged, and a new head's clock may be behind the old one's.
 func (p *eventPrinter) unseen(events []fleet.Event) []fleet.Event {
 	i := slices.IndexFunc(events, func(event fleet.Event) bool { return event.Number == p.last.Number && event.At.Equal(p.last.At) })
 	if i >= 0 {
@@ -95,7 +96,7 @@ func (p *eventPrinter) unseen(events []fleet.Event) []fleet.Event {
 	return slices.DeleteFunc(events, func(event fleet.Event) bool { return event.Number <= p.last.Number && !event.At.After(p.last.At) })
 }
 
-func (p *eventPrinter) wants(event fleet.Event) bool {
+func (p *eventPrinter) matches(event fleet.Event) bool {
 	is := func(wanted, value string) bool { return cmp.Or(wanted, value) == value }
 	return !event.At.Before(p.since.Time) && is(p.group, event.Group) && is(p.node, event.Node) && is(p.job, event.Job)
 }
@@ -107,7 +108,7 @@ func (p *eventPrinter) print(out io.Writer, event fleet.Event) error {
 	// The width is fixed, because later events must line up with those already printed.
 	what := fmt.Sprintf("%-18s", oneLine(event.What))
 	if event.Failed() {
-		what = screenOf(out).paint(red, what)
+		what = screenOf(out).colourize(red, what)
 	}
 	about := strings.TrimSuffix(oneLine(event.Subject()+": "+event.Reason), ": ")
 	_, err := fmt.Fprintf(out, "%s  %s  %s\n", event.At.UTC().Format(time.RFC3339), what, strings.TrimPrefix(about, ": "))

@@ -2,7 +2,7 @@ package cli
 
 import "errors"
 
-// The exit codes. Go's own for a crash is 2.
+// The exit codes. They skip 2, which Go uses for a panic.
 const (
 	exitFailed    = 1
 	exitUnhealthy = 3
@@ -10,7 +10,7 @@ const (
 	exitJobFailed = 5
 )
 
-// codedError ends the program with another code than exitFailed.
+// codedError makes the program exit with a code other than exitFailed.
 type codedError struct {
 	error
 	code int

@@ -25,7 +25,7 @@ func addStoreFlag(cmd *cobra.Command, location *string) {
 func (f *clusterFinder) attach(cmd *cobra.Command) {
 	cmd.Args = func(_ *cobra.Command, args []string) error {
 		if len(args) != 1 {
-			return fmt.Errorf("give the name of one cluster, not %d arguments; rayfleet list shows the names", len(args))
+			return fmt.Errorf("got %d arguments; give the name of one cluster, which rayfleet list shows", len(args))
 		}
 		return nil
 	}

@@ -17,7 +17,8 @@ const (
 	remoteRefresh = 5 * time.Second
 )
 
-// follow calls step until it is done or the cluster is destroyed. Once a step has succeeded, it outlasts failures.
+// follow calls step until it is done or the cluster is destroyed. If the first call fails, follow returns the error.
+// After a later failure it warns and keeps trying.
 func follow(cmd *cobra.Command, cluster lifecycle.Cluster, step func(context.Context) (done bool, err error)) error {
 	ctx, interval := cmd.Context(), localRefresh
 	if cluster.Cloud.Traits().Remote {
@@ -37,13 +38,13 @@ func follow(cmd *cobra.Command, cluster lifecycle.Cluster, step func(context.Con
 			done, err = step(ctx)
 		}
 		if err != nil && !done && !failing {
-			cmd.PrintErrln("Warning: what is shown may be out of date, and will be read again:", err)
+			cmd.PrintErrln("Warning: the output may be out of date. Retrying after this error:", err)
 		}
 	}
 	return err
 }
 
-// destroyed fails if the cluster is gone, or if that cannot be told.
+// destroyed returns true and an error if the cluster has been destroyed. It returns false and an error if the store cannot be read.
 func destroyed(ctx context.Context, cluster lifecycle.Cluster) (bool, error) {
 	spec, _, err := cluster.Docs.Spec().Read(ctx)
 	if errors.Is(err, store.ErrNotFound) || err == nil && spec.ClusterID != cluster.Owner.Cluster.ID {

@@ -18,8 +18,8 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/lifecycle"
 )
 
-// collection is what `gc --json` prints. Its lists are never null.
-type collection struct {
+// gcResult is what `gc --json` prints. Its lists are never null.
+type gcResult struct {
 	Searched []fleet.Location   `json:"searched"`
 	Clusters []abandonedCluster `json:"clusters"`
 	Problems []string           `json:"problems"`
@@ -40,8 +40,8 @@ type abandonedVM struct {
 	LaunchedAt time.Time `json:"launched_at"`
 }
 
-var abandonments = map[lifecycle.Abandonment]string{
-	lifecycle.ClusterGone:       "the store no longer has it",
+var abandonmentReasons = map[lifecycle.Abandonment]string{
+	lifecycle.ClusterGone:       "it is no longer in the store",
 	lifecycle.CreateUnfinished:  "its create never finished",
 	lifecycle.DestroyUnfinished: "its destroy never finished",
 }
@@ -53,10 +53,11 @@ func newGCCommand() *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:   "gc [--delete] [--json]",
-		Short: "List, or delete, the VMs of clusters that are gone or were never finished",
-		Long: "Gc lists the store's VMs whose cluster is gone, or whose cluster's create or destroy never finished.\n" +
-			"On a cloud it looks in the regions of the store's clusters, and in that of the cloud's usual variables.\n" +
-			"It keeps whatever it is in doubt about, says why, and exits with 1.",
+		Short: "List or delete the VMs that abandoned clusters left behind",
+		Long: "Gc lists the abandoned clusters of a store, with their VMs. A cluster is abandoned if it is no longer\n" +
+			"in the store, or if its create or destroy never finished.\n" +
+			"On a cloud, gc searches the regions of the store's clusters, and the region set in your environment.\n" +
+			"If it cannot tell whether a cluster is abandoned, it keeps the cluster, says why, and exits with 1.",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			sites, err := backend.Sites(cmd.Context(), location)
@@ -81,10 +82,10 @@ func newGCCommand() *cobra.Command {
 	return cmd
 }
 
-func collect(ctx context.Context, sites map[fleet.Location]lifecycle.Site, remove bool, progress io.Writer) collection {
-	found := collection{Searched: []fleet.Location{}, Clusters: []abandonedCluster{}, Problems: []string{}}
-	// Compute Engine lists a whole project, so two regions can show the same things.
-	complain := func(err error) {
+func collect(ctx context.Context, sites map[fleet.Location]lifecycle.Site, remove bool, progress io.Writer) gcResult {
+	found := gcResult{Searched: []fleet.Location{}, Clusters: []abandonedCluster{}, Problems: []string{}}
+	// Compute Engine lists a whole project, so two regions can report the same VMs and errors.
+	addProblem := func(err error) {
 		if err != nil && !slices.Contains(found.Problems, err.Error()) {
 			found.Problems = append(found.Problems, err.Error())
 		}
@@ -94,9 +95,9 @@ func collect(ctx context.Context, sites map[fleet.Location]lifecycle.Site, remov
 		site.Progress = func(_ context.Context, cluster, awaited, state string, _ time.Duration) {
 			fmt.Fprintf(progress, "%s: waiting for %s: %s\n", cluster, awaited, state)
 		}
-		garbage, doubts, err := site.FindGarbage(ctx)
-		for _, doubt := range append(doubts, err) {
-			complain(doubt)
+		garbage, undecided, err := site.FindGarbage(ctx)
+		for _, problem := range append(undecided, err) {
+			addProblem(problem)
 		}
 		if err == nil {
 			found.Searched = append(found.Searched, at)
@@ -109,7 +110,7 @@ func collect(ctx context.Context, sites map[fleet.Location]lifecycle.Site, remov
 			if remove {
 				err := g.Remove(ctx)
 				if cluster.Deleted = err == nil; err != nil {
-					complain(fmt.Errorf("deleting cluster %s: %w", cluster.ID, err))
+					addProblem(fmt.Errorf("deleting cluster %s: %w", cluster.ID, err))
 				}
 			}
 			found.Clusters = append(found.Clusters, cluster)
@@ -126,14 +127,14 @@ func describeGarbage(g lifecycle.Garbage) abandonedCluster {
 	return cluster
 }
 
-func (c collection) print(out io.Writer, removing bool) error {
+func (c gcResult) print(out io.Writer, removing bool) error {
 	var lines []string
 	for _, cluster := range c.Clusters {
-		verdict := "is abandoned"
+		state := "is abandoned"
 		if cluster.Deleted {
-			verdict = "is deleted"
+			state = "was deleted"
 		}
-		lines = append(lines, fmt.Sprintf("Cluster %s %s: %s", cluster.ID, verdict, abandonments[cluster.Reason]))
+		lines = append(lines, fmt.Sprintf("Cluster %s %s: %s", cluster.ID, state, abandonmentReasons[cluster.Reason]))
 		for _, vm := range cluster.VMs {
 			lines = append(lines, fmt.Sprintf("  %s\t%s\t%s\tlaunched %s", vm.ID, vm.Group, vm.Zone, vm.LaunchedAt.Format(time.RFC3339)))
 		}

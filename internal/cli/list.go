@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	clustersReadAtOnce = 8
-	// unknownPhase is that of a cluster whose status cannot be read.
+	maxConcurrentReads = 8
+	// unknownPhase is shown for a cluster whose status cannot be read.
 	unknownPhase lifecycle.Phase = "unknown"
 )
 
@@ -41,7 +41,7 @@ func newListCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:               "list [--json]",
 		Short:             "List the clusters in a store",
-		Long:              "List shows each cluster's phase, size and estimated cost. If one cannot be read, it shows the rest and exits with 1.",
+		Long:              "List shows each cluster's phase, size and estimated cost. If a cluster cannot be read, it shows the others and exits with 1.",
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -50,7 +50,7 @@ func newListCommand() *cobra.Command {
 				return err
 			}
 			names, err := store.ClusterNames(cmd.Context(), site.Store)
-			// The default store is made by the first apply, but one that was named may be misspelled.
+			// The default store does not exist until the first apply. A missing store that the user named may be a typo, so that stays an error.
 			if errors.Is(err, store.ErrNoStore) && finder.store == "" && os.Getenv(backend.StoreVariable) == "" {
 				err = nil
 			}
@@ -77,7 +77,7 @@ func newListCommand() *cobra.Command {
 func (f *clusterFinder) list(ctx context.Context, names []string) ([]listedCluster, error) {
 	clusters := make([]listedCluster, len(names))
 	var readers errgroup.Group
-	readers.SetLimit(clustersReadAtOnce)
+	readers.SetLimit(maxConcurrentReads)
 	for i, name := range names {
 		readers.Go(func() error {
 			var status lifecycle.Status
@@ -104,12 +104,12 @@ func (f *clusterFinder) list(ctx context.Context, names []string) ([]listedClust
 func printList(out io.Writer, clusters []listedCluster) error {
 	lines := []string{"NAME\tPHASE\tWORKERS\tPENDING WORK\tEST. COST/HOUR\tEST. SPEND\t"}
 	for _, c := range clusters {
-		hourly := partCost(c.Cost.Hourly, c.Cost.UnpricedNodes > 0)
-		// A cluster that has priced nodes, though none runs now, is not of unknown cost.
+		hourly := costCell(c.Cost.Hourly, c.Cost.UnpricedNodes > 0)
+		// If earlier nodes had prices, show "0.00+" rather than "unknown".
 		if c.Cost.Spend > 0 && c.Cost.UnpricedNodes > 0 {
 			hourly = fleet.Money(c.Cost.Hourly) + "+"
 		}
-		figures := fmt.Sprintf("%d\t%d\t%s\t%s", c.Workers, c.PendingDemand, hourly, partCost(c.Cost.Spend, c.Cost.UnpricedHours > 0))
+		figures := fmt.Sprintf("%d\t%d\t%s\t%s", c.Workers, c.PendingDemand, hourly, costCell(c.Cost.Spend, c.Cost.UnpricedHours > 0))
 		if c.Phase == unknownPhase {
 			figures = "-\t-\t-\t-"
 		}
@@ -118,7 +118,7 @@ func printList(out io.Writer, clusters []listedCluster) error {
 	if slices.ContainsFunc(clusters, func(c listedCluster) bool {
 		return c.Cost.Hourly+c.Cost.Spend > 0 && (c.Cost.UnpricedNodes > 0 || c.Cost.UnpricedHours > 0)
 	}) {
-		lines = append(lines, "", "+ leaves out nodes of unknown price")
+		lines = append(lines, "", "+ means that the figure leaves out nodes whose price is unknown")
 	}
 	return printAligned(out, lines)
 }

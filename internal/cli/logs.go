@@ -16,8 +16,8 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/lifecycle"
 )
 
-// logReading is the stored end of a log at one moment.
-type logReading struct {
+// logSnapshot is the stored end of a log at one moment.
+type logSnapshot struct {
 	text string
 	// start is the offset of the text in the whole log, if that is known.
 	start int64
@@ -25,12 +25,12 @@ type logReading struct {
 	warning string
 	// missing says why there is no log.
 	missing error
-	// ended says that no more will come, and failure then what to exit with.
+	// ended says that the log is complete. The command then exits with failure, which may be nil.
 	ended   bool
 	failure error
 }
 
-type logSource func(context.Context, lifecycle.Cluster) (logReading, error)
+type logSource func(context.Context, lifecycle.Cluster) (logSnapshot, error)
 
 func newLogsCommand() *cobra.Command {
 	var (
@@ -41,13 +41,14 @@ func newLogsCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "logs [--follow] [--node ID | --job JOB] NAME",
 		Short: "Print the log of the autoscaler, of a node's boot, or of a job",
-		Long: "Logs prints the store's copy of a log: the autoscaler's, unless a node or a job is named. It needs no route to the VMs.\n" +
-			fmt.Sprintf("Following a node or a job ends when that does, with exit code %d if the job failed.", exitJobFailed),
+		Long: "Logs prints the autoscaler's log, or the log of the node or job that you name.\n" +
+			"It reads the copy in the store, so it needs no network route to the VMs.\n" +
+			fmt.Sprintf("With --follow, it exits when the node or job ends. If the job failed, the exit code is %d.", exitJobFailed),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			find, source := finder.findInStore, logSource(autoscalerLog)
 			switch {
 			case cmd.Flags().Changed("job") && following:
-				find, source = finder.find, untilFinished(job)
+				find, source = finder.find, jobLogUntilFinished(job)
 			case cmd.Flags().Changed("job"):
 				source = jobLog(job)
 			case cmd.Flags().Changed("node"):
@@ -62,8 +63,8 @@ func newLogsCommand() *cobra.Command {
 	}
 	finder.attach(cmd)
 	cmd.Flags().BoolVarP(&following, "follow", "f", false, "keep printing the log as it grows")
-	cmd.Flags().StringVar(&job, "job", "", "the name of a rayfleet_job")
-	cmd.Flags().StringVar(&node, "node", "", "the ID of a node, or "+fleet.HeadGroup)
+	cmd.Flags().StringVar(&job, "job", "", "print the log of the rayfleet_job with this name")
+	cmd.Flags().StringVar(&node, "node", "", `print the log of the node with this ID, or give "`+fleet.HeadGroup+`"`)
 	cmd.MarkFlagsMutuallyExclusive("job", "node")
 	finder.completeFlag(cmd, "job", jobNames)
 	finder.completeFlag(cmd, "node", loggedNodes)
@@ -71,7 +72,7 @@ func newLogsCommand() *cobra.Command {
 }
 
 func printLog(cmd *cobra.Command, cluster lifecycle.Cluster, source logSource, following bool) error {
-	var last logReading
+	var last logSnapshot
 	return follow(cmd, cluster, func(ctx context.Context) (bool, error) {
 		log, err := source(ctx, cluster)
 		if err != nil {
@@ -88,17 +89,17 @@ func printLog(cmd *cobra.Command, cluster lifecycle.Cluster, source logSource, f
 			log.text, log.start = last.text, last.start
 		}
 		if !done {
-			log.text = toLastCharacter(log.text)
+			log.text = trimPartialCharacter(log.text)
 		}
 		added, joined := log.since(last)
 		switch {
 		case last.text == "" && log.text != "" && log.start > 0:
 			cmd.PrintErrf("(only the last %d MiB of the log are kept)\n", fleet.MaxJobLogBytes>>20)
 		case !joined:
-			cmd.PrintErrln("(the log starts again here, or has lost lines)")
+			cmd.PrintErrln("(lines may be missing here: the log does not continue from the previous line)")
 		}
 		last, added = log, strings.ToValidUTF8(added, string(utf8.RuneError))
-		if _, err := io.WriteString(cmd.OutOrStdout(), screenOf(cmd.OutOrStdout()).passOn(added)); err != nil {
+		if _, err := io.WriteString(cmd.OutOrStdout(), screenOf(cmd.OutOrStdout()).stripColours(added)); err != nil {
 			return true, err
 		}
 		if done && log.warning != "" {
@@ -108,8 +109,8 @@ func printLog(cmd *cobra.Command, cluster lifecycle.Cluster, source logSource, f
 	})
 }
 
-// since returns what is new after an earlier reading. Offsets place the two even where all the lines are alike.
-func (log logReading) since(earlier logReading) (added string, joined bool) {
+// since returns the text added since an earlier snapshot. It aligns the two by their offsets, which works even if all lines are identical.
+func (log logSnapshot) since(earlier logSnapshot) (added string, joined bool) {
 	cutOff := max(log.start-earlier.start, 0)
 	if cutOff > int64(len(earlier.text)) {
 		return log.text, false
@@ -117,11 +118,11 @@ func (log logReading) since(earlier logReading) (added string, joined bool) {
 	if added, joined = strings.CutPrefix(log.text, earlier.text[cutOff:]); joined || log.start+earlier.start > 0 {
 		return added, joined
 	}
-	return addedTo(earlier.text, log.text)
+	return textAddedTo(earlier.text, log.text)
 }
 
-// toLastCharacter drops a character that the text ends in the middle of. The next reading has all of it.
-func toLastCharacter(text string) string {
+// trimPartialCharacter drops an incomplete UTF-8 character from the end of the text. The next snapshot has the whole character.
+func trimPartialCharacter(text string) string {
 	for i := len(text) - 1; i >= 0 && i > len(text)-utf8.UTFMax; i-- {
 		if utf8.RuneStart(text[i]) && !utf8.FullRuneInString(text[i:]) {
 			return text[:i]
@@ -136,13 +137,13 @@ func jobSpec(ctx context.Context, cluster lifecycle.Cluster, job string) (fleet.
 	}
 	spec, _, err := cluster.Docs.Job(job).ReadOrZero(ctx)
 	if err == nil && spec.ClusterID != cluster.Owner.Cluster.ID {
-		err = fmt.Errorf("cluster %s has no job named %s; the status command lists its jobs, and ray job logs reads those submitted to Ray", cluster.Docs.Name, job)
+		err = fmt.Errorf("cluster %s has no job named %s; rayfleet status lists its jobs. For a job from ray job submit, use ray job logs", cluster.Docs.Name, job)
 	}
 	return spec, err
 }
 
 func jobLog(job string) logSource {
-	return func(ctx context.Context, cluster lifecycle.Cluster) (log logReading, err error) {
+	return func(ctx context.Context, cluster lifecycle.Cluster) (log logSnapshot, err error) {
 		spec, err := jobSpec(ctx, cluster, job)
 		if err != nil {
 			return log, err
@@ -155,21 +156,22 @@ func jobLog(job string) logSource {
 	}
 }
 
-// untilFinished reads the job's status before its log, which is saved before the job counts as finished.
-func untilFinished(job string) logSource {
+// jobLogUntilFinished reads the job's status first, and then its log.
+// The autoscaler saves the log before it marks the job as finished, so a finished job's log is complete.
+func jobLogUntilFinished(job string) logSource {
 	seen := false
-	return func(ctx context.Context, cluster lifecycle.Cluster) (logReading, error) {
+	return func(ctx context.Context, cluster lifecycle.Cluster) (logSnapshot, error) {
 		status, err := cluster.Status(ctx)
 		if err != nil {
-			return logReading{}, err
+			return logSnapshot{}, err
 		}
 		i := slices.IndexFunc(status.Jobs, func(listed lifecycle.JobStatus) bool { return listed.Name == job })
 		if i < 0 && seen {
-			return logReading{missing: fmt.Errorf("job %s has no log", job), ended: true, failure: fmt.Errorf("job %s has been deleted", job)}, nil
+			return logSnapshot{missing: fmt.Errorf("job %s has no log", job), ended: true, failure: fmt.Errorf("job %s has been deleted", job)}, nil
 		}
 		log, err := jobLog(job)(ctx, cluster)
 		if seen = true; i >= 0 && status.Jobs[i].Status.Finished() {
-			// Only the status knows of a head that was lost and is not yet replaced.
+			// If the head was lost and is not yet replaced, only the status has the warning.
 			log.warning = cmp.Or(status.Jobs[i].LogWarning, log.warning)
 			if log.ended = true; status.Jobs[i].Status == fleet.JobFailed {
 				message, _, _ := strings.Cut(status.Jobs[i].Message, "\n")

@@ -45,12 +45,12 @@ func printAligned(out io.Writer, lines []string) error {
 	return nil
 }
 
-// oneLine keeps text from a job, a VM or a cloud from breaking a table or steering the terminal.
+// oneLine replaces control characters with spaces, so that text from a job, a VM or a cloud cannot break a table or control the terminal.
 func oneLine(text string) string {
 	return strings.Join(strings.FieldsFunc(text, unicode.IsControl), " ")
 }
 
-func counted(count int, noun string) string {
+func pluralize(count int, noun string) string {
 	if count != 1 {
 		noun += "s"
 	}
@@ -68,7 +68,7 @@ func screenOf(out io.Writer) screen {
 	if !isFile || !term.IsTerminal(int(file.Fd())) {
 		return screen{}
 	}
-	// A terminal that does not tell its size is taken to have room.
+	// If the terminal does not report its size, the output is never truncated.
 	width, height, _ := term.GetSize(int(file.Fd()))
 	return screen{terminal: true, colour: os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb", width: width, height: height}
 }
@@ -82,8 +82,8 @@ const (
 	yellow style = "33"
 )
 
-// paint must not be used on a cell that others are aligned after.
-func (s screen) paint(with style, text string) string {
+// colourize must be used only in the last column of a table, because escape sequences would upset the alignment.
+func (s screen) colourize(with style, text string) string {
 	if !s.colour || text == "" {
 		return text
 	}
@@ -92,15 +92,15 @@ func (s screen) paint(with style, text string) string {
 
 var colourCode = regexp.MustCompile(`\x1b\[[0-9;]*m`)
 
-// passOn takes from a log the colours that the output cannot show. Ray writes them whatever reads it.
-func (s screen) passOn(log string) string {
+// stripColours removes colour codes from a log, unless the output can show them. Ray writes them even to a file.
+func (s screen) stripColours(log string) string {
 	if s.colour {
 		return log
 	}
 	return colourCode.ReplaceAllString(log, "")
 }
 
-// redraw returns what replaces the terminal's content with a frame, cut so that its top stays in view.
+// redraw returns the text that clears the terminal and shows a frame. It truncates a long frame, so that the top stays visible.
 func (s screen) redraw(frame string) string {
 	const clearScreen = "\x1b[H\x1b[2J"
 	if s.width == 0 || s.height == 0 {
@@ -109,7 +109,7 @@ func (s screen) redraw(frame string) string {
 	lines, rows := strings.SplitAfter(frame, "\n"), 0
 	for i, line := range lines {
 		if rows += 1 + len([]rune(line))/s.width; rows >= s.height-1 && i < len(lines)-1 {
-			return clearScreen + strings.Join(lines[:i], "") + "… and " + counted(len(lines)-1-i, "more line") + "\n"
+			return clearScreen + strings.Join(lines[:i], "") + "… and " + pluralize(len(lines)-1-i, "more line") + "\n"
 		}
 	}
 	return clearScreen + frame

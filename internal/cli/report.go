@@ -22,9 +22,9 @@ func newReportCommand() *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:   "report [--since AGE] [--output FILE] [--json] NAME",
-		Short: "Write a page of a cluster's nodes, pending demand and spend over time",
-		Long: "Report writes one self-contained HTML page. It goes to standard output, or if that is a terminal to rayfleet-NAME.html.\n" +
-			"The history goes with its cluster, so write the report before you destroy it.",
+		Short: "Write an HTML page that charts a cluster's nodes, pending demand and spend",
+		Long: "Report writes one self-contained HTML page to standard output. On a terminal, it writes rayfleet-NAME.html instead.\n" +
+			"Destroying a cluster deletes its history, so write the report first.",
 		Example: "  rayfleet report demo --since 7d -o week.html",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			cluster, err := finder.findInStore(cmd.Context(), args[0])
@@ -51,17 +51,17 @@ func newReportCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return deliver(cmd, file, page.Bytes())
+			return writeOutput(cmd, file, page.Bytes())
 		},
 	}
 	finder.attach(cmd)
-	cmd.Flags().Var(&since, "since", "only the time since an age such as 2h or 7d, or since a date")
+	cmd.Flags().Var(&since, "since", "start the report at this time: an age such as 2h or 7d, or a date")
 	cmd.Flags().StringVarP(&file, "output", "o", "", "the file to write, or - for standard output")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "write the figures as JSON instead")
 	return cmd
 }
 
-func deliver(cmd *cobra.Command, file string, content []byte) error {
+func writeOutput(cmd *cobra.Command, file string, content []byte) error {
 	if file == "" || file == "-" {
 		_, err := cmd.OutOrStdout().Write(content)
 		return err

@@ -16,7 +16,7 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/node"
 )
 
-// role is a command that VMs run by themselves.
+// role is a hidden command that runs on a VM. Users do not run it.
 type role func(cmd *cobra.Command, on backend.VM, site lifecycle.Site, host cloud.Host) error
 
 func newRoleCommand(name, short string, run role) *cobra.Command {

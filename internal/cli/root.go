@@ -13,8 +13,8 @@ func New(version string) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "rayfleet",
 		Short: "Inspect the Ray clusters that Rayfleet runs",
-		Long: "Rayfleet runs Ray clusters on plain VMs. Terraform starts this program as its provider;\n" +
-			"the commands below find its clusters through their store, so they work from any machine that can read that.",
+		Long: "Rayfleet runs Ray clusters on plain VMs. Terraform starts this program as its provider.\n" +
+			"The commands below find clusters through the store, so they work from any machine that can read the store.",
 		Version: version,
 		// Once the arguments have parsed, an error is no reason to print the usage.
 		PersistentPreRun: func(cmd *cobra.Command, _ []string) { cmd.SilenceUsage = true },

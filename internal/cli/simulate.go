@@ -19,15 +19,16 @@ import (
 )
 
 // A plan for a large cluster has thousands of placements, which would bury the rest.
-const mostPlacementsShown = 50
+const maxPlacementsShown = 50
 
 func newSimulateCommand() *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "simulate [--json] FILE",
 		Short: "Show what the autoscaler would launch for a scenario",
-		Long: "Simulate runs the autoscaler's packer on a scenario, and prints the launches, their cost, where demand goes\n" +
-			"and why any is left waiting. It launches nothing. With FILE as -, it reads standard input.",
+		Long: "Simulate reads a scenario, and prints the nodes that the autoscaler would launch and what they cost.\n" +
+			"It also shows where each demand would run, and why any demand would be unmet.\n" +
+			"It launches nothing. If FILE is -, it reads standard input.",
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			problem, err := readScenario(args[0], cmd.InOrStdin())
@@ -168,7 +169,7 @@ func (s simulation) placementLines() []string {
 	}
 	lines := []string{"", "Placements:", "  GROUP\tNODES\tEACH HOLDS"}
 	for i, p := range s.plan.Placements {
-		if i == mostPlacementsShown {
+		if i == maxPlacementsShown {
 			return append(lines, fmt.Sprintf("  and %d more, which --json lists", len(s.plan.Placements)-i))
 		}
 		nodes := fmt.Sprintf("%d new", p.Count)

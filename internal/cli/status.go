@@ -25,7 +25,7 @@ func newStatusCommand() *cobra.Command {
 		Use:   "status [--watch | --check] [--json] NAME",
 		Short: "Show a cluster's groups, nodes, usage, cost and unmet demand",
 		Long: "Status shows a cluster's phase, what it costs, its groups and nodes, and why any demand is waiting.\n" +
-			"It exits with 1 if there is no such cluster, and otherwise with 0 unless --check is given.",
+			"It exits with 1 if the cluster does not exist. The exit code reflects the cluster's health only with --check.",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			out := cmd.OutOrStdout()
 			cluster, err := finder.find(cmd.Context(), args[0])
@@ -60,7 +60,7 @@ func newStatusCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the status as JSON; with --watch, one line for each change")
 	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "keep showing the status as it changes")
 	cmd.Flags().BoolVar(&check, "check", false,
-		fmt.Sprintf("exit with %d if the cluster is unhealthy or has demand that can never fit, and with %d if it is starting or something is held back", exitUnhealthy, exitWaiting))
+		fmt.Sprintf("exit with %d if the cluster is unhealthy or has demand that can never fit; with %d if it is starting, or waits to launch or drain nodes", exitUnhealthy, exitWaiting))
 	cmd.Flags().BoolVar(&snapshot, "snapshot", false, "print the cluster and its demand as a scenario for simulate")
 	cmd.MarkFlagsMutuallyExclusive("json", "snapshot")
 	cmd.MarkFlagsMutuallyExclusive("watch", "check", "snapshot")
@@ -79,17 +79,17 @@ func checkStatus(status lifecycle.Status) error {
 	case unhealthy(status.Phase):
 		return fail(exitUnhealthy, "is "+string(status.Phase))
 	case len(status.Problems) > 0:
-		return fail(exitUnhealthy, "has "+counted(len(status.Problems), "problem"))
+		return fail(exitUnhealthy, "has "+pluralize(len(status.Problems), "problem"))
 	case slices.ContainsFunc(status.Unmet, func(u fleet.Unmet) bool { return u.Infeasible }):
 		return fail(exitUnhealthy, "has demand that can never fit")
 	case status.Phase == lifecycle.Starting:
 		return fail(exitWaiting, "is starting")
 	case len(status.HeldVMs) > 0:
-		return fail(exitWaiting, "keeps "+counted(len(status.HeldVMs), "VM")+" running, with no deadline, for work that may never end")
+		return fail(exitWaiting, "has "+pluralize(len(status.HeldVMs), "VM")+" waiting with no deadline for work that may never end")
 	case len(status.Unmet) > 0:
 		return fail(exitWaiting, "has unmet demand")
 	case slices.ContainsFunc(status.Backoffs, func(b lifecycle.GroupBackoff) bool { return time.Now().Before(b.RetryAt) }):
-		return fail(exitWaiting, "has a group that is backed off")
+		return fail(exitWaiting, "has a group that is backed off after a failed launch")
 	default:
 		return nil
 	}
@@ -127,7 +127,7 @@ func watchStatus(cmd *cobra.Command, cluster lifecycle.Cluster, asJSON bool) err
 func printSnapshot(ctx context.Context, out io.Writer, cluster lifecycle.Cluster) error {
 	scenario, _, err := cluster.Docs.Scenario().Read(ctx)
 	if errors.Is(err, store.ErrNotFound) {
-		return fmt.Errorf("the autoscaler of %s has not run yet; try again when the cluster is ready", cluster.Docs.Name)
+		return fmt.Errorf("cluster %s has no snapshot, because its autoscaler has not run yet; try again when the cluster is ready", cluster.Docs.Name)
 	}
 	if err != nil {
 		return err

@@ -22,13 +22,13 @@ func backedOff(report *fleet.Report) {
 }
 
 func TestStatusIsReadable(t *testing.T) {
-	withRig(t, func(r *rig) {
-		r.history()
-		r.report(unmet, backedOff)
-		r.run("status", "demo").exits(0).prints(`Cluster demo is ready
+	withFixture(t, func(f *fixture) {
+		f.history()
+		f.report(unmet, backedOff)
+		f.run("status", "demo").exits(0).prints(`Cluster demo is ready
 Ray at 10.0.0.1:6379, dashboard at http://127.0.0.1:8265
 Metrics at http://127.0.0.1:9470/metrics, served by the head vm-001
-Estimated cost: 1.50 an hour (0.00 idle), 3.00 so far (0.00 idle), without the head, which has no price
+Estimated cost: 1.50 an hour (0.00 idle), 3.00 so far (0.00 idle), not counting the head, which has no price
 Pending tasks, actors and bundles: 3
 
 Unmet demand:
@@ -49,56 +49,56 @@ gpu    CPU       [#####...............]  1 of 4
 NODE    GROUP  IP        STATE
 vm-002  gpu    10.0.0.2  ready
 `)
-		r.run("status", "--json", "demo").exits(0).says(`"hourly": 1.5`, `"spend": 3`, `"unpriced_nodes": 1`, `"stale": false`, `"rounds": 2`)
+		f.run("status", "--json", "demo").exits(0).says(`"hourly": 1.5`, `"spend": 3`, `"unpriced_nodes": 1`, `"stale": false`, `"rounds": 2`)
 	})
 }
 
 func TestOnlyCheckTurnsAStatusIntoAnExitCode(t *testing.T) {
-	withRig(t, func(r *rig) {
+	withFixture(t, func(f *fixture) {
 		expect := func(code int, parts ...string) {
-			r.Helper()
-			r.run("status", "demo").exits(0)
-			r.run("status", "--check", "demo").exits(code).says(parts...)
+			f.Helper()
+			f.run("status", "demo").exits(0)
+			f.run("status", "--check", "demo").exits(code).says(parts...)
 		}
 		expect(exitWaiting, "is starting", "Cost unknown")
-		r.report(unmet)
+		f.report(unmet)
 		expect(exitWaiting, "has unmet demand")
-		r.report(unmet, func(report *fleet.Report) { report.Unmet[0].Infeasible = true })
+		f.report(unmet, func(report *fleet.Report) { report.Unmet[0].Infeasible = true })
 		expect(exitUnhealthy, "3 can never fit: GPU=1", "has demand that can never fit")
-		r.run("status", "--json", "demo").exits(0).says(`"infeasible": true`)
-		r.report(backedOff)
+		f.run("status", "--json", "demo").exits(0).says(`"infeasible": true`)
+		f.report(backedOff)
 		expect(exitWaiting, "is backed off")
-		r.report()
+		f.report()
 		expect(0)
 		time.Sleep(time.Minute)
 		expect(exitUnhealthy, "WARNING: this status is STALE", "as of 2000-01-01T00:00:00Z")
-		r.report()
-		r.damage("status/demo/history.json")
+		f.report()
+		f.damage("status/demo/history.json")
 		expect(exitUnhealthy, "the spend may be incomplete")
-		r.history()
-		r.must(r.fake.Terminate(r.Context(), []string{headID}))
-		expect(exitUnhealthy, "is dead", "3.00 so far", "without 1 node of unknown price")
+		f.history()
+		f.must(f.fake.Terminate(f.Context(), []string{headID}))
+		expect(exitUnhealthy, "is dead", "3.00 so far", "not counting 1 node of unknown price")
 	})
 }
 
-func TestAWatchPrintsChangesAndOutlastsOutages(t *testing.T) {
-	withRig(t, func(r *rig) {
-		r.report()
-		text, lines := r.run("status", "--watch", "demo"), r.run("status", "--watch", "--json", "demo")
-		r.refresh()
-		r.fake.Inject(cloudtest.Faults{BeforeList: func(context.Context) error { return errors.New("outage") }})
-		r.refresh()
-		r.refresh()
-		r.fake.Inject(cloudtest.Faults{})
-		r.report(unmet)
-		r.refresh()
-		r.must(r.Docs.Spec().Delete(r.Context()))
-		r.refresh()
+func TestWatchPrintsChangesAndSurvivesOutages(t *testing.T) {
+	withFixture(t, func(f *fixture) {
+		f.report()
+		text, lines := f.run("status", "--watch", "demo"), f.run("status", "--watch", "--json", "demo")
+		f.refresh()
+		f.fake.Inject(cloudtest.Faults{BeforeList: func(context.Context) error { return errors.New("outage") }})
+		f.refresh()
+		f.refresh()
+		f.fake.Inject(cloudtest.Faults{})
+		f.report(unmet)
+		f.refresh()
+		f.must(f.Docs.Spec().Delete(f.Context()))
+		f.refresh()
 		text.exits(exitFailed).says("3 waiting", "has been destroyed")
 		lines.exits(exitFailed)
 		if shown := text.stdout.String(); strings.Count(shown, "Cluster demo") != 2 || strings.Contains(shown, "\x1b") ||
 			strings.Count(lines.stdout.String(), "\n") != 2 || strings.Count(text.stderr.String(), "outage") != 1 {
-			r.Fatalf("they printed:\n%s%s%s", shown, &text.stderr, &lines.stdout)
+			f.Fatalf("they printed:\n%s%s%s", shown, &text.stderr, &lines.stdout)
 		}
 	})
 }
@@ -111,21 +111,21 @@ func TestASmallTerminalKeepsTheTopInView(t *testing.T) {
 }
 
 func TestListShowsEveryClusterThatItCan(t *testing.T) {
-	withRig(t, func(r *rig) {
-		r.history()
-		r.report(unmet)
-		r.run("list").exits(0).prints(`NAME  PHASE  WORKERS  PENDING WORK  EST. COST/HOUR  EST. SPEND
+	withFixture(t, func(f *fixture) {
+		f.history()
+		f.report(unmet)
+		f.run("list").exits(0).prints(`NAME  PHASE  WORKERS  PENDING WORK  EST. COST/HOUR  EST. SPEND
 demo  ready  1        3             1.50+           3.00+
 
-+ leaves out nodes of unknown price
++ means that the figure leaves out nodes whose price is unknown
 `)
-		r.damage("spec/broken/cluster.json")
-		r.run("list", "--json").exits(exitFailed).says(`"phase": "unknown"`, "is damaged", `"phase": "ready"`)
+		f.damage("spec/broken/cluster.json")
+		f.run("list", "--json").exits(exitFailed).says(`"phase": "unknown"`, "is damaged", `"phase": "ready"`)
 
-		r.Setenv("RAYFLEET_STORE", "")
-		r.Setenv("XDG_STATE_HOME", r.TempDir())
-		r.run("list").exits(0).prints("").says("has no clusters")
-		r.run("list", "--json").exits(0).prints("[]\n")
+		f.Setenv("RAYFLEET_STORE", "")
+		f.Setenv("XDG_STATE_HOME", f.TempDir())
+		f.run("list").exits(0).prints("").says("has no clusters")
+		f.run("list", "--json").exits(0).prints("[]\n")
 	})
 }
 
@@ -166,9 +166,9 @@ func TestCommandsExplainWhatIsWrong(t *testing.T) {
 }
 
 func TestAWarningIsShownAndPassesTheCheck(t *testing.T) {
-	withRig(t, func(r *rig) {
-		r.report(func(report *fleet.Report) { report.Warnings = []string{"the dashboard\ndied"} })
-		r.run("status", "--check", "demo").exits(0).says("Warnings:\n  the dashboard died\n")
-		r.run("status", "--json", "demo").exits(0).says(`"warnings": [`, `"the dashboard\ndied"`)
+	withFixture(t, func(f *fixture) {
+		f.report(func(report *fleet.Report) { report.Warnings = []string{"the dashboard\ndied"} })
+		f.run("status", "--check", "demo").exits(0).says("Warnings:\n  the dashboard died\n")
+		f.run("status", "--json", "demo").exits(0).says(`"warnings": [`, `"the dashboard\ndied"`)
 	})
 }

@@ -23,7 +23,7 @@ type statusText struct {
 	screen
 }
 
-// printStatus puts first what needs the user, because a watching terminal cuts off the end.
+// printStatus prints problems and warnings first, because --watch truncates the end on a small terminal.
 func printStatus(out io.Writer, on screen, status lifecycle.Status) error {
 	s := statusText{status, on}
 	lines := s.summary()
@@ -31,10 +31,10 @@ func printStatus(out io.Writer, on screen, status lifecycle.Status) error {
 		title string
 		rows  []string
 	}{
-		{on.paint(red, "Problems:"), indented(s.Problems)},
-		{on.paint(yellow, "Warnings:"), indented(s.Warnings)},
-		{on.paint(yellow, "Unmet demand:"), s.unmet()},
-		{on.paint(yellow, "Groups that wait:"), s.waiting()},
+		{on.colourize(red, "Problems:"), indented(s.Problems)},
+		{on.colourize(yellow, "Warnings:"), indented(s.Warnings)},
+		{on.colourize(yellow, "Unmet demand:"), s.unmet()},
+		{on.colourize(yellow, "Groups that wait:"), s.waiting()},
 		{"GROUP\tNODE TYPE\tMIN\tMAX\tREADY\tPENDING\tDRAINING\tIDLE\tCOST/HOUR", s.groups()},
 		{"USAGE\tRESOURCE\t", s.usage()},
 		{"JOB\tSTATUS\tATTEMPTS\t", s.jobs()},
@@ -54,12 +54,12 @@ func (s statusText) summary() []string {
 	} else if unhealthy(s.Phase) {
 		colour = red
 	}
-	lines := []string{fmt.Sprintf("Cluster %s is %s", s.Name, s.paint(colour, string(s.Phase)))}
+	lines := []string{fmt.Sprintf("Cluster %s is %s", s.Name, s.colourize(colour, string(s.Phase)))}
 	if s.Detail != "" {
 		lines[0] += ": " + oneLine(s.Detail)
 	}
 	if s.Stale {
-		lines = append(lines, s.paint(red, fmt.Sprintf("WARNING: this status is STALE. Usage, cost and demand are as of %s. See: rayfleet logs %s",
+		lines = append(lines, s.colourize(red, fmt.Sprintf("WARNING: this status is STALE. Usage, cost and demand are as of %s. See: rayfleet logs %s",
 			s.ReportedAt.Format(time.RFC3339), s.Name)))
 	}
 	if s.HeadAddress != "" {
@@ -78,17 +78,17 @@ func (s statusText) summary() []string {
 func (s statusText) cost() []string {
 	cost := s.Cost
 	if cost.Hourly == 0 && cost.Spend == 0 && (cost.UnpricedNodes > 0 || cost.UnpricedHours > 0) {
-		return []string{"Cost unknown: no node so far has a price; a node type's hourly_price gives it one"}
+		return []string{"Cost unknown: no node has had a price. Set hourly_price on the node types."}
 	}
 	lines := []string{fmt.Sprintf("Estimated cost: %s an hour (%s idle), %s so far (%s idle)",
 		fleet.Money(cost.Hourly), fleet.Money(cost.IdleHourly), fleet.Money(cost.Spend), fleet.Money(cost.IdleSpend))}
 	switch {
 	case cost.UnpricedNodes == 1 && s.loadOf(fleet.HeadGroup).Unpriced == 1:
-		lines[0] += ", without the head, which has no price"
+		lines[0] += ", not counting the head, which has no price"
 	case cost.UnpricedNodes > 0:
-		lines[0] += ", without " + counted(cost.UnpricedNodes, "node") + " of unknown price"
+		lines[0] += ", not counting " + pluralize(cost.UnpricedNodes, "node") + " of unknown price"
 	case cost.UnpricedHours > 0:
-		lines[0] += ", without earlier nodes of unknown price"
+		lines[0] += ", not counting earlier nodes of unknown price"
 	}
 	return lines
 }
@@ -100,7 +100,7 @@ func (s statusText) pending() string {
 		booting += group.Pending
 	}
 	if booting > 0 {
-		line += ", with " + counted(booting, "node") + " booting"
+		line += ", with " + pluralize(booting, "node") + " booting"
 	}
 	return line
 }
@@ -132,7 +132,7 @@ func (s statusText) waiting() (rows []string) {
 			if backoff.Group != group.Name {
 				continue
 			}
-			row := "    backed off after " + counted(backoff.Rounds, "failed round")
+			row := "    backed off after " + pluralize(backoff.Rounds, "failed round")
 			if backoff.VM != "" {
 				row += fmt.Sprintf("; see: rayfleet logs %s --node %s", s.Name, backoff.VM)
 			}
@@ -156,13 +156,13 @@ func (s statusText) groups() (rows []string) {
 			load.Unpriced = g.Ready + g.Pending + g.Draining
 		}
 		rows = append(rows, fmt.Sprintf("%s\t%s\t%d\t%d\t%d\t%d\t%d\t%d\t%s",
-			g.Name, g.NodeType, g.Min, g.Max, g.Ready, g.Pending, g.Draining, load.Idle, partCost(load.HourlyCost, load.Unpriced > 0)))
+			g.Name, g.NodeType, g.Min, g.Max, g.Ready, g.Pending, g.Draining, load.Idle, costCell(load.HourlyCost, load.Unpriced > 0)))
 	}
 	return rows
 }
 
-// partCost is a table's cell for a cost that may leave nodes out.
-func partCost(amount float64, incomplete bool) string {
+// costCell formats a cost for a table. It adds "+" if the cost leaves out nodes whose price is unknown.
+func costCell(amount float64, incomplete bool) string {
 	switch {
 	case !incomplete:
 		return fleet.Money(amount)

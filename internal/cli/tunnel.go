@@ -19,13 +19,13 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/lifecycle"
 )
 
-// tunnel brings the head's dashboard and Jobs API to a port of this machine.
+// tunnel forwards a port of this machine to the head's dashboard and Jobs API.
 type tunnel driver.Tunnel
 
 // route is how this machine reaches a cluster's Ray.
 type route struct {
 	fleet.Endpoints
-	// tunnel is nil if none is needed. With one, the dashboard's URL is the near end of it.
+	// tunnel is nil if none is needed. With one, DashboardURL is the tunnel's local port.
 	tunnel *tunnel
 }
 
@@ -117,5 +117,5 @@ func cloudTunnelKinds() []string {
 }
 
 func (t tunnel) instructions() string {
-	return fmt.Sprintf("The dashboard and the Jobs API are reached through a tunnel. Keep this running in another terminal:\n\n  %s\n\nIt needs %s.\n", t.Command, t.Needs)
+	return fmt.Sprintf("To reach the dashboard and the Jobs API, open a tunnel. Keep this command running in another terminal:\n\n  %s\n\nIt needs %s.\n", t.Command, t.Needs)
 }

@@ -8,24 +8,24 @@ import (
 )
 
 func TestEnvAndDashboardKeepTheirAdviceOffStandardOutput(t *testing.T) {
-	withRig(t, func(r *rig) {
-		r.run("dashboard", "demo").exits(exitFailed).says("because it is starting")
-		r.report()
-		put(r, r.Docs.Token(), "it's secret")
+	withFixture(t, func(f *fixture) {
+		f.run("dashboard", "demo").exits(exitFailed).says("because it is starting")
+		f.report()
+		put(f, f.Docs.Token(), "it's secret")
 		const exports = `export RAY_ADDRESS='10.0.0.1:6379'
 export RAY_API_SERVER_ADDRESS='http://127.0.0.1:8265'
 export RAY_AUTH_MODE='token'
 export RAY_AUTH_TOKEN='it'\''s secret'
 `
-		r.run("env", "demo").exits(0).prints(exports)
-		r.run("dashboard", "--json", "demo").exits(0).says(`"tunnel": null`)
+		f.run("env", "demo").exits(0).prints(exports)
+		f.run("dashboard", "--json", "demo").exits(0).says(`"tunnel": null`)
 
-		r.spec.Network.AWS = &fleet.AWSNetwork{}
-		put(r, r.Docs.Spec(), r.spec)
-		r.run("env", "demo").exits(0).prints(exports).says("--target " + headID)
-		r.run("env", "--json", "--port", "9000", "demo").exits(0).says(`"RAY_API_SERVER_ADDRESS": "http://127.0.0.1:9000"`, `"via": "ssm"`)
-		r.run("dashboard", "--port", "9000", "demo").exits(0).prints("http://127.0.0.1:9000\n").says("localPortNumber=9000")
-		r.run("dashboard", "--via", "iap", "demo").exits(exitFailed).says("--via ssm or ssh")
+		f.spec.Network.AWS = &fleet.AWSNetwork{}
+		put(f, f.Docs.Spec(), f.spec)
+		f.run("env", "demo").exits(0).prints(exports).says("--target " + headID)
+		f.run("env", "--json", "--port", "9000", "demo").exits(0).says(`"RAY_API_SERVER_ADDRESS": "http://127.0.0.1:9000"`, `"via": "ssm"`)
+		f.run("dashboard", "--port", "9000", "demo").exits(0).prints("http://127.0.0.1:9000\n").says("localPortNumber=9000")
+		f.run("dashboard", "--via", "iap", "demo").exits(exitFailed).says("--via ssm or ssh")
 	})
 }
 

@@ -32,7 +32,7 @@ func (a *activation) add(text string, list int) {
 	}
 }
 
-// readAssignments puts fixed values in env, and has activate work out the others. Without an activation, those are dropped.
+// readAssignments puts literal values in env. Values that need a shell go to activate, or are dropped if a is nil.
 func (c *converter) readAssignments(source *value, assignments []*syntax.Assign, m *machine, a *activation, list int) {
 	for _, assignment := range assignments {
 		if assignment.Name == nil {
@@ -45,18 +45,18 @@ func (c *converter) readAssignments(source *value, assignments []*syntax.Assign,
 		}
 		w := readWord(source, assignment.Value)
 		w.text = assignment.Name.Value + "=" + w.text
-		w.fixed = w.fixed && !assignment.Naked && !assignment.Append && assignment.Array == nil
+		w.literal = w.literal && !assignment.Naked && !assignment.Append && assignment.Array == nil
 		c.readVariable(w, printed(assignment), m, a, list)
 	}
 }
 
-// readVariable reads NAME=VALUE, and takes it also as the file writes it.
+// readVariable reads NAME=VALUE. written is the same assignment in the file's own shell syntax.
 func (c *converter) readVariable(assignment word, written string, m *machine, a *activation, list int) {
 	name, _, _ := strings.Cut(assignment.text, "=")
 	// The autoscaler must know a node's resources and labels before the node exists.
 	declares := name == fleet.EnvOverrideResources || name == fleet.EnvOverrideLabels
 	switch err := fleet.CheckEnv(name, ""); {
-	case assignment.fixed || a == nil || declares:
+	case assignment.literal || a == nil || declares:
 		c.setVariable(m, assignment)
 	case err != nil:
 		assignment.source.dropPart(printable(name), "%s", refusal(err))

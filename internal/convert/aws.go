@@ -20,8 +20,8 @@ var (
 	awsNotNVIDIA   = regexp.MustCompile(`^((dl|inf|trn)\d|g4ad)`)
 )
 
-// leastSpotPrice is the lowest cap that EC2 takes.
-const leastSpotPrice = 0.001
+// minSpotPrice is the lowest maximum price that EC2 accepts.
+const minSpotPrice = 0.001
 
 func (c *converter) readAWSNode(config *value, m *machine) {
 	instanceType := m.setInstanceType(config.get("InstanceType"))
@@ -31,7 +31,7 @@ func (c *converter) readAWSNode(config *value, m *machine) {
 	} else if !image.empty() {
 		m.imageDropped = true
 		image.drop("Rayfleet takes only an AMI's ID, and its own default is plain Ubuntu. " +
-			"Look one up with the data source aws_ami or aws_ssm_parameter, and set image.")
+			"Look up the ID with the data source aws_ami or aws_ssm_parameter, and set image.")
 	}
 	m.zones = list(config.get("Placement", "AvailabilityZone").names())
 	readAWSDisks(config.get("BlockDeviceMappings"), m)
@@ -40,15 +40,15 @@ func (c *converter) readAWSNode(config *value, m *machine) {
 	c.readAWSNetwork(config)
 
 	profile := config.get("IamInstanceProfile")
-	c.wishes.addIdentity(m, profile.get("Arn").or(profile.get("Name")))
-	c.wishes.sshKey = append(c.wishes.sshKey, wishForName(config.get("KeyName")))
+	c.requested.addIdentity(m, profile.get("Arn").or(profile.get("Name")))
+	c.requested.sshKey = append(c.requested.sshKey, requestedName(config.get("KeyName")))
 	for _, specification := range config.get("TagSpecifications").each() {
 		if !specification.get("ResourceType").is("instance") {
-			specification.drop("Only an instance's tags are read, and its disks get the same. Add others to tags.")
+			specification.drop("Only the tags for instances are converted. Rayfleet puts the same tags on the disks. Add any others to tags.")
 			continue
 		}
 		for _, entry := range specification.get("Tags").items() {
-			c.wishes.tags = append(c.wishes.tags, tag{entry, entry.get("Key").text(), entry.get("Value").text()})
+			c.requested.tags = append(c.requested.tags, tag{entry, entry.get("Key").text(), entry.get("Value").text()})
 		}
 	}
 }
@@ -61,7 +61,7 @@ func readAWSDisks(disks *value, m *machine) {
 		}
 		volume := disk.get("Ebs")
 		m.setDisk(volume.get("VolumeSize"))
-		// Every boot disk is like this.
+		// Rayfleet's boot disks always have these settings, so they need no note.
 		volume.get("VolumeType").is("gp3")
 		volume.get("Encrypted").isTrue()
 		volume.get("DeleteOnTermination").isTrue()
@@ -76,10 +76,10 @@ func readAWSMarket(options *value, m *machine) {
 	spot := options.get("SpotOptions")
 	spot.get("SpotInstanceType").is("one-time")
 	spot.get("InstanceInterruptionBehavior").is("terminate")
-	if price := spot.get("MaxPrice").number(0); price >= leastSpotPrice && price <= fleet.MaxCount {
+	if price := spot.get("MaxPrice").number(0); price >= minSpotPrice && price <= fleet.MaxCount {
 		m.spotMaxPrice = number(price)
 	} else {
-		spot.get("MaxPrice").drop("EC2 takes no such price. Without spot_max_price, the cap is the on-demand price.")
+		spot.get("MaxPrice").drop("EC2 does not accept this price. Without spot_max_price, the maximum is the on-demand price.")
 	}
 }
 
@@ -92,8 +92,8 @@ func readAWSTemplate(template *value, m *machine) {
 		name += ":" + version
 	}
 	m.launchTemplate = quote(name)
-	template.remark("Rayfleet replaces a template's user data, profile and subnet, and refuses its spot options and security groups. " +
-		"Move those to the cluster.")
+	template.noteChanged("Rayfleet overrides a template's user data, instance profile and subnet. It rejects a template that has spot options or security groups. " +
+		"Move those settings into this configuration.")
 }
 
 func (c *converter) readAWSNetwork(config *value) {
@@ -106,16 +106,16 @@ func (c *converter) readAWSNetwork(config *value) {
 	primary.get("DeviceIndex").is("0")
 	primary.get("NetworkCardIndex").is("0")
 	primary.get("DeleteOnTermination").isTrue()
-	c.wishes.subnets = append(c.wishes.subnets, wishFor(primary.get("SubnetId").or(config.get("SubnetIds")).or(config.get("SubnetId"))))
-	c.wishes.firewall = append(c.wishes.firewall, wishFor(primary.get("Groups").or(config.get("SecurityGroupIds"))))
+	c.requested.subnets = append(c.requested.subnets, requestedList(primary.get("SubnetId").or(config.get("SubnetIds")).or(config.get("SubnetId"))))
+	c.requested.firewall = append(c.requested.firewall, requestedList(primary.get("Groups").or(config.get("SecurityGroupIds"))))
 	if public := primary.get("AssociatePublicIpAddress"); public.given() {
-		c.wishes.addPublicIP(public, public.boolean())
+		c.requested.addPublicIP(public, public.boolean())
 		return
 	}
 	// Unless told to use private addresses, Ray launches only in subnets that give public ones.
 	internal := c.root.get("provider", "use_internal_ips")
-	if c.wishes.addPublicIP(config, !internal.boolean()); internal.isTrue() {
-		internal.remark("Nodes get no public address, even if their subnet hands them out. Without a NAT, set public_ip.")
+	if c.requested.addPublicIP(config, !internal.boolean()); internal.isTrue() {
+		internal.noteChanged("Nodes get no public address, even if their subnet assigns them by default. If the network has no NAT, set public_ip.")
 	}
 }
 
@@ -124,9 +124,9 @@ func (c *converter) readAWSProvider(provider *value) {
 	c.shared.zones = list(provider.get("availability_zone").names())
 
 	var network attributes
-	network.add("subnet_ids", c.orVariable(union(c.wishes.subnets, "subnet_ids"), "subnet_ids", "list(string)",
+	network.add("subnet_ids", c.orVariable(union(c.requested.subnets, "subnet_ids"), "subnet_ids", "list(string)",
 		"Subnets of one VPC, from which nodes can reach S3 and EC2."))
-	network.add("security_group_ids", c.orVariable(union(c.wishes.firewall, "security_group_ids"), "security_group_ids", "list(string)",
+	network.add("security_group_ids", c.orVariable(union(c.requested.firewall, "security_group_ids"), "security_group_ids", "list(string)",
 		"Security groups that let the nodes reach each other on every port."))
 	network = append(network, c.identities("instance_profile", "The instance profile", "AWS")...)
 	c.network.add("aws", network.object())

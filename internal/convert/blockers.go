@@ -25,11 +25,11 @@ var (
 	condaPath             = regexp.MustCompile(`/(anaconda3?|miniconda3?|opt/conda)/`)
 	// mayInstallConda is a command whose effects cannot be read from the file, or that installs conda.
 	mayInstallConda = regexp.MustCompile(`(^|[\s;&|(])((ba)?sh( |$)|\./|make\b|tar |git clone|mount )|(?i:install\b.*(conda|mamba)|\.sh +-b)`)
-	// oldUbuntu has a Python too old for Ray, and a pip too old for the wheel of uv, with which a node would get another.
+	// oldUbuntu has a Python too old for Ray, and a pip too old for the wheel of uv, which is how a node would install a newer Python.
 	oldUbuntu = regexp.MustCompile(`\bubuntu-(minimal-)?1[468]04`)
 )
 
-// findBlockers notes each setting with which a machine cannot boot. It names only what is certain from the file.
+// findBlockers adds a note for each setting that stops a machine from booting. It reports only failures that are certain from the file.
 func (c *converter) findBlockers(m *machine) {
 	commands := slices.Concat(m.host, m.setup)
 	if m.activation.text != "" {
@@ -40,7 +40,7 @@ func (c *converter) findBlockers(m *machine) {
 		mayHaveConda = mayHaveConda || mayInstallConda.MatchString(each.text)
 		for _, call := range requiredCalls(each.text) {
 			if reason := c.whyItFails(call, mayHaveConda); reason != "" {
-				each.source.block("%s", reason)
+				each.source.noteBlocker("%s", reason)
 			}
 		}
 	}
@@ -49,7 +49,7 @@ func (c *converter) findBlockers(m *machine) {
 		m.source.note("its image", Blocks, "This Ubuntu's Python is too old for Ray, and its pip cannot fetch a newer one. Use Ubuntu 22.04 or later, or remove image.")
 	}
 	if m.container != nil && m.lacksGPUs && m.resources[scheduling.GPU] > 0 {
-		m.source.note("GPU", Blocks, "It declares a GPU that its instance type lacks, and Docker starts no container that asks for one. Remove GPU from resources.")
+		m.source.note("GPU", Blocks, "It declares a GPU, but its instance type has none, so Docker cannot start the container. Remove GPU from resources.")
 	}
 }
 
@@ -66,14 +66,14 @@ func (c *converter) whyItFails(call *syntax.CallExpr, mayHaveConda bool) string 
 	isSourced := program == "source" || program == "."
 	switch {
 	case indexOfRay(call) >= 0:
-		return "It starts Ray, which Rayfleet must do itself after the set-up. Take ray start out."
+		return "It starts Ray, but Rayfleet must start Ray itself after the set-up. Remove ray start from the command."
 	case program == "reboot" || line == "systemctl reboot" || program == "shutdown" && slices.Contains(args, "-r") && slices.Contains(args, "now"):
 		return "It restarts the VM, and a VM that restarts is terminated. Put what needs the restart into an image."
 	case !mayHaveConda && (program == "conda" || program == "mamba" || condaPath.MatchString(args[0]) ||
 		isSourced && len(args) > 1 && (args[1] == "activate" || condaPath.MatchString(args[1]))):
-		return "It needs conda, which the image of Ray's launcher has and plain Ubuntu lacks. Set image to one that has it, or install it in an earlier set-up command."
+		return "It needs conda. The default image of ray up has conda, but plain Ubuntu does not. Set image to one that has conda, or install it in an earlier set-up command."
 	case (isSourced || slices.Contains([]string{"chmod", "chown", "cat", "ssh-add"}, program)) && slices.ContainsFunc(args[1:], c.isLeftOut):
-		return "It needs a file of file_mounts that is not copied. Have the command fetch what it needs from secret_env, or take it out."
+		return "It needs a file from file_mounts that convert left out. Pass the file's content through secret_env, or remove the command."
 	}
 	return ""
 }
@@ -83,9 +83,9 @@ func (m *machine) findOldPython() {
 	if m.activation.text == "" {
 		return
 	}
-	const advice = "Ray %s needs Python 3.10 or later, and it would run in this environment, which has an older one. Use a newer Python there."
+	const advice = "Ray %s needs Python 3.10 or later, but it would run in this environment, which has an older Python. Give the environment a newer Python."
 	if oldEnvironmentName.MatchString(m.activation.text) {
-		m.activation.source.block(advice, ray.DefaultVersion)
+		m.activation.source.noteBlocker(advice, ray.DefaultVersion)
 	}
 	selections := m.activation.text
 	for _, setup := range m.setup {
@@ -99,13 +99,13 @@ func (m *machine) findOldPython() {
 				continue
 			}
 			if ray.CheckPython(choice[1]+choice[2]+choice[3]) != nil {
-				setup.source.block(advice, ray.DefaultVersion)
+				setup.source.noteBlocker(advice, ray.DefaultVersion)
 			}
 			return
 		}
 	}
 	if installer, found := firstMatch(m.setup, oldInstaller); found && m.activation.text == loginShell && !anyMatch(m.setup, makesCondaEnvironment) {
-		installer.source.block(advice, ray.DefaultVersion)
+		installer.source.noteBlocker(advice, ray.DefaultVersion)
 	}
 }
 

@@ -1,7 +1,7 @@
 // Package convert turns a cluster file of `ray up` into a Terraform configuration.
 //
-// Reading a value marks it as used, and whatever is unused at the end gets a note. So a setting that this package has never
-// heard of is still named. Notes and errors name settings without quoting them, because any value may be a credential.
+// Reading a value marks it as used, and every value that is unused at the end gets a note. So even a setting that this package
+// does not know is reported. Notes and errors name settings without quoting their values, because any value may be a credential.
 package convert
 
 import (
@@ -24,14 +24,14 @@ type dialect struct {
 	name, storeScheme, secretService string
 	// defaultHead is the head_node_type, and defaultNodes the machines, that Ray assumes.
 	defaultHead, defaultNodes string
-	// createsAccounts says that the cloud made the SSH user's account for the launcher's key, so that an image need not have it.
+	// createsAccounts says that under ray up the cloud created the SSH user's account, so the image may lack that account.
 	createsAccounts bool
 	// readNode reads one node_config, and readProvider the provider once all of those are read.
 	readNode     func(c *converter, config *value, m *machine)
 	readProvider func(c *converter, provider *value)
 }
 
-// converter gathers the configuration. A failure is kept in the file, so no step returns one.
+// converter builds the configuration. Its steps record the first error in file.err instead of returning it.
 type converter struct {
 	*file
 	cloud dialect
@@ -42,9 +42,9 @@ type converter struct {
 	head       *machine
 	groups     []*group
 	// labels are the groups' names in Terraform.
-	labels map[string]bool
-	shared settings
-	wishes networkWishes
+	labels    map[string]bool
+	shared    settings
+	requested requestedNetwork
 	// leftOut are the destinations of the mounts that are not carried over.
 	leftOut []string
 	// provider is the aws or gcp attribute of the provider block, and network the cluster's attributes about its network.
@@ -68,7 +68,7 @@ func Convert(input io.Reader) (Result, error) {
 			return Result{}, c.err
 		}
 	}
-	nameUnused(c.root)
+	noteUnused(c.root)
 	notes := c.notes.sorted()
 	return Result{HCL: c.write(notes), Notes: notes}, nil
 }
@@ -80,16 +80,16 @@ func (c *converter) readIdentity() {
 	case "gcp":
 		c.cloud = gcpDialect
 	case "":
-		cloud.fail("is missing; a cluster file of \"ray up\" names its cloud there, as aws or gcp")
+		cloud.fail("is missing; set it to aws or gcp")
 	default:
-		cloud.fail("is %q, and only aws and gcp can be converted; besides those, Rayfleet runs only on this machine, with an empty provider block", cloud.text())
+		cloud.fail("is %q, and only aws and gcp can be converted; to run Rayfleet on this machine instead, use an empty provider block", cloud.text())
 	}
 	name := c.root.get("cluster_name")
 	if name.text() == "" {
 		c.name = defaultName
-		c.assumed(name.path).remark("Ray's default is written out. Change name if you gave one with --cluster-name.")
+		c.assumed(name.path).noteChanged("The cluster gets Ray's default name. Change name if you passed --cluster-name to ray up.")
 	} else if c.name = validName(name.text(), "ray"); c.name != name.text() {
-		name.remark("A name has at most 63 lowercase letters, digits, - and _, so the cluster is %q.", c.name)
+		name.noteChanged("A name has at most 63 lowercase letters, digits, - and _, so the cluster is now named %q.", c.name)
 	}
 }
 
@@ -102,7 +102,7 @@ func (c *converter) readProvider() {
 	c.provider.add("store", expression(`"`+c.cloud.storeScheme+`://${var.bucket}"`))
 }
 
-const longestName = 63
+const maxNameLength = 63
 
 var (
 	accents    = regexp.MustCompile(`\p{Mn}`)
@@ -113,7 +113,7 @@ var (
 func validName(name, fallback string) string {
 	name = notInNames.ReplaceAllString(accents.ReplaceAllString(strings.ToLower(norm.NFKD.String(name)), ""), "-")
 	name = strings.TrimLeft(name, "-_")
-	if name = strings.TrimRight(name[:min(len(name), longestName)], "-_"); name == "" {
+	if name = strings.TrimRight(name[:min(len(name), maxNameLength)], "-_"); name == "" {
 		return fallback
 	}
 	return name

@@ -133,7 +133,7 @@ func TestSettings(t *testing.T) {
 	}
 }
 
-func TestRefusals(t *testing.T) {
+func TestInvalidFilesAreRejected(t *testing.T) {
 	bomb := "a0: &a0 [x, x, x, x, x, x, x, x]\n"
 	for i := 1; i < 12; i++ {
 		bomb += fmt.Sprintf("a%d: &a%[1]d [%s]\n", i, strings.Repeat(fmt.Sprintf("*a%d,", i-1), 8))
@@ -176,9 +176,9 @@ func TestRefusals(t *testing.T) {
 		{awsStart + "setup_commands:\n  common: [a]\n", "line 3: setup_commands must be a list"},
 		{awsStart + "head_node: {<<: 1}\n", "line 3: << merges only mappings"},
 		{awsStart + "a: &a [*a]\n", "line 3"},
-		{awsStart + "setup_commands: [" + strings.Repeat("a|", longestValue) + "]", "line 3: setup_commands[0] is longer than 64 KiB"},
-		{awsStart + bomb, "passes 8 MiB"},
-		{awsStart + strings.Repeat("#", mostBytes), "larger than 1 MiB"},
+		{awsStart + "setup_commands: [" + strings.Repeat("a|", maxValueBytes) + "]", "line 3: setup_commands[0] is longer than 64 KiB"},
+		{awsStart + bomb, "exceeds 8 MiB"},
+		{awsStart + strings.Repeat("#", maxFileBytes), "larger than 1 MiB"},
 	} {
 		if _, err := Convert(strings.NewReader(test.source)); err == nil || !strings.Contains(err.Error(), test.want) {
 			t.Errorf("want %q and got %v, for:\n%.300s", test.want, err, test.source)

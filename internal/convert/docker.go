@@ -17,8 +17,8 @@ const rayImageUser = "ray"
 type container struct {
 	source *value
 	image  string
-	// isRays says that it is one of Ray's own images, and setsUser that run_options choose the account.
-	isRays, hasOldPython, setsUser bool
+	// isOfficialImage says that the image is one of Ray's own. setsUser says that run_options choose the account.
+	isOfficialImage, hasOldPython, setsUser bool
 }
 
 var (
@@ -28,10 +28,10 @@ var (
 	tagPython  = regexp.MustCompile(`\bpy3(\d+)`)
 	// rayImageExtras are the libraries of Ray that its images can import.
 	rayImageExtras = []string{"data", "serve", "train", "tune"}
-	// ownSwitches and ownRunOptions would undo, or clash with, how a node runs its container.
-	ownSwitches   = []string{"--rm", "--detach", "-d", "-i", "-t", "-it", "-dit", "-itd"}
-	ownRunOptions = slices.Concat(ownSwitches, []string{"--name", "--net", "--network", "--entrypoint"})
-	runSwitches   = slices.Concat(ownSwitches, []string{"--privileged", "--init", "--read-only"})
+	// reservedSwitches and reservedRunOptions would undo, or clash with, how a node runs its container.
+	reservedSwitches   = []string{"--rm", "--detach", "-d", "-i", "-t", "-it", "-dit", "-itd"}
+	reservedRunOptions = slices.Concat(reservedSwitches, []string{"--name", "--net", "--network", "--entrypoint"})
+	runSwitches        = slices.Concat(reservedSwitches, []string{"--privileged", "--init", "--read-only"})
 )
 
 func (c *converter) readDocker(t nodeType, m *machine) {
@@ -65,7 +65,7 @@ func (c *converter) readDocker(t nodeType, m *machine) {
 	m.docker = written.object()
 }
 
-// readImage tells from the tag of one of Ray's own images whether its Ray and its Python will do.
+// readImage infers from the tag of one of Ray's own images whether its Ray and its Python are new enough.
 func readImage(source *value) *container {
 	found := &container{source: source, image: source.text()}
 	match := rayImage.FindStringSubmatch(found.image)
@@ -76,12 +76,12 @@ func readImage(source *value) *container {
 	// The latest tags of ray-ml have stayed at Ray 2.30.
 	hasOldRay := release != "" && ray.CheckRelease(release) != nil || match[1] == "-ml" && (tag == "" || strings.HasPrefix(tag, "latest"))
 	// Without a Python in its tag, the image of an old Ray has 3.9 or older.
-	found.isRays, found.hasOldPython = true, hasOldRay && match[1] != "-llm"
+	found.isOfficialImage, found.hasOldPython = true, hasOldRay && match[1] != "-llm"
 	if python := tagPython.FindStringSubmatch(tag); python != nil {
 		found.hasOldPython = ray.CheckPython("3."+python[1]) != nil
 	}
 	if hasOldRay {
-		source.remark("Its Ray is too old for Rayfleet, so each node installs %s. Check that your code runs on that, or move to a newer image.", ray.DefaultVersion)
+		source.noteChanged("Its Ray is too old for Rayfleet, so each node installs %s. Check that your code runs on that version, or move to a newer image.", ray.DefaultVersion)
 	}
 	return found
 }
@@ -94,7 +94,7 @@ func splitWords(item *value) []word {
 			return readWords(item, call.Args[1:])
 		}
 	}
-	item.drop("It is more than arguments of docker run. Write those in run_options, one word each.")
+	item.drop("It has shell syntax besides the arguments of docker run. Write the arguments in run_options, one word in each element.")
 	return nil
 }
 
@@ -102,16 +102,16 @@ func splitWords(item *value) []word {
 func (c *converter) readRunOption(o option, m *machine) []string {
 	m.container.setsUser = m.container.setsUser || o.name == "--user" || strings.HasPrefix(o.name, "-u")
 	if m.lacksGPUs && (o.name == "--gpus" || o.String() == "--runtime=nvidia" && m.hasDefaultImage()) {
-		o.source.note(o.part(), Blocks, "It asks Docker for GPUs on an instance type that has none. Remove it: a node that has GPUs passes them on by itself.")
+		o.source.note(o.part(), Blocks, "It asks Docker for GPUs on an instance type that has none. Remove it: Rayfleet gives the container the GPUs of any node that has them.")
 	}
 	switch {
 	case (o.name == "-e" || o.name == "--env") && strings.Contains(o.text, "="):
 		c.setVariable(m, o.word)
 	case o.name == "-e" || o.name == "--env":
-		o.drop("It passes on a variable of the VM's shell, and there is none now. Give the variable in env or secret_env.")
-	case slices.Contains(ownRunOptions, o.name):
+		o.drop("It copies a variable from the VM's shell, but Rayfleet does not start Docker from that shell. Set the variable in env or secret_env.")
+	case slices.Contains(reservedRunOptions, o.name):
 		o.drop("Rayfleet names and starts the container itself, on the VM's network, so there is nothing to do.")
-	case !o.fixed:
+	case !o.literal:
 		o.drop(shellAdvice, "run_options")
 	case len(c.findSecrets(o.String())) > 0:
 		o.drop(credentialAdvice)

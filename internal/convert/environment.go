@@ -57,7 +57,7 @@ func (m *machine) chooseEnvironment() {
 	} else if m.container == nil && m.hasDefaultImage() {
 		m.providePython()
 	}
-	if m.container != nil && m.container.isRays && !m.container.setsUser && len(m.setup) > 0 {
+	if m.container != nil && m.container.isOfficialImage && !m.container.setsUser && len(m.setup) > 0 {
 		// With a user, commands run in a login shell, which has conda's functions.
 		m.user = quote(rayImageUser)
 	}
@@ -66,30 +66,30 @@ func (m *machine) chooseEnvironment() {
 // impliedActivation finds an environment that the start commands used without naming it.
 func (m *machine) impliedActivation() command {
 	if link, found := firstMatch(m.setup, linksRay); found {
-		link.source.remark("Ray runs in the environment that this link points into, which is now in activate.")
+		link.source.noteChanged("Ray runs in the environment that this link points into, which is now in activate.")
 		return command{link.source, "export PATH=" + linksRay.FindStringSubmatch(link.text)[1] + ":$PATH"}
 	}
 	// Files often select an environment of the launcher's own image, in a way that does no harm where it is missing.
 	mayExist := m.container != nil || !m.hasDefaultImage() || anyMatch(m.setup, installsPython) || anyMatch(m.setup, makesVenv)
 	if selection, found := firstMatch(m.setup, selectsPython); found && mayExist && !oldEnvironmentName.MatchString(selection.text) {
-		selection.source.remark(loginShellAdvice)
+		selection.source.noteChanged(loginShellAdvice)
 		return command{selection.source, loginShell}
 	}
-	if m.container != nil && !m.container.isRays {
-		m.container.source.remark(loginShellAdvice)
+	if m.container != nil && !m.container.isOfficialImage {
+		m.container.source.noteChanged(loginShellAdvice)
 		return command{m.container.source, loginShell}
 	}
 	return command{}
 }
 
-// installRayFirst suits the set-up to a node that installs Ray before it.
+// installRayFirst adapts the set-up commands to a node that installs Ray before it runs them.
 func (m *machine) installRayFirst() {
 	m.pythonVersion = optional(m.wheelPython)
 	if m.container != nil && m.container.hasOldPython {
 		if m.wheelPython == "" {
 			m.pythonVersion = quote(ray.DefaultPython)
 		}
-		m.container.source.remark("Its Python is too old for Ray %s, so each node installs another, in which tasks cannot import the image's packages. "+
+		m.container.source.noteChanged("Its Python is too old for Ray %s, so each node installs a newer Python. Tasks then cannot import the image's packages. "+
 			"Move to a newer image, or install those packages in setup_commands.", ray.DefaultVersion)
 		m.addExtras(rayImageExtras...)
 	}
@@ -99,13 +99,13 @@ func (m *machine) installRayFirst() {
 	for _, setup := range m.setup {
 		switch {
 		case usesEnvironment.MatchString(setup.text) || selectsPython.MatchString(setup.text):
-			setup.source.remark("Ray does not run in the environment that this names, but in one that a node sets up before any command. " +
-				"To have Ray run there, set activate.")
+			setup.source.noteChanged("This command uses a Python environment, but Ray runs in a different one, which the node creates before the set-up. " +
+				"To run Ray in this command's environment, set activate.")
 		case runsScript.MatchString(setup.text):
-			setup.source.remark("If the script makes the Python environment that Ray should run in, set activate to select it.")
+			setup.source.noteChanged("If the script makes the Python environment that Ray should run in, set activate to select it.")
 		}
 		if replacesRay.MatchString(setup.text) && !unlessRayExists.MatchString(setup.text) {
-			setup.source.remark("It may remove or replace the Ray that the node has just installed. Take that out, and set ray_version if you need one.")
+			setup.source.noteChanged("It may remove or replace the Ray that the node has just installed. Remove that step. To choose a version of Ray, set ray_version.")
 		}
 	}
 }
@@ -117,7 +117,7 @@ func (m *machine) providePython() {
 		if call := callsPip.FindStringIndex(setup.text); call != nil && !usesEnvironment.MatchString(setup.text[:call[0]]) {
 			m.removeSudoFromPip()
 			m.setup, needsPip = slices.Insert(m.setup, 0, command{setup.source, makeBaseEnvironment}), true
-			setup.source.remark("Plain Ubuntu has no pip, so an earlier set-up command now makes a virtual environment for it.")
+			setup.source.noteChanged("Plain Ubuntu has no pip, so an earlier set-up command now makes a virtual environment for it.")
 			break
 		}
 		if selectsPython.MatchString(setup.text) && (anyMatch(m.setup, installsPython) || anyMatch(m.setup, makesVenv)) {
@@ -133,7 +133,7 @@ func (m *machine) removeSudoFromPip() {
 	for i, setup := range m.setup {
 		if sudoPip.MatchString(setup.text) {
 			m.setup[i].text = sudoPip.ReplaceAllString(setup.text, "$1")
-			setup.source.remark("Its pip now runs without sudo, so that it installs into Ray's environment. " +
+			setup.source.noteChanged("Its pip now runs without sudo, so that it installs into Ray's environment. " +
 				"A script that runs in the system's Python no longer finds these packages.")
 		}
 	}

@@ -23,9 +23,9 @@ func (c *converter) readFiles() {
 		case local == "":
 			mount.note("", Dropped, "It names nothing to copy. Add it to files with its path on this machine.")
 		case placeholder.MatchString(target):
-			mount.fail(unfilled)
+			mount.fail(unfilledPlaceholder)
 		case credentialFile.MatchString(local) || credentialFile.MatchString(target) || len(c.findSecrets(target)) > 0:
-			mount.drop("It looks like credentials, and files would upload them to the store. Give the nodes' own identity the access, or use secret_env.")
+			mount.drop("It looks like credentials, and files would upload them to the store. Grant the access to the nodes' cloud identity instead, or use secret_env.")
 		case err != nil:
 			mount.drop("%s", refusal(err))
 		case c.shared.files[target] != "":
@@ -38,7 +38,7 @@ func (c *converter) readFiles() {
 		if c.shared.files[target] == "" {
 			c.leftOut = append(c.leftOut, target)
 		} else if path.Clean(local) == "." {
-			mount.remark("This directory will also hold the configuration, so files_exclude leaves that out. Otherwise each edit to it would replace the workers.")
+			mount.noteChanged("This directory will also hold the configuration, so files_exclude leaves out the configuration's files. Otherwise each edit to them would replace the workers.")
 			c.shared.filesExclude = append(c.shared.filesExclude, "/*.tf", "/.terraform.lock.hcl")
 		}
 	}
@@ -57,7 +57,7 @@ func (c *converter) readFilters() {
 		switch err := archive.CheckPattern(pattern); {
 		case rule == "":
 		case strings.HasPrefix(rule, "+ "):
-			item.drop("It includes files. Add it to files_exclude as !PATTERN, after the patterns that it is an exception to.")
+			item.drop("It is an include rule. Add it to files_exclude as !PATTERN, after the patterns that it is an exception to.")
 		case err != nil:
 			item.drop("%s", refusal(err))
 		default:

@@ -25,15 +25,15 @@ var (
 		--log-color --log-style --verbose`)
 	startSwitches = strings.Fields(`--block --disable-usage-stats --enable-object-reconstruction --enable-resource-isolation --head
 		--no-monitor --no-redirect-output --ray-debugger-external --verbose`)
-	// givenFlags are those that every node gets anyway.
-	givenFlags = []string{"--port=6379", "--dashboard-port=8265", "--ray-client-server-port=10001", "--disable-usage-stats", "--include-dashboard=true"}
+	// defaultFlags are those that every node gets anyway.
+	defaultFlags = []string{"--port=6379", "--dashboard-port=8265", "--ray-client-server-port=10001", "--disable-usage-stats", "--include-dashboard=true"}
 )
 
 func (c *converter) readFlag(o option, m *machine) {
 	resource := resourceFlags[o.name]
 	declares := resource != "" || o.name == "--resources" || o.name == "--labels"
 	switch {
-	case o.fixed && slices.Contains(givenFlags, strings.ToLower(o.String())):
+	case o.literal && slices.Contains(defaultFlags, strings.ToLower(o.String())):
 		// A repeated flag's last value wins.
 		m.removeFlag(o)
 	case o.name == "--labels-file":
@@ -41,12 +41,12 @@ func (c *converter) readFlag(o option, m *machine) {
 	case o.name == "--include-dashboard":
 		o.drop("Rayfleet always starts the dashboard, because jobs go through it, so there is nothing to do.")
 	case strings.HasPrefix(o.name, "--redis-") && o.name != "--redis-address":
-		o.drop("Rayfleet runs Ray without Redis, and guards it with a token of its own, so there is nothing to do.")
+		o.drop("Rayfleet runs Ray without Redis, and protects it with a token, so there is nothing to do.")
 	case o.name == "--redis-address" || !declares && strings.HasPrefix(o.name, "--") && ray.CheckFlag(o.name) != nil:
-		o.drop(ownedAdvice)
-	case !o.fixed && declares:
+		o.drop(managedByRayfleetAdvice)
+	case !o.literal && declares:
 		o.drop(shellAdvice, "resources or labels")
-	case !o.fixed:
+	case !o.literal:
 		o.drop(shellAdvice, "ray_start_flags")
 	case len(c.findSecrets(o.String())) > 0:
 		o.drop(credentialAdvice)
@@ -54,7 +54,7 @@ func (c *converter) readFlag(o option, m *machine) {
 		if amount, err := strconv.ParseFloat(strings.ReplaceAll(o.text, "_", ""), 64); err == nil && amount >= 0 {
 			m.setResource(o.source, o.name, resource, amount)
 		} else if mistake := numberMistake(o.text, resource); mistake != "" {
-			o.drop("Its value %s, as %s in resources.", mistake, resource)
+			o.drop("Its value %s. Set it as %s in resources.", mistake, resource)
 		} else {
 			o.drop("Its value is not an amount. Give %s in resources.", resource)
 		}
@@ -74,7 +74,7 @@ func (m *machine) removeFlag(o option) {
 	m.flags = slices.DeleteFunc(m.flags, func(flag string) bool {
 		name, _, _ := strings.Cut(flag, "=")
 		if name == o.name && flag != o.String() {
-			o.drop("The flag is repeated, and as in Ray only its last value counts. Check that in ray_start_flags.")
+			o.drop("The flag is repeated, and as in Ray only its last value counts. Check the value in ray_start_flags.")
 		}
 		return name == o.name
 	})

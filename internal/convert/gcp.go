@@ -31,19 +31,19 @@ func (c *converter) readGCPNode(config *value, m *machine) {
 	readGCPMetadata(config.get("metadata"), m)
 	template := config.get("sourceInstanceTemplate")
 	if m.launchTemplate = optional(template.text()); m.launchTemplate != "" {
-		template.remark("Rayfleet replaces a template's service account and subnetwork, and refuses its startup script and spot options. " +
-			"Move those to the cluster.")
+		template.noteChanged("Rayfleet overrides a template's service account and subnetwork. It rejects a template that has a startup script or spot options. " +
+			"Move those settings into this configuration.")
 	}
 	c.readGCPNetwork(config)
 
 	account := config.get("serviceAccounts").first()
-	c.wishes.addIdentity(m, account.get("email"))
+	c.requested.addIdentity(m, account.get("email"))
 	for _, scope := range account.get("scopes").each() {
 		scope.is("https://www.googleapis.com/auth/cloud-platform")
 	}
 	for _, entry := range config.get("labels").entries() {
 		if entry.given() {
-			c.wishes.tags = append(c.wishes.tags, tag{entry, entry.key, entry.text()})
+			c.requested.tags = append(c.requested.tags, tag{entry, entry.key, entry.text()})
 		}
 	}
 }
@@ -115,15 +115,15 @@ func readGCPScheduling(scheduling *value, m *machine) {
 
 func (c *converter) readGCPNetwork(config *value) {
 	primary := config.get("networkInterfaces").first()
-	c.wishes.subnets = append(c.wishes.subnets, wishForName(primary.get("subnetwork")))
-	c.wishes.firewall = append(c.wishes.firewall, wishFor(config.get("tags", "items")))
+	c.requested.subnets = append(c.requested.subnets, requestedName(primary.get("subnetwork")))
+	c.requested.firewall = append(c.requested.firewall, requestedList(config.get("tags", "items")))
 	primary.get("kind").is("compute#networkInterface")
 	access := primary.get("accessConfigs").first()
 	access.get("kind").is("compute#accessConfig")
 	access.get("type").is("ONE_TO_ONE_NAT")
 	access.get("name").is("External NAT", "external-nat")
 	// The interface that Ray adds to a node without one has a public address.
-	c.wishes.addPublicIP(access.or(config), access.given() || !primary.given())
+	c.requested.addPublicIP(access.or(config), access.given() || !primary.given())
 }
 
 func (c *converter) readGCPProvider(provider *value) {
@@ -135,10 +135,10 @@ func (c *converter) readGCPProvider(provider *value) {
 	c.provider.add("region", c.orVariable(optional(region), "region", "string", "The region of the VMs."))
 
 	var network attributes
-	network.add("subnetwork", c.orVariable(firstOf(c.wishes.subnets, "subnetwork"), "subnetwork", "string",
+	network.add("subnetwork", c.orVariable(firstOf(c.requested.subnets, "subnetwork"), "subnetwork", "string",
 		"A subnetwork whose firewall lets the nodes reach each other on every port."))
 	network.add("zones", list(zones))
-	network.add("network_tags", union(c.wishes.firewall, "network_tags"))
+	network.add("network_tags", union(c.requested.firewall, "network_tags"))
 	network = append(network, c.identities("service_account", "The email of the service account", "Google Cloud")...)
 	c.network.add("gcp", network.object())
 }

@@ -13,8 +13,8 @@ import (
 	"github.com/zclconf/go-cty/cty"
 )
 
-// longestInline is the longest list or map that is written on one line.
-const longestInline = 80
+// maxInlineLength is the longest list or map that is written on one line.
+const maxInlineLength = 80
 
 // expression is HCL. An empty one leaves its attribute out.
 type expression string
@@ -63,7 +63,9 @@ func (a attributes) object() expression {
 	return expression(a.body())
 }
 
-func fitsInline(text string) bool { return len(text) <= longestInline && !strings.Contains(text, "\n") }
+func fitsInline(text string) bool {
+	return len(text) <= maxInlineLength && !strings.Contains(text, "\n")
+}
 
 // bareKey is narrower than HCL's identifiers, among which a few words mean something else as a key.
 var bareKey = regexp.MustCompile(`^[A-Za-z_]\w*$`)

@@ -30,21 +30,22 @@ var (
 
 	// launcherTools are programs that the image of Ray's launcher has and plain Ubuntu lacks.
 	launcherTools = []struct {
+		name            string
 		used, installed *regexp.Regexp
 		install         string
 	}{
 		{
-			regexp.MustCompile(`(^|[\n;&|(]|\bsudo) *docker +[a-z]|\bsystemctl [a-z -]+ docker\b`), regexp.MustCompile(`\binstall\b.*\bdocker|get[.-]docker`),
+			"docker", regexp.MustCompile(`(^|[\n;&|(]|\bsudo) *docker +[a-z]|\bsystemctl [a-z -]+ docker\b`), regexp.MustCompile(`\binstall\b.*\bdocker|get[.-]docker`),
 			"command -v docker >/dev/null || " + fmt.Sprintf(aptInstall, "docker.io"),
 		},
 		{
-			regexp.MustCompile(`(^|[\n;&|(]|\bsudo) *aws +[a-z-]`), regexp.MustCompile(`\baws-?cli`),
+			"aws", regexp.MustCompile(`(^|[\n;&|(]|\bsudo) *aws +[a-z-]`), regexp.MustCompile(`\baws-?cli`),
 			"command -v aws >/dev/null || snap install aws-cli --classic",
 		},
 	}
 )
 
-// sshUser returns the account as which Ray's launcher ran a machine's commands, and has the machine create it if its image may lack it.
+// sshUser returns the account that ran a machine's commands under ray up. If the image may lack it, sshUser adds a command that creates it.
 func (c *converter) sshUser(m *machine) string {
 	source := c.root.get("auth", "ssh_user")
 	name := source.text()
@@ -54,14 +55,14 @@ func (c *converter) sshUser(m *machine) string {
 	}
 	if name != "root" && (c.cloud.createsAccounts || m.hasDefaultImage() && name != defaultUser) {
 		// It comes first, where the machines can share it.
-		m.provisions = distinct(slices.Insert(m.provisions, 0, fmt.Sprintf(createAccount, name)))
+		m.addedHostCommands = distinct(slices.Insert(m.addedHostCommands, 0, fmt.Sprintf(createAccount, name)))
 	}
 	return name
 }
 
 // provide adds a host command that makes up for something that Ray's launcher, or its image, gave a VM.
 func (m *machine) provide(text string) {
-	m.provisions = distinct(append(m.provisions, text))
+	m.addedHostCommands = distinct(append(m.addedHostCommands, text))
 }
 
 // addHostCommand reads an initialization command of a machine that has a container.
@@ -83,13 +84,13 @@ func (c *converter) hostCommandsOf(m *machine) []string {
 	var texts []string
 	for _, host := range m.host {
 		if usesDockerConfig.MatchString(host.text) {
-			host.source.remark("It ran as the SSH user, and now runs as root, whose Docker pulls the image. Check any path that has ~ or $HOME.")
+			host.source.noteChanged("It ran as the SSH user. It now runs as root, because root pulls the image. Check any path that has ~ or $HOME.")
 		} else if !onlyCallsSudo(host.text) {
 			host.text = asUser(c.sshUser(m), host.text)
 		}
 		texts = append(texts, host.text)
 	}
-	return slices.Concat(m.provisions, texts)
+	return slices.Concat(m.addedHostCommands, texts)
 }
 
 // asUser keeps the environment, which has secret_env.
@@ -116,7 +117,7 @@ func (m *machine) provideTools() {
 	for _, tool := range launcherTools {
 		if user, found := firstMatch(onVM, tool.used); found && !anyMatch(onVM, tool.installed) {
 			m.provide(tool.install)
-			user.source.remark("It calls a program that plain Ubuntu lacks, so a host command now installs that first.")
+			user.source.noteChanged("It calls %s, which plain Ubuntu lacks, so a host command now installs that program first.", tool.name)
 		}
 	}
 }

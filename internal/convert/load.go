@@ -17,15 +17,16 @@ import (
 )
 
 const (
-	mostBytes = 1 << 20
-	// mostWork bounds the bytes that aliases expand to and that node types read again, each value counting as valueCost more.
-	mostWork  = 8 << 20
-	valueCost = 64
-	mostDepth = 64
-	// longestValue also keeps the shell's parser, which recurses, within its stack.
-	longestValue = 64 << 10
+	maxFileBytes = 1 << 20
+	// maxExpandedBytes limits the file's size once aliases are expanded and each node type has read the shared settings.
+	// Each value counts as its own size plus valueCost.
+	maxExpandedBytes = 8 << 20
+	valueCost        = 64
+	maxDepth         = 64
+	// maxValueBytes also keeps the shell's parser, which recurses, within its stack.
+	maxValueBytes = 64 << 10
 
-	unfilled = "has a placeholder, so this is a template; fill it in, and convert the result"
+	unfilledPlaceholder = "has a placeholder, so this is a template; fill it in, and convert the result"
 )
 
 // file is a cluster file, and what has been found while reading it.
@@ -40,12 +41,12 @@ type file struct {
 }
 
 func load(input io.Reader) (*file, error) {
-	source, err := io.ReadAll(io.LimitReader(input, mostBytes+1))
+	source, err := io.ReadAll(io.LimitReader(input, maxFileBytes+1))
 	if err != nil {
 		return nil, err
 	}
-	if len(source) > mostBytes {
-		return nil, fmt.Errorf("it is larger than %d MiB, which no cluster file is; check that it is the right file", mostBytes>>20)
+	if len(source) > maxFileBytes {
+		return nil, fmt.Errorf("it is larger than %d MiB, the limit for a cluster file; check that it is the right file", maxFileBytes>>20)
 	}
 	if source, err = decode(source); err != nil {
 		return nil, err
@@ -114,7 +115,7 @@ var syntaxCauses = []struct {
 	line *regexp.Regexp
 	text string
 }{
-	{regexp.MustCompile(`^\s*(- +|[^\s#]+: +)?(\{\{|\{%|<%|%\()`), unfilled},
+	{regexp.MustCompile(`^\s*(- +|[^\s#]+: +)?(\{\{|\{%|<%|%\()`), unfilledPlaceholder},
 	{regexp.MustCompile("^```"), "is a Markdown fence; keep only the YAML inside it"},
 	{regexp.MustCompile(`^ *(-|[\w.-]+:)?\x{a0}`), "has a non-breaking space, where YAML needs a plain one"},
 }
@@ -138,8 +139,12 @@ func syntaxError(source []byte, err error) error {
 		problem.Message += fmt.Sprintf(", %s from line %d", problem.ContextMsg, start)
 	}
 	remedy := "check its indentation and quotes"
-	if line <= len(lines) && bytes.ContainsAny(lines[line-1], "\t\u00a0") {
-		remedy = "it has a tab or a non-breaking space, where YAML may need plain spaces"
+	switch {
+	case line > len(lines):
+	case bytes.ContainsRune(lines[line-1], '\t'):
+		remedy = "it has a tab, where YAML may need plain spaces"
+	case bytes.ContainsRune(lines[line-1], '\u00a0'):
+		remedy = "it has a non-breaking space, where YAML may need a plain one"
 	}
 	return fmt.Errorf("line %d is not valid YAML: %s; %s", line, problem.Message, remedy)
 }
@@ -149,17 +154,17 @@ func (f *file) expand(node *yaml.Node, v *value, depth int) *value {
 	if v.file = f; node.Kind == yaml.AliasNode {
 		node = node.Alias
 	}
-	if depth > mostDepth {
-		f.fail(v.line, "values nest more than %d deep here; look for an alias inside its own anchor", mostDepth)
+	if depth > maxDepth {
+		f.fail(v.line, "values nest more than %d deep here; look for an alias inside its own anchor", maxDepth)
 	}
-	if !v.spend(len(v.path) + len(node.Value)) {
+	if !v.withinBudget(len(v.path) + len(node.Value)) {
 		return v
 	}
 	switch tag := node.ShortTag(); {
 	case !strings.HasPrefix(tag, "!!"):
 		v.fail(`has a YAML tag that "ray up" does not read; put the value itself there`)
-	case len(node.Value) > longestValue:
-		v.fail("is longer than %d KiB; move a long script to a file in file_mounts", longestValue>>10)
+	case len(node.Value) > maxValueBytes:
+		v.fail("is longer than %d KiB; move a long script to a file in file_mounts", maxValueBytes>>10)
 	case node.Kind == yaml.MappingNode:
 		v.kind, v.children = node.Kind, f.expandEntries(node, v, depth)
 	case node.Kind == yaml.SequenceNode:
@@ -185,7 +190,7 @@ func (f *file) expandEntries(node *yaml.Node, parent *value, depth int) []*value
 		switch {
 		case key.Kind != yaml.ScalarNode:
 			// To YAML, {{ name }} is a mapping whose key is a mapping.
-			parent.fail(unfilled)
+			parent.fail(unfilledPlaceholder)
 		case key.ShortTag() == "!!merge":
 			sources := []*yaml.Node{content}
 			if content.Kind == yaml.SequenceNode {
@@ -210,7 +215,7 @@ func (f *file) expandEntries(node *yaml.Node, parent *value, depth int) []*value
 	return lastOfEachKey(slices.Concat(merged, own), written)
 }
 
-// lastOfEachKey names the losers that were written in this mapping.
+// lastOfEachKey keeps the last entry of each key. It adds a note for each overridden entry that was written in this mapping.
 func lastOfEachKey(all []*value, written map[*value]bool) []*value {
 	var entries []*value
 	places := map[string]int{}
@@ -221,7 +226,7 @@ func lastOfEachKey(all []*value, written map[*value]bool) []*value {
 			continue
 		}
 		if earlier := entries[place]; written[earlier] {
-			earlier.drop("The same key on line %d wins, as it does in Ray. If you meant both, join them and convert again.", entry.line)
+			earlier.drop("The same key on line %d overrides it, as it does in Ray. If you meant both, merge them and convert again.", entry.line)
 		}
 		entries[place] = entry
 	}

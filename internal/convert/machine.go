@@ -36,10 +36,10 @@ type machine struct {
 
 	// container is nil without Docker.
 	container *container
-	// host, setup and activation are the file's commands, and provisions are host commands that precede them.
-	host, setup []command
-	activation  command
-	provisions  []string
+	// host, setup and activation are the file's commands, and addedHostCommands run before them.
+	host, setup       []command
+	activation        command
+	addedHostCommands []string
 	// wheelPython is the Python that a wheel of Ray in the set-up is built for.
 	wheelPython string
 }
@@ -89,8 +89,8 @@ func (c *converter) chooseImage(m *machine) {
 	case m.needsDriver:
 		m.image = c.variable("gpu_image", "string", "An image with the accelerator's driver. The default images have only NVIDIA's.")
 	case !m.imageDropped:
-		c.assumed("the image").remark("Nodes without one boot Ubuntu LTS, with NVIDIA's driver if they have GPUs, and install Ray. " +
-			"Ray's launcher chose a deep learning image. Set image if you need what that had.")
+		c.assumed("the image").noteChanged("Nodes without an image boot Ubuntu LTS, with NVIDIA's driver if they have GPUs, and install Ray. " +
+			"Ray's launcher chose a deep learning image. Set image if you need its software.")
 	}
 }
 
@@ -111,7 +111,7 @@ func (m *machine) setDisk(source *value) {
 	if size := source.count(0); size > 0 {
 		m.diskGB = number(size)
 	} else {
-		source.drop("A disk cannot be empty. Set disk_gb if the default of 100 does not suit.")
+		source.drop("A disk's size cannot be 0, so the default of 100 GB applies. For another size, set disk_gb.")
 	}
 }
 
@@ -135,7 +135,7 @@ func declare[V comparable](m *machine, values map[string]V, source *value, part,
 		return
 	}
 	earlier, had := values[key]
-	if values[key] = wanted; err == nil && strings.Contains(key, "accelerator") && source.spend(valueCost*(len(m.resources)+len(m.labels))) {
+	if values[key] = wanted; err == nil && strings.Contains(key, "accelerator") && source.withinBudget(valueCost*(len(m.resources)+len(m.labels))) {
 		declared := fleet.Machine{Resources: m.resources, Labels: m.labels, Settings: fleet.Settings{Env: m.env}}
 		_, err = declared.Template(fleet.Settings{}, fleet.RayVersion{}, fleet.InstanceTypeInfo{})
 	}
@@ -149,7 +149,7 @@ func declare[V comparable](m *machine, values map[string]V, source *value, part,
 	case part != "":
 		m.flagged[key] = source
 	case had && earlier != wanted && m.flagged[key] != nil:
-		m.flagged[key].dropPart(printable(key), "A node type gives another value, which wins as it does in Ray. Change it there if you meant this one.")
+		m.flagged[key].dropPart(printable(key), "A node type overrides it with another value, as it does in Ray. If you meant this value, change the node type.")
 	}
 }
 
@@ -172,7 +172,7 @@ func (c *converter) setEnv(source *value, m *machine, name, text string) {
 		c.noteSecret(source, name, variable)
 	default:
 		if earlier, had := m.env[name]; had && earlier != text {
-			source.note(name, Changed, "The variable is also set earlier. A node has one env, in which this value wins.")
+			source.note(name, Changed, "The variable is also set earlier. A node has only one env, which now has this value.")
 		}
 		m.env[name] = text
 	}

@@ -196,7 +196,7 @@ func TestNodeSettings(t *testing.T) {
 	}
 }
 
-func TestTheHeadOffersWhatItDidUnderTheLauncher(t *testing.T) {
+func TestTheHeadKeepsTheResourcesItHadUnderRayUp(t *testing.T) {
 	for node, runsTasks := range map[string]bool{
 		"{InstanceType: m5.large}":                               true,
 		"{InstanceType: m5.large, resources: {CPU: 0}}":          false,
@@ -209,7 +209,7 @@ func TestTheHeadOffersWhatItDidUnderTheLauncher(t *testing.T) {
 	}
 }
 
-func TestWhatStopsABootGetsTheFirstNote(t *testing.T) {
+func TestBootBlockersAreListedFirst(t *testing.T) {
 	activateA := startOf("conda activate a && ray start")
 	for _, test := range []struct{ source, setting, cause string }{
 		{headOnly(ownImage, setupOf("conda create -y -n a python=3.8"), activateA), "setup_commands[0]", "needs Python 3.10"},
@@ -220,7 +220,7 @@ func TestWhatStopsABootGetsTheFirstNote(t *testing.T) {
 		{headOnly(activateA), "head_start_ray_commands[0]", "needs conda"},
 		{headOnly(setupOf("ray start --head")), "setup_commands[0]", "starts Ray"},
 		{headOnly(rayImage254, listOf("initialization_commands", "sudo reboot")), "initialization_commands[0]", "restarts the VM"},
-		{headOnly("file_mounts: {~/.env: .env}\n", startOf("source $HOME/.env && ray start")), "head_start_ray_commands[0]", "is not copied"},
+		{headOnly("file_mounts: {~/.env: .env}\n", startOf("source $HOME/.env && ray start")), "head_start_ray_commands[0]", "that convert left out"},
 		{headOnly("docker: {image: a, run_options: [--gpus all]}"), "docker.run_options[0]", "has none"},
 		{headOnly(rayImage254, "head_node: {InstanceType: m5.large, resources: {GPU: 1}}"), "head_node", "declares a GPU"},
 		{gcpStart + "head_node: {disks: [{initializeParams: {sourceImage: family/ubuntu-1804-lts}}]}", "head_node", "too old"},

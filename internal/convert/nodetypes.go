@@ -18,21 +18,21 @@ const (
 )
 
 // Files say "never" with a number that may not fit in a duration.
-const longestIdle = 100 * 365 * 24 * time.Hour
+const maxIdleTimeout = 100 * 365 * 24 * time.Hour
 
 // nodeType is where one kind of node is declared, in either form of the file.
 type nodeType struct {
 	// entry has the keys of an entry of available_node_types, and is missing in the legacy form.
-	entry, config, resources, least *value
+	entry, config, resources, minWorkers *value
 }
 
 // group is a node type and its worker group, which share a name.
 type group struct {
 	*machine
 	name string
-	// most is negative if only the cluster limits the group.
-	least, most int
-	idle        time.Duration
+	// maxWorkers is negative if only the cluster limits the group.
+	minWorkers, maxWorkers int
+	idle                   time.Duration
 }
 
 // label is the group's name in Terraform.
@@ -46,19 +46,19 @@ func (g *group) label() string {
 func (c *converter) readNodeTypes() {
 	limit := c.root.get("max_workers")
 	if c.maxWorkers = limit.count(defaultMaxWorkers); !limit.given() {
-		c.assumed("max_workers").remark("Ray's default of %d is written out. Raise it to let the cluster grow.", defaultMaxWorkers)
+		c.assumed("max_workers").noteChanged("Ray's default of %d is used. Raise max_workers to let the cluster grow.", defaultMaxWorkers)
 	}
 	if types := c.root.get("available_node_types"); !types.empty() {
 		c.readAvailableTypes(types)
 	} else {
 		c.readLegacyTypes()
 	}
-	least := 0
+	minWorkers := 0
 	for _, g := range c.groups {
-		least += g.least
+		minWorkers += g.minWorkers
 	}
-	if least > c.maxWorkers {
-		limit.fail("is %d, and the node types' min_workers add up to %d, which Ray refuses too; raise the one or lower the others", c.maxWorkers, least)
+	if minWorkers > c.maxWorkers {
+		limit.fail("is %d, but the node types' min_workers add up to %d, which Ray rejects too; raise max_workers or lower min_workers", c.maxWorkers, minWorkers)
 	}
 }
 
@@ -67,14 +67,14 @@ func (c *converter) assumed(path string) *value { return &value{file: c.file, pa
 
 func (c *converter) readAvailableTypes(types *value) {
 	declared := func(entry *value) nodeType {
-		return nodeType{entry: entry, config: entry.get("node_config"), resources: entry.get("resources"), least: entry.get("min_workers")}
+		return nodeType{entry: entry, config: entry.get("node_config"), resources: entry.get("resources"), minWorkers: entry.get("min_workers")}
 	}
 	head := c.findHead(types)
 	c.readHead(declared(head))
 	for _, entry := range types.entries() {
 		if entry == head && entry.get("max_workers").count(0) == 0 {
-			if least := entry.get("min_workers"); least.count(0) > 0 {
-				least.drop("The head's type has no workers unless it has max_workers. To have some, add that key and convert again.")
+			if minWorkers := entry.get("min_workers"); minWorkers.count(0) > 0 {
+				minWorkers.drop("The head's type has no workers unless it has max_workers. To have some, add that key and convert again.")
 			}
 			continue
 		}
@@ -83,7 +83,7 @@ func (c *converter) readAvailableTypes(types *value) {
 			continue
 		}
 		if g := c.addGroup(entry.key, declared(entry)); g != nil && g.name != entry.key {
-			entry.note("now "+g.name, Changed, `A group's name is unique, is not "head", and has only lowercase letters, digits, - and _. `+
+			entry.note("now "+g.name, Changed, `A group's name must be unique, must not be "head", and may have only lowercase letters, digits, - and _. `+
 				"Update any selector on the label %s.", scheduling.LabelGroup)
 		}
 	}
@@ -114,22 +114,22 @@ func (c *converter) findHead(types *value) *value {
 		types.fail("has no %s, and there is no head_node_type; add one that names the head's type", c.cloud.defaultHead)
 		return named
 	}
-	candidates[0].remark("There is no head_node_type, so this is taken as the head. If it is not, add that key and convert again.")
+	candidates[0].noteChanged("There is no head_node_type, so this is taken as the head. If it is not, add that key and convert again.")
 	return candidates[0]
 }
 
 // readLegacyTypes reads head_node and worker_nodes, with Ray's default machine for one that is missing.
 func (c *converter) readLegacyTypes() {
-	// Anyscale's compute configs describe the head there, and the default machines would pass for theirs.
+	// Anyscale's compute configs describe the head there, and converting one would silently give Ray's default machines.
 	if named := c.root.get("head_node_type"); len(named.children) > 0 {
 		named.fail(`describes a machine, and "ray up" takes only a name there; move the machines to available_node_types`)
 	}
 	declared := func(key string) nodeType {
-		config, least := c.root.get(key), c.root.get("min_workers")
+		config, minWorkers := c.root.get(key), c.root.get("min_workers")
 		if config.empty() {
-			config, least = c.defaultNode(key), c.assumed("min_workers")
+			config, minWorkers = c.defaultNode(key), c.assumed("min_workers")
 		}
-		return nodeType{entry: c.assumed(key), config: config, resources: config.get("resources"), least: least}
+		return nodeType{entry: c.assumed(key), config: config, resources: config.get("resources"), minWorkers: minWorkers}
 	}
 	c.readHead(declared("head_node"))
 	if c.maxWorkers > 0 || !c.root.get("worker_nodes").empty() {
@@ -139,21 +139,21 @@ func (c *converter) readLegacyTypes() {
 
 func (c *converter) defaultNode(key string) *value {
 	node := c.assumed(map[string]string{"head_node": "the head's machine", "worker_nodes": "the workers' machine"}[key])
-	node.remark("Ray's default is written out. Check the instance type, the disk and the market.")
+	node.noteChanged("Ray's default machine is used. Check the instance type, the disk and the market.")
 	defaults, err := parse([]byte(c.cloud.defaultNodes))
 	if err != nil {
 		panic(err)
 	}
 	found := c.expand(defaults, c.assumed(""), 0).get(key)
-	found.placeAt(node)
+	found.setLocation(node)
 	return found
 }
 
-// placeAt has notes about a value that is not in the file name another place.
-func (v *value) placeAt(place *value) {
+// setLocation sets the path and line that notes give for a default value, which is not in the file.
+func (v *value) setLocation(place *value) {
 	v.path, v.line = place.path, place.line
 	for _, child := range v.children {
-		child.placeAt(place)
+		child.setLocation(place)
 	}
 }
 
@@ -162,7 +162,7 @@ func (c *converter) readHead(t nodeType) {
 		t.config.fail("is a TPU VM, which Rayfleet does not launch; give the head a machineType instead")
 	}
 	c.head = c.readMachine(t, true)
-	c.head.offerHeadResources()
+	c.head.chooseRunTasks()
 }
 
 func (c *converter) addGroup(name string, t nodeType) *group {
@@ -173,12 +173,12 @@ func (c *converter) addGroup(name string, t nodeType) *group {
 	if len(c.findSecrets(name)) > 0 {
 		name = ""
 	}
-	g := &group{machine: c.readMachine(t, false), least: t.least.count(0), most: -1}
+	g := &group{machine: c.readMachine(t, false), minWorkers: t.minWorkers.count(0), maxWorkers: -1}
 	c.nameGroup(g, validName(name, "worker"))
-	if most := t.entry.get("max_workers"); !most.empty() {
-		if g.most = most.count(0); g.least > g.most {
-			g.least = g.most
-			t.least.drop("It is above max_workers, which wins, so min_replicas is %d. Raise both if you need more.", g.most)
+	if maxWorkers := t.entry.get("max_workers"); !maxWorkers.empty() {
+		if g.maxWorkers = maxWorkers.count(0); g.minWorkers > g.maxWorkers {
+			g.minWorkers = g.maxWorkers
+			t.minWorkers.drop("It is above max_workers, so min_replicas is lowered to %d. Raise both if you need more.", g.maxWorkers)
 		}
 	}
 	var seconds float64
@@ -187,7 +187,7 @@ func (c *converter) addGroup(name string, t nodeType) *group {
 	} else {
 		seconds = 60 * c.root.get("idle_timeout_minutes").number(defaultIdleMinutes)
 	}
-	g.idle = time.Duration(min(seconds, longestIdle.Seconds()) * float64(time.Second)).Round(time.Millisecond)
+	g.idle = time.Duration(min(seconds, maxIdleTimeout.Seconds()) * float64(time.Second)).Round(time.Millisecond)
 	c.groups = append(c.groups, g)
 	return g
 }
@@ -199,13 +199,14 @@ func (c *converter) nameGroup(g *group, name string) {
 	g.name = name
 	for number := len(c.groups) + 1; c.labels[g.label()]; number++ {
 		suffix := fmt.Sprint("-", number)
-		g.name = name[:min(len(name), longestName-len(suffix))] + suffix
+		g.name = name[:min(len(name), maxNameLength-len(suffix))] + suffix
 	}
 	c.labels[g.label()] = true
 }
 
-// offerHeadResources covers a difference that no key shows: Ray's head offers the CPUs and GPUs that the file does not declare, and ours only with run_tasks.
-func (m *machine) offerHeadResources() {
+// chooseRunTasks sets run_tasks unless the file declares the head's CPUs and GPUs.
+// Under ray up, the head runs tasks on the ones that it detects. Under Rayfleet, it does so only with run_tasks.
+func (m *machine) chooseRunTasks() {
 	_, declaresCPUs := m.resources[scheduling.CPU]
 	_, declaresGPUs := m.resources[scheduling.GPU]
 	m.runsTasks = !declaresCPUs || !declaresGPUs && !m.lacksGPUs

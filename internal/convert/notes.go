@@ -11,7 +11,7 @@ import (
 
 const noteWidth = 116
 
-// Kind is how much a note matters, the most first.
+// Kind is a note's severity. The most severe kind is first.
 type Kind int
 
 // The kinds of note.
@@ -40,14 +40,14 @@ type Note struct {
 type Notes []Note
 
 func (v *value) note(part string, kind Kind, format string, args ...any) {
-	if note := (Note{v.line, v.path, part, kind, fmt.Sprintf(format, args...)}); v.spend(len(note.Advice)) {
+	if note := (Note{v.line, v.path, part, kind, fmt.Sprintf(format, args...)}); v.withinBudget(len(note.Advice)) {
 		v.file.notes = append(v.file.notes, note)
 	}
 }
 
-func (v *value) block(format string, args ...any) { v.note("", Blocks, format, args...) }
+func (v *value) noteBlocker(format string, args ...any) { v.note("", Blocks, format, args...) }
 
-func (v *value) remark(format string, args ...any) { v.note("", Changed, format, args...) }
+func (v *value) noteChanged(format string, args ...any) { v.note("", Changed, format, args...) }
 
 func (v *value) drop(format string, args ...any) {
 	if v.used = true; !v.empty() {
@@ -57,13 +57,13 @@ func (v *value) drop(format string, args ...any) {
 
 func (v *value) dropPart(part, format string, args ...any) { v.note(part, Dropped, format, args...) }
 
-// nameUnused gives a note to all that no step has used.
-func nameUnused(v *value) {
+// noteUnused gives a note to all that no step has used.
+func noteUnused(v *value) {
 	switch {
 	case v.used || v.empty():
 	case v.opened:
 		for _, child := range v.children {
-			nameUnused(child)
+			noteUnused(child)
 		}
 	default:
 		v.file.notes = append(v.file.notes, Note{Line: v.line, Setting: v.path, Kind: Dropped, Advice: adviceFor(v.path)})
@@ -111,7 +111,7 @@ func (n Notes) list() string {
 
 func (n Note) place() string {
 	if n.Line == 0 {
-		return n.Setting + ", which the file leaves to Ray"
+		return n.Setting + ", which the file does not set"
 	}
 	return fmt.Sprintf("line %d: %s", n.Line, n.Setting)
 }
@@ -154,7 +154,7 @@ func printable(name string) string {
 	return name
 }
 
-// refusal turns one of the provider's refusals into advice.
+// refusal turns one of the provider's validation errors into advice.
 func refusal(err error) string {
 	return "Rayfleet refuses it: " + printable(strings.ReplaceAll(err.Error(), "\n", "; ")) + "."
 }

@@ -99,12 +99,12 @@ func requireWellFormed(t interface{ Fatalf(string, ...any) }, config string) hcl
 		t.Fatalf("the configuration is invalid or not formatted: %v\n%s", problems, config)
 	}
 	blocks := map[string]hclsyntax.Attributes{}
-	for _, block := range file.Body.(*hclsyntax.Body).Blocks {
-		address := strings.Join(append([]string{block.Type}, block.Labels...), " ")
+	for _, noteBlocker := range file.Body.(*hclsyntax.Body).Blocks {
+		address := strings.Join(append([]string{noteBlocker.Type}, noteBlocker.Labels...), " ")
 		if _, repeated := blocks[address]; repeated {
 			t.Fatalf("%s is there twice:\n%s", address, config)
 		}
-		blocks[address] = block.Body.Attributes
+		blocks[address] = noteBlocker.Body.Attributes
 	}
 	return blocks["resource rayfleet_cluster main"]
 }

@@ -19,7 +19,7 @@ var (
 	unlessRayExists = regexp.MustCompile(`\b(which|command -v) ray\b[^\n;|]*\|\|`)
 )
 
-// readRayInstall has nodes install from the start the Ray that a command asks for. It replaces one that is too old.
+// readRayInstall copies the version and extras of Ray from a command, so that nodes install that Ray first. It replaces a version that is too old.
 func (c *converter) readRayInstall(setup command, m *machine) command {
 	if !strings.Contains(setup.text, "install") {
 		return setup
@@ -27,9 +27,16 @@ func (c *converter) readRayInstall(setup command, m *machine) command {
 	setup.text = rayWheel.ReplaceAllStringFunc(setup.text, func(text string) string {
 		match := rayWheel.FindStringSubmatch(text)
 		python := match[4] + "." + match[5]
-		if ray.CheckPython(python) != nil || ray.CheckRelease(minorRelease(match[3])) != nil {
-			setup.source.remark("It installed a wheel whose Ray or Python is too old for Rayfleet, and now installs Ray %s. "+
-				"Check that your code runs on that.", ray.DefaultVersion)
+		var tooOld string
+		switch {
+		case ray.CheckRelease(minorRelease(match[3])) != nil:
+			tooOld = "Ray"
+		case ray.CheckPython(python) != nil:
+			tooOld = "Python"
+		}
+		if tooOld != "" {
+			setup.source.noteChanged("It installed a wheel whose %s is too old for Rayfleet, and now installs Ray %s. "+
+				"Check that your code runs on that version.", tooOld, ray.DefaultVersion)
 			return match[1] + "ray" + match[2] + "==" + ray.DefaultVersion
 		}
 		if !unlessRayExists.MatchString(setup.text) {
@@ -67,13 +74,13 @@ func (c *converter) pinRay(source *value, pinned string) string {
 	}
 	switch err := ray.CheckRelease(release); {
 	case err != nil:
-		source.remark("It installed a Ray that is too old for Rayfleet, and now installs %s. Check that your code runs on that.", ray.DefaultVersion)
+		source.noteChanged("It installed a Ray that is too old for Rayfleet, and now installs %s. Check that your code runs on that version.", ray.DefaultVersion)
 		pinned = ray.DefaultVersion
 	case release != pinned:
 		return pinned
 	}
 	if c.rayVersion = cmp.Or(c.rayVersion, pinned); c.rayVersion != pinned {
-		source.remark("Another command installs Ray %s, and all nodes need the same. Keep only ray_version.", c.rayVersion)
+		source.noteChanged("Another command installs Ray %s, but all nodes need the same version. Remove the versions from the commands, and keep ray_version.", c.rayVersion)
 	}
 	return pinned
 }

@@ -18,9 +18,9 @@ const (
 	secretValue = `(?:\\?"(?P<value>[^\s"$\x60\\][^"\\]*)|'(?P<value>[^\s'][^']*)|(?P<value>[^\s"'$\x60;&|<>()\\-][^\s"'\x60;&|<>()\\]*))`
 
 	// A shorter credential may be an ordinary word where it stands elsewhere.
-	shortestRepeatedSecret = 12
-	mostSecrets            = 200
-	tooManySecrets         = "has more than %d credentials; take them out of it"
+	minRepeatedSecretLength = 12
+	maxSecrets              = 200
+	tooManySecrets          = "has more than %d credentials; remove them"
 )
 
 var (
@@ -96,7 +96,7 @@ func (f *file) findSecrets(text string) []secret {
 	return apart
 }
 
-// collectSecrets learns the file's credentials, so that one is also recognised where nothing around it gives it away.
+// collectSecrets learns the file's credentials, so that one is also recognised where its context does not identify it.
 func (f *file) collectSecrets(v *value) {
 	var texts []string
 	if strings.HasPrefix(strings.ToLower(v.path), "provider.") && (isSecret(v.key, v.scalar) || v.key == "credentials") {
@@ -106,12 +106,12 @@ func (f *file) collectSecrets(v *value) {
 		texts = append(texts, v.scalar[s.start:s.end])
 	}
 	for _, text := range texts {
-		if len(text) >= shortestRepeatedSecret && !slices.Contains(f.secrets, text) {
+		if len(text) >= minRepeatedSecretLength && !slices.Contains(f.secrets, text) {
 			f.secrets = append(f.secrets, text)
 		}
-		if len(f.secrets) > mostSecrets {
+		if len(f.secrets) > maxSecrets {
 			f.secrets = nil
-			f.root.fail(tooManySecrets, mostSecrets)
+			f.root.fail(tooManySecrets, maxSecrets)
 			return
 		}
 	}
@@ -132,8 +132,8 @@ func (c *converter) secretVariable(name, text string) (string, expression) {
 		for base, number := name, 2; c.hasVariable(strings.ToLower(name) + "_secret"); number++ {
 			name = base + "_" + strconv.Itoa(number)
 		}
-		if len(c.secretNames) >= mostSecrets {
-			c.root.fail(tooManySecrets, mostSecrets)
+		if len(c.secretNames) >= maxSecrets {
+			c.root.fail(tooManySecrets, maxSecrets)
 			return name, ""
 		}
 		c.secretNames[text] = name
@@ -144,7 +144,7 @@ func (c *converter) secretVariable(name, text string) (string, expression) {
 
 func (c *converter) noteSecret(source *value, name string, variable expression) {
 	source.dropPart("now "+name+", from "+string(variable), "A credential is never copied, so nodes fetch it through secret_env. "+
-		"Put it in %s, let the nodes read it, and give the variable the secret's name.", c.cloud.secretService)
+		"Put it in %s, let the nodes read it, and set the Terraform variable to the secret's name.", c.cloud.secretService)
 }
 
 // withoutSecrets has a command take its credentials from secret_env. It returns nothing if a variable would not expand where one stands.
@@ -154,7 +154,7 @@ func (c *converter) withoutSecrets(source *value, command string, m *machine) st
 		return command
 	}
 	script, err := parseScript(command)
-	if err != nil || len(secrets) > mostSecrets {
+	if err != nil || len(secrets) > maxSecrets {
 		source.drop(credentialAdvice)
 		return ""
 	}

@@ -35,14 +35,14 @@ func anyMatch(commands []command, pattern *regexp.Regexp) bool {
 	return found
 }
 
-// commandRemarks are for what a command did under Ray's launcher and does not do now.
-var commandRemarks = []struct {
+// commandNotes are for what a command did under Ray's launcher and does not do now.
+var commandNotes = []struct {
 	command *regexp.Regexp
 	text    string
 }{
 	{regexp.MustCompile(`\bRAY_HEAD_IP\b`), "RAY_HEAD_IP is not set now. Move what needs the head's address into a task or a rayfleet_job."},
 	{regexp.MustCompile(`/etc/environment\b`), "Nothing reads /etc/environment now, because nothing logs in over SSH. Put its variables in env."},
-	{startsOrStopsRay, "Rayfleet starts Ray after these commands, and a node whose Ray stops is ended. Take ray start and ray stop out."},
+	{startsOrStopsRay, "Rayfleet starts Ray after these commands, and terminates a node whose Ray stops. Remove ray start and ray stop."},
 	{commandPlaceholder, "It seems to have a template's placeholder, which is copied as it is. Fill it in."},
 }
 
@@ -54,7 +54,7 @@ func (c *converter) readSetup(t nodeType, m *machine) {
 		initial, lists = t.entry.get("initialization_commands").or(initial), []*value{common, c.root.get("worker_setup_commands")}
 		if own = t.entry.get("worker_setup_commands"); own.given() {
 			if lists = []*value{own}; !common.empty() {
-				own.remark("As in Ray, these replace setup_commands too, not only worker_setup_commands. Add any of those that this type needs.")
+				own.noteChanged("As in Ray, these replace setup_commands too, not only worker_setup_commands. Add any of those that this type needs.")
 			}
 		}
 	}
@@ -86,9 +86,9 @@ func (c *converter) addSetup(source *value, text string, m *machine) {
 // readCommand takes the credentials out of a command. It reports false if the command is empty or had to be dropped.
 func (c *converter) readCommand(source *value, text string, m *machine) (command, bool) {
 	text = c.withoutSecrets(source, strings.TrimSpace(text), m)
-	for _, remark := range commandRemarks {
-		if remark.command.MatchString(text) {
-			source.remark("%s", remark.text)
+	for _, note := range commandNotes {
+		if note.command.MatchString(text) {
+			source.noteChanged("%s", note.text)
 		}
 	}
 	return command{source, text}, text != ""

@@ -15,9 +15,9 @@ func parseScript(text string) (*syntax.File, error) {
 // word is one argument of a command.
 type word struct {
 	source *value
-	// text ends at the first expansion, if the word is not fixed.
-	text  string
-	fixed bool
+	// text ends at the first expansion, if the word is not literal.
+	text    string
+	literal bool
 }
 
 var (
@@ -26,7 +26,7 @@ var (
 )
 
 func readWord(source *value, parsed *syntax.Word) word {
-	w := word{source: source, fixed: true}
+	w := word{source: source, literal: true}
 	if parsed != nil {
 		w.read(parsed.Parts, bareEscape)
 	}
@@ -35,19 +35,19 @@ func readWord(source *value, parsed *syntax.Word) word {
 
 func (w *word) read(parts []syntax.WordPart, escape *regexp.Regexp) {
 	for _, part := range parts {
-		if !w.fixed {
+		if !w.literal {
 			return
 		}
 		switch part := part.(type) {
 		case *syntax.Lit:
-			w.fixed = escape != bareEscape || w.text != "" || !strings.HasPrefix(part.Value, "~")
+			w.literal = escape != bareEscape || w.text != "" || !strings.HasPrefix(part.Value, "~")
 			w.text += escape.ReplaceAllString(part.Value, "$1")
 		case *syntax.SglQuoted:
-			w.text, w.fixed = w.text+part.Value, !part.Dollar
+			w.text, w.literal = w.text+part.Value, !part.Dollar
 		case *syntax.DblQuoted:
 			w.read(part.Parts, quotedEscape)
 		default:
-			w.fixed = false
+			w.literal = false
 		}
 	}
 }
@@ -76,7 +76,7 @@ func readOptions(words []word, switches []string) []option {
 		match, last := optionName.FindStringSubmatch(w.text), len(options)-1
 		switch {
 		case match != nil:
-			hasValue := match[0] != w.text || strings.HasSuffix(w.text, "=") || !w.fixed
+			hasValue := match[0] != w.text || strings.HasSuffix(w.text, "=") || !w.literal
 			w.text = w.text[len(match[0]):]
 			options = append(options, option{w, match[1] + match[3] + match[4], hasValue})
 		case last >= 0 && !options[last].hasValue && !slices.Contains(switches, options[last].name):
@@ -108,7 +108,7 @@ func (o option) drop(format string, args ...any) { o.source.dropPart(o.part(), f
 // setVariable reads NAME=VALUE.
 func (c *converter) setVariable(m *machine, assignment word) {
 	name, text, _ := strings.Cut(assignment.text, "=")
-	if assignment.fixed {
+	if assignment.literal {
 		c.setEnv(assignment.source, m, name, text)
 	} else {
 		assignment.source.dropPart(printable(name), shellAdvice, "env")

@@ -11,9 +11,9 @@ import (
 )
 
 const (
-	ownedAdvice   = "Rayfleet starts Ray itself, with the right address, limits and autoscaler, so there is nothing to do."
-	wrapperAdvice = "Only the flags and variables of the first ray start are read, and nothing wraps it now. Its output goes to the node's log; " +
-		"move other preparation to setup_commands."
+	managedByRayfleetAdvice = "Rayfleet starts Ray itself, with the right address, limits and autoscaler, so there is nothing to do."
+	wrapperAdvice           = "Only the flags and variables of the first ray start are converted, not a wrapper or a redirection. Ray's output goes to the node's log. " +
+		"Move other preparation to setup_commands."
 	unreadAdvice = "No plain ray start was found here, and Rayfleet must start Ray itself. Move flags to ray_start_flags, variables to env, " +
 		"the environment to activate, and preparation to setup_commands."
 	afterAdvice = "Nothing runs on a node after Ray has started. Make it a rayfleet_job, or move it to setup_commands if it can run earlier."
@@ -22,7 +22,7 @@ const (
 var (
 	startsOrStopsRay = regexp.MustCompile(`\bray["']?\s+(start|stop)\b`)
 	plainStop        = regexp.MustCompile(`^(sudo |\S+ run( -n \S+)? )?(\S*/)?ray stop( --?[\w=-]+| \d+)*( \|\| true)?;?$`)
-	ownLimits        = regexp.MustCompile(`^(sudo )?ulimit( -[SH]*[nl] \w+)+;?$`)
+	managedUlimit    = regexp.MustCompile(`^(sudo )?ulimit( -[SH]*[nl] \w+)+;?$`)
 	setsErrexit      = regexp.MustCompile(`^set (.* )?(-[a-z]*e|-o errexit)`)
 	setsAllexport    = regexp.MustCompile(`^set [+-](a|o allexport);?$`)
 )
@@ -34,7 +34,7 @@ func (c *converter) readStart(m *machine) {
 		source = c.root.get("head_start_ray_commands")
 	}
 	if m.isHead && !source.given() {
-		c.assumed(source.path).remark("The dashboard now listens only on the head's loopback. " +
+		c.assumed(source.path).noteChanged("The dashboard now listens only on the head's loopback. " +
 			"Use a tunnel, or add --dashboard-host=0.0.0.0 to the head's ray_start_flags.")
 	}
 	items := source.commands()
@@ -53,7 +53,7 @@ func (c *converter) readStart(m *machine) {
 		case i > starting:
 			item.drop(afterAdvice)
 		case onlyStopsRay(stepsOf(scripts[i].Stmts)):
-			item.dropPart("ray stop", ownedAdvice)
+			item.dropPart("ray stop", managedByRayfleetAdvice)
 		default:
 			c.readStartCommand(item, scripts[i], m, i == starting)
 		}
@@ -79,7 +79,7 @@ func (c *converter) readStartCommand(source *value, script *syntax.File, m *mach
 		a = &activation{}
 	}
 	var kept []step
-	// working is how many of the kept steps it takes to do all that outlasts the shell.
+	// working counts the kept steps up to the last one whose effect outlasts the shell.
 	working, stopsAtFailure := 0, false
 	// decisive is the list whose failure failed the command.
 	decisive := steps[len(steps)-1].list
@@ -115,7 +115,7 @@ func (c *converter) readStartCommand(source *value, script *syntax.File, m *mach
 	if len(kept) < len(steps) {
 		text = scriptFor(kept)
 	}
-	source.remark("What it does before Ray starts is now at the end of setup_commands.")
+	source.noteChanged("What it does before Ray starts is now at the end of setup_commands.")
 	c.addSetup(source, text, m)
 }
 
@@ -123,21 +123,21 @@ func (c *converter) readStartCommand(source *value, script *syntax.File, m *mach
 func (c *converter) readStartStep(source *value, s step, m *machine, a *activation) (keep, works bool) {
 	switch text, program, assignments := printed(s.Stmt), programOf(s.Stmt), exportsOf(s.Stmt); {
 	case plainStop.MatchString(text):
-		source.dropPart("ray stop", ownedAdvice)
+		source.dropPart("ray stop", managedByRayfleetAdvice)
 	case startsOrStopsRay.MatchString(text):
 		source.dropPart("a step that starts or stops Ray", "Rayfleet must do that itself. Move the rest of the step to setup_commands.")
-	case ownLimits.MatchString(text):
-		source.dropPart("ulimit", ownedAdvice)
+	case managedUlimit.MatchString(text):
+		source.dropPart("ulimit", managedByRayfleetAdvice)
 	case program == "ulimit":
 		source.dropPart("ulimit", "Rayfleet raises only the limits on open files and locked memory. Set others in activate, or in docker's run_options.")
 	case len(assignments) > 0:
 		if c.readAssignments(source, assignments, m, a, s.list); a == nil {
-			source.remark("Under Ray's launcher these variables ended with this command's shell. They are now in env, and so reach Ray.")
+			source.noteChanged("Under ray up, these variables were set only in this command's shell. They are now in env, so Ray gets them too.")
 		}
 		return true, false
 	case changesShell(s.Stmt) && a == nil:
-		source.dropPart(cmp.Or(program, "a step that changes the shell"), "Under Ray's launcher it ended with this command's shell, "+
-			"and did not reach Ray. If it should, add it to activate.")
+		source.dropPart(cmp.Or(program, "a step that changes the shell"), "Under ray up, it affected only this command's shell, and not Ray. "+
+			"If it should affect Ray, add it to activate.")
 		return true, program == ""
 	case changesShell(s.Stmt):
 		a.steps, a.needed = append(a.steps, s), true

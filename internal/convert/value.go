@@ -29,7 +29,7 @@ type value struct {
 	opened, used bool
 }
 
-// placeholder is what templating tools and hand-outs leave for a value. In a command, most of these are shell syntax instead.
+// placeholder matches what templating tools and sample files put in place of a value. In a command, most of these are shell syntax instead.
 var placeholder = regexp.MustCompile(`\{\{|\{%|\$\{|<%|%\(\w+\)s|\{\w+\}|\$[A-Z_][A-Z0-9_]+\b|<[\w -]+>|^YOUR[-_]|^(?i:your[-_].*id|change_?me|replace_?me)$`)
 
 // commandPlaceholder is Jinja's syntax, and not that of Go's templates, which commands pass to Docker.
@@ -65,7 +65,7 @@ func (v *value) get(keys ...string) *value {
 			v = entries[i]
 		} else if i := slices.IndexFunc(entries, func(entry *value) bool { return strings.EqualFold(entry.key, key) }); i >= 0 {
 			v = entries[i]
-			v.remark("The key is in the wrong letter case, and is read as %s.", printable(key))
+			v.noteChanged("The key is in the wrong letter case, and is read as %s.", printable(key))
 		} else {
 			v = v.child(key, v.line)
 		}
@@ -77,7 +77,7 @@ func (v *value) entries() []*value { return v.open(yaml.MappingNode, "keys with 
 
 func (v *value) items() []*value { return v.open(yaml.SequenceNode, "a list") }
 
-// each is items, for where files also have one item without a list around it.
+// each is like items, but also accepts a single item that is not in a list.
 func (v *value) each() []*value {
 	if v.given() && v.kind != yaml.SequenceNode {
 		return []*value{v}
@@ -85,7 +85,7 @@ func (v *value) each() []*value {
 	return v.items()
 }
 
-// commands is each for a list of commands, which may be one command but has no keys.
+// commands is like each, but rejects a mapping.
 func (v *value) commands() []*value {
 	if v.kind == yaml.MappingNode && !v.empty() {
 		return v.items()
@@ -93,7 +93,7 @@ func (v *value) commands() []*value {
 	return v.each()
 }
 
-// first returns the first of each, which may be missing.
+// first returns the first item, or a missing value if there is none.
 func (v *value) first() *value {
 	if items := v.each(); len(items) > 0 {
 		return items[0]
@@ -103,11 +103,11 @@ func (v *value) first() *value {
 
 func (v *value) open(kind yaml.Kind, wanted string) []*value {
 	switch {
-	case v.kind == kind && v.spend(len(v.children)):
+	case v.kind == kind && v.withinBudget(len(v.children)):
 		v.opened = true
 		return v.children
 	case placeholder.MatchString(v.scalar):
-		v.fail(unfilled)
+		v.fail(unfilledPlaceholder)
 	case !v.empty():
 		v.fail("must be %s; check its indentation", wanted)
 	}
@@ -119,22 +119,22 @@ func (v *value) script() string {
 	switch {
 	case v.kind == yaml.MappingNode && len(v.children) == 1 && v.empty():
 		// To YAML, {name} is a mapping.
-		v.fail(unfilled)
+		v.fail(unfilledPlaceholder)
 	case len(v.children) > 0:
 		v.fail(`must be one value; if it has ": " in it, put it in quotes`)
 	case strings.ContainsRune(v.scalar, 0):
 		v.fail("has a NUL character; remove it")
-	case v.spend(len(v.scalar)):
+	case v.withinBudget(len(v.scalar)):
 		v.used = true
 		return v.scalar
 	}
 	return ""
 }
 
-// arguments is script for a value that is taken apart, after which a placeholder would pass for a value.
+// arguments is like script, but rejects a placeholder. Once the value is split into words, a placeholder would look like a real argument.
 func (v *value) arguments() string {
 	if commandPlaceholder.MatchString(v.scalar) {
-		v.fail(unfilled)
+		v.fail(unfilledPlaceholder)
 	}
 	return v.script()
 }
@@ -143,7 +143,7 @@ func (v *value) arguments() string {
 func (v *value) text() string {
 	text := strings.TrimSpace(v.script())
 	if placeholder.MatchString(text) {
-		v.fail(unfilled)
+		v.fail(unfilledPlaceholder)
 	}
 	if len(v.file.findSecrets(text)) > 0 {
 		v.drop(credentialAdvice)
@@ -161,10 +161,10 @@ func (v *value) texts() []string {
 	return distinct(texts)
 }
 
-// lowercase is text for a name that the clouds write only in lowercase.
+// lowercase is like text, for a name that the clouds write only in lowercase.
 func (v *value) lowercase() string { return v.lowered(v.text()) }
 
-// names is texts for such names.
+// names is like texts, for names that the clouds write only in lowercase.
 func (v *value) names() []string {
 	names := v.texts()
 	for i := range names {
@@ -176,22 +176,22 @@ func (v *value) names() []string {
 func (v *value) lowered(name string) string {
 	lower := strings.ToLower(name)
 	if lower != name {
-		v.remark("The value is in the wrong letter case, and is read in lowercase.")
+		v.noteChanged("The value is in the wrong letter case, and is read in lowercase.")
 	}
 	return lower
 }
 
-// is uses the value only if it is one of these, so that any other gets its note.
+// is reports whether the value is one of the texts. Only then does it mark the value as used, so any other value gets a note.
 func (v *value) is(texts ...string) bool {
 	i := slices.IndexFunc(texts, func(text string) bool { return strings.EqualFold(text, v.scalar) })
 	if i >= 0 && !slices.Contains(texts, v.scalar) {
-		v.remark("The value is in the wrong letter case, and is read as %s.", printable(texts[i]))
+		v.noteChanged("The value is in the wrong letter case, and is read as %s.", printable(texts[i]))
 	}
 	v.used = v.used || i >= 0
 	return i >= 0
 }
 
-// isTrue and isFalse are is for the spellings of YAML 1.1, which Ray reads.
+// isTrue and isFalse accept the spellings of YAML 1.1, which Ray reads.
 func (v *value) isTrue() bool {
 	return v.is("true", "True", "TRUE", "yes", "Yes", "YES", "on", "On", "ON")
 }
@@ -217,7 +217,7 @@ func (v *value) number(fallback float64) float64 {
 		number, err = float64(whole), nil
 	}
 	if err != nil || number < 0 || math.IsNaN(number) {
-		v.fail("%s", cmp.Or(numberMistake(text, v.key), "must be a number, and not a negative one"))
+		v.fail("%s", cmp.Or(numberMistake(text, v.key), "must be a number that is 0 or more"))
 		return fallback
 	}
 	return number
@@ -252,7 +252,7 @@ func (v *value) count(fallback int) int {
 		v.fail("must be a whole number")
 	}
 	if number > fleet.MaxCount {
-		v.remark("It is lowered to %d, the most that Rayfleet takes.", fleet.MaxCount)
+		v.noteChanged("It is lowered to %d, the most that Rayfleet takes.", fleet.MaxCount)
 	}
 	return int(min(number, fleet.MaxCount))
 }
@@ -261,10 +261,10 @@ func (v *value) fail(format string, args ...any) {
 	v.file.fail(v.line, "%s %s", cmp.Or(v.path, "the file"), fmt.Sprintf(format, args...))
 }
 
-// spend counts work against the file's bound, and reports whether to go on.
-func (v *value) spend(bytes int) bool {
-	if v.file.work += bytes + valueCost; v.file.work > mostWork {
-		v.file.fail(v.line, "with its aliases and shared settings written out, the file passes %d MiB here; repeat less of it", mostWork>>20)
+// withinBudget counts bytes against maxExpandedBytes, and reports whether the conversion may continue.
+func (v *value) withinBudget(bytes int) bool {
+	if v.file.work += bytes + valueCost; v.file.work > maxExpandedBytes {
+		v.file.fail(v.line, "the file exceeds %d MiB here, once its aliases and shared settings are expanded; use fewer aliases or node types", maxExpandedBytes>>20)
 	}
 	return v.file.err == nil
 }

@@ -16,14 +16,14 @@ const (
 	groupIdleTimeout = time.Minute
 )
 
-// variable stands for what the file cannot tell.
+// variable is a Terraform input variable, for a value that the cluster file does not give.
 type variable struct{ name, kind, description string }
 
 func (c *converter) hasVariable(name string) bool {
 	return slices.ContainsFunc(c.variables, func(v variable) bool { return v.name == name })
 }
 
-// variable declares one, unless that is done, and refers to it.
+// variable declares a variable if it is new, and returns a reference to it.
 func (c *converter) variable(name, kind, description string) expression {
 	if !c.hasVariable(name) {
 		c.variables = append(c.variables, variable{name, kind, description})
@@ -142,11 +142,11 @@ func verbatim(e expression) expression { return e }
 
 func (g *group) sizing() attributes {
 	all := attributes{{"node_type", expression("rayfleet_node_type." + g.label() + ".name")}}
-	if g.least > 0 {
-		all.add("min_replicas", number(g.least))
+	if g.minWorkers > 0 {
+		all.add("min_replicas", number(g.minWorkers))
 	}
-	if g.most >= 0 {
-		all.add("max_replicas", number(g.most))
+	if g.maxWorkers >= 0 {
+		all.add("max_replicas", number(g.maxWorkers))
 	}
 	if g.idle != groupIdleTimeout {
 		// Go writes an hour as 1h0m0s.

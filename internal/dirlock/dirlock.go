@@ -73,10 +73,10 @@ func Check(dir string) error {
 func lockedBy(dir string, holder Holder) error {
 	switch {
 	case holder.PID == 0:
-		return fmt.Errorf("%s %w by another process; find it with lsof or fuser, and let it finish or end it", dir, ErrLocked)
+		return fmt.Errorf("%s %w by another process; find it with lsof or fuser, and wait for it or kill it", dir, ErrLocked)
 	case holder.Stopped:
-		return fmt.Errorf("%s %w by process %d (%s), which is stopped; resume it with kill -CONT %[3]d, or end it", dir, ErrLocked, holder.PID, holder.Command)
+		return fmt.Errorf("%s %w by process %d (%s), which is stopped; resume it with kill -CONT %[3]d, or kill it", dir, ErrLocked, holder.PID, holder.Command)
 	default:
-		return fmt.Errorf("%s %w by process %d (%s); let it finish, or end it", dir, ErrLocked, holder.PID, holder.Command)
+		return fmt.Errorf("%s %w by process %d (%s); wait for it to finish, or kill it", dir, ErrLocked, holder.PID, holder.Command)
 	}
 }

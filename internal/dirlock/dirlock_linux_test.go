@@ -31,7 +31,7 @@ func TestAWriterThatCannotGetTheLockNamesItsHolder(t *testing.T) {
 	}
 
 	must(t, Check(dir))
-	requireRefusal(fmt.Sprintf("process %d (sh -c); let it finish", pid))
+	requireRefusal(fmt.Sprintf("process %d (sh -c); wait for it to finish", pid))
 
 	must(t, holder.Process.Signal(syscall.SIGSTOP))
 	_, err = syscall.Wait4(pid, nil, syscall.WUNTRACED, nil)

@@ -11,7 +11,7 @@ import (
 	"github.com/prometheus/procfs"
 )
 
-// shownArguments tell the roles of this program apart, and leave out the flags, which may be long or secret.
+// shownArguments covers the program and its subcommand. It leaves out the flags, which may be long or secret.
 const shownArguments = 2
 
 // HolderOf returns the process that holds a directory's lock, if there is one and this user may inspect it.
@@ -40,7 +40,8 @@ func HolderOf(dir string) (Holder, bool) {
 	return Holder{}, false
 }
 
-// describe requires that the process has the directory open, because on some file systems a lock's device is not the one that stat gives.
+// describe returns the process only if it has the directory open. An inode number alone could match on another device,
+// and the devices cannot be compared: on some file systems, /proc/locks and stat give different ones.
 func describe(pid int, dir os.FileInfo) (Holder, bool) {
 	proc, err := procfs.NewProc(pid)
 	if err != nil {

@@ -23,15 +23,17 @@ func (c *Client) ReportCapacity(ctx context.Context, capacity raystate.Capacity)
 
 // configOf describes the capacity as two placeholder groups.
 //
-// Ray's libraries use the groups in two ways. Data sizes a shuffle by their sum, and Train fails if the sum is too small, so GPUs
-// must be in it. But a busy dataset also asks for a node of every group, whatever its work needs, so the real groups would launch GPU
-// nodes for CPU work. With these groups it asks for one CPU, and for a node that cannot exist, which splitDataRequest discards.
+// Ray's libraries use the reported groups in two ways:
+//   - Ray Data sizes a shuffle by the sum of the groups, and Ray Train fails if that sum is too small. So the sum must include GPUs.
+//   - A busy dataset asks for one node of every group, whatever its work needs. Reporting the real groups would launch GPU nodes for CPU work.
+//
+// With the placeholders, a dataset asks for one CPU, and for a node that cannot exist. splitDataRequest discards that node.
 func configOf(capacity raystate.Capacity) *wire.Config {
 	others := map[string]uint64{scheduling.GPU: unlimited, scheduling.Memory: uint64(min(capacity.Memory, 1<<62))}
 	for _, name := range capacity.OtherResources {
 		others[name] = unlimited
 	}
-	// Data divides by the number of CPUs. With one, it waits for a group like any other work.
+	// Ray Data divides by the number of CPUs, so report at least one. A dataset then waits for workers like any other work.
 	cpus := int32(max(1, min(capacity.CPUs, math.MaxInt32)))
 	return &wire.Config{Groups: []*wire.Config_Group{
 		{Name: "rayfleet-cpus", Resources: map[string]uint64{scheduling.CPU: 1}, MaxCount: cpus},

@@ -1,4 +1,4 @@
-// Package ray starts Ray and speaks its protocols, in the terms of package fleet.
+// Package ray builds Ray's command line, and has the clients of Ray's autoscaler protocol and Jobs API.
 package ray
 
 import (
@@ -22,13 +22,13 @@ import (
 type Client struct {
 	conn    *grpc.ClientConn
 	service wire.AutoscalerStateServiceClient
-	// stateVersion is that of the last state. Ray raises it with every read, by any client.
+	// stateVersion is the version of the last state that was read. Ray raises it with every read, by any client.
 	stateVersion atomic.Int64
 	// dataSeenAt is when the state last held a request of Ray Data.
 	dataSeenAt atomic.Pointer[time.Time]
 }
 
-// Dial returns a client that connects when it is first used, and again whenever it must.
+// Dial returns a client that connects when it is first used, and reconnects after a failure.
 func Dial(address, token string) (*Client, error) {
 	conn, err := grpc.NewClient("passthrough:///"+address,
 		grpc.WithTransportCredentials(insecure.NewCredentials()),
@@ -40,7 +40,7 @@ func Dial(address, token string) (*Client, error) {
 			Backoff:           backoff.Config{BaseDelay: 100 * time.Millisecond, Multiplier: 1.5, MaxDelay: time.Second},
 			MinConnectTimeout: 10 * time.Second,
 		}),
-		// A fixed window spares the ping with which gRPC would measure the link after every reply.
+		// With a dynamic window, gRPC would send a ping after every reply to measure the link.
 		grpc.WithStaticStreamWindowSize(4<<20), grpc.WithStaticConnWindowSize(4<<20),
 	)
 	if err != nil {
@@ -49,7 +49,7 @@ func Dial(address, token string) (*Client, error) {
 	return &Client{conn: conn, service: wire.NewAutoscalerStateServiceClient(conn)}, nil
 }
 
-// Close ends the connection.
+// Close closes the connection.
 func (c *Client) Close() error { return c.conn.Close() }
 
 // State returns Ray's nodes and pending demand.
@@ -63,7 +63,7 @@ func (c *Client) State(ctx context.Context) (raystate.Cluster, error) {
 	if err := c.addDrainDeadlines(ctx, state.Nodes); err != nil {
 		return raystate.Cluster{}, err
 	}
-	err = c.completeForData(ctx, &state)
+	err = c.addRayDataState(ctx, &state)
 	return state, err
 }
 
@@ -88,7 +88,7 @@ func (c *Client) addDrainDeadlines(ctx context.Context, nodes []raystate.Node) e
 	return nil
 }
 
-// Drain reports whether Ray agreed. For a node that is already draining, it replaces the deadline.
+// Drain asks Ray to drain a node, and reports whether Ray accepted. For a node that is already draining, it replaces the deadline.
 func (c *Client) Drain(ctx context.Context, drain raystate.Drain) (bool, error) {
 	id, err := hex.DecodeString(drain.RayNode)
 	if err != nil {
@@ -96,7 +96,7 @@ func (c *Client) Drain(ctx context.Context, drain raystate.Drain) (bool, error) 
 	}
 	request := &wire.DrainRequest{NodeId: id, Message: drain.Reason, Reason: wire.DrainRequest_IDLE_TERMINATION}
 	if !drain.IfIdle {
-		// Ray reads 0 as no deadline, and the zero time is before it.
+		// Ray reads 0 as no deadline, and Go's zero time would be negative.
 		request.Reason, request.DeadlineMs = wire.DrainRequest_PREEMPTION, max(drain.Deadline.UnixMilli(), 0)
 	}
 	reply, err := c.service.DrainNode(ctx, request)
@@ -108,8 +108,8 @@ func (c *Client) Drain(ctx context.Context, drain raystate.Drain) (bool, error) 
 
 // Show tells Ray what `ray status` should print about nodes that have not joined.
 func (c *Client) Show(ctx context.Context, progress raystate.Progress) error {
-	// Ray drops a report whose version is below that of its last. The state's version comes from
-	// Ray, so it goes on rising when the autoscaler restarts or the clock is set back.
+	// Ray ignores a report whose version is lower than the previous report's. The state's version comes from
+	// Ray, so it keeps rising when the autoscaler restarts or the clock is set back.
 	version := c.stateVersion.Load()
 	report := &wire.Progress{StateVersion: version, Version: version}
 	for _, launch := range progress.Launching {
@@ -126,7 +126,7 @@ func (c *Client) Show(ctx context.Context, progress raystate.Progress) error {
 		})
 	}
 	if _, err := c.service.ReportAutoscalingState(ctx, &wire.ProgressRequest{Progress: report}); err != nil {
-		return fmt.Errorf("reporting to Ray: %w", err)
+		return fmt.Errorf("reporting the pending nodes to Ray: %w", err)
 	}
 	return nil
 }

@@ -17,14 +17,16 @@ import (
 // dataActorClass is part of the class name of every actor in which Ray Data runs a user's code.
 const dataActorClass = "MapWorker"
 
-// dataActiveFor bridges the gap between a program's datasets, each of which makes its first request only after 10 seconds.
-const dataActiveFor = 5 * time.Minute
+// dataActiveWindow is how long Ray Data counts as active after its last request.
+// It covers the gap between a program's datasets, because each makes its first request only after 10 seconds.
+const dataActiveWindow = 5 * time.Minute
 
-// isDataRequest reports whether a call of request_resources() has a bundle that no user would write. Ray does not say who made the call.
+// isDataRequest reports whether Ray Data made a call of request_resources().
+// Ray does not name the caller, so this looks for a bundle that no user would write.
 func isDataRequest(requests []*wire.CountedRequest) bool {
 	return slices.ContainsFunc(requests, func(counted *wire.CountedRequest) bool {
 		request := counted.GetRequest()
-		return isCPUPlaceholder(request) || isUnlimitedPlaceholder(request) || isNodeRemainder(request)
+		return isCPUPlaceholder(request) || isUnlimitedPlaceholder(request) || isUnallocatedNodeResources(request)
 	})
 }
 
@@ -32,7 +34,7 @@ func isDataRequest(requests []*wire.CountedRequest) bool {
 func splitDataRequest(requests []*wire.CountedRequest) (dataNodes, others []*wire.CountedRequest) {
 	for _, counted := range requests {
 		switch request := counted.GetRequest(); {
-		case isUnlimitedPlaceholder(request), isNodeRemainder(request):
+		case isUnlimitedPlaceholder(request), isUnallocatedNodeResources(request):
 		case isNodeShape(request):
 			dataNodes = append(dataNodes, counted)
 		default:
@@ -56,21 +58,21 @@ func isUnlimitedPlaceholder(request *wire.Request) bool {
 	return isNodeShape(request) && request.GetResources()[scheduling.GPU] == unlimited
 }
 
-// isNodeRemainder reports whether a bundle is a running node's whole list of resources, less what is allotted already.
+// isUnallocatedNodeResources reports whether a bundle is a running node's whole list of resources, minus what Ray Data has already allocated.
 // A dataset that needs no more nodes sends these only to renew its registration with Data's coordinator.
-func isNodeRemainder(request *wire.Request) bool {
+func isUnallocatedNodeResources(request *wire.Request) bool {
 	names := slices.Collect(maps.Keys(request.GetResources()))
 	return slices.Contains(names, scheduling.ObjectStoreMemory) &&
 		slices.ContainsFunc(names, func(name string) bool { return strings.HasPrefix(name, scheduling.NodePrefix) })
 }
 
-// completeForData keeps DataIsActive set between datasets, and adds the nodes' actors.
+// addRayDataState keeps DataIsActive set between datasets, and adds the nodes' actors.
 // The list of actors can be large, so it is read only when the autoscaler may need it.
-func (c *Client) completeForData(ctx context.Context, state *raystate.Cluster) error {
+func (c *Client) addRayDataState(ctx context.Context, state *raystate.Cluster) error {
 	if state.DataIsActive {
 		c.dataSeenAt.Store(new(time.Now()))
 	} else if seen := c.dataSeenAt.Load(); seen != nil {
-		state.DataIsActive = time.Since(*seen) < dataActiveFor
+		state.DataIsActive = time.Since(*seen) < dataActiveWindow
 	}
 	asksForGPUs := slices.ContainsFunc(state.DataNodes, func(node scheduling.Demand) bool { return node.Resources[scheduling.GPU] > 0 })
 	if !state.DataIsActive || !asksForGPUs && len(state.Demands) == 0 {

@@ -18,41 +18,41 @@ import (
 
 type bundle = map[string]float64
 
-func floorOf(bundles ...bundle) []*wire.Floor {
-	floor := &wire.Floor{}
+func constraintOf(bundles ...bundle) []*wire.ClusterResourceConstraint {
+	constraint := &wire.ClusterResourceConstraint{}
 	for _, resources := range bundles {
-		floor.Requests = append(floor.Requests, &wire.CountedRequest{Request: &wire.Request{Resources: resources}, Count: 1})
+		constraint.Requests = append(constraint.Requests, &wire.CountedRequest{Request: &wire.Request{Resources: resources}, Count: 1})
 	}
-	return []*wire.Floor{floor}
+	return []*wire.ClusterResourceConstraint{constraint}
 }
 
 // busyDataset returns the request that Ray Data makes of a reported capacity and some running workers.
-func busyDataset(workers ...bundle) []*wire.Floor {
+func busyDataset(workers ...bundle) []*wire.ClusterResourceConstraint {
 	bundles := slices.Repeat(workers, 2)
 	for _, group := range configOf(raystate.Capacity{CPUs: 8, Memory: 1 << 30}).GetGroups() {
 		resources := group.GetResources()
 		bundles = append(bundles, bundle{"CPU": float64(resources["CPU"]), "GPU": float64(resources["GPU"]), "memory": float64(resources["memory"])})
 	}
-	return floorOf(bundles...)
+	return constraintOf(bundles...)
 }
 
-func TestDataRequestsAreToldFromThoseOfUsers(t *testing.T) {
-	worker, nodeRemainder := bundle{"CPU": 2, "GPU": 0, "memory": 500}, bundle{"CPU": 2, "object_store_memory": 80, "node:10.0.0.2": 1}
+func TestRayDataRequestsAreRecognised(t *testing.T) {
+	worker, unallocated := bundle{"CPU": 2, "GPU": 0, "memory": 500}, bundle{"CPU": 2, "object_store_memory": 80, "node:10.0.0.2": 1}
 	oneCPU := scheduling.Demand{Resources: scheduling.Resources{"CPU": scheduling.One}, Count: 1}
 	workers := func(count int) scheduling.Demand {
 		return scheduling.Demand{Resources: scheduling.Resources{"CPU": scheduling.Units(2), "memory": scheduling.Units(500)}, Count: count}
 	}
 	for name, c := range map[string]struct {
-		floors []*wire.Floor
-		want   raystate.Cluster
+		constraints []*wire.ClusterResourceConstraint
+		want        raystate.Cluster
 	}{
 		"a busy dataset with no worker":   {busyDataset(), raystate.Cluster{DataIsActive: true, DataNodes: []scheduling.Demand{oneCPU}}},
 		"a busy dataset with a worker":    {busyDataset(worker), raystate.Cluster{DataIsActive: true, DataNodes: []scheduling.Demand{oneCPU, workers(2)}}},
-		"a dataset that has enough":       {floorOf(nodeRemainder), raystate.Cluster{DataIsActive: true}},
-		"another library's bundle":        {floorOf(nodeRemainder, bundle{"CPU": 1}), raystate.Cluster{DataIsActive: true, CapacityConstraints: [][]scheduling.Demand{{oneCPU}}}},
-		"a user's bundle like a worker's": {floorOf(worker), raystate.Cluster{CapacityConstraints: [][]scheduling.Demand{{workers(1)}}}},
+		"a dataset that has enough":       {constraintOf(unallocated), raystate.Cluster{DataIsActive: true}},
+		"another library's bundle":        {constraintOf(unallocated, bundle{"CPU": 1}), raystate.Cluster{DataIsActive: true, CapacityConstraints: [][]scheduling.Demand{{oneCPU}}}},
+		"a user's bundle like a worker's": {constraintOf(worker), raystate.Cluster{CapacityConstraints: [][]scheduling.Demand{{workers(1)}}}},
 	} {
-		if diff := cmp.Diff(c.want, stateOf(&wire.State{Floors: c.floors})); diff != "" {
+		if diff := cmp.Diff(c.want, stateOf(&wire.State{ClusterResourceConstraints: c.constraints})); diff != "" {
 			t.Errorf("%s (-want +got):\n%s", name, diff)
 		}
 	}
@@ -105,7 +105,7 @@ func (s *actorServer) GetAllActorInfo(_ context.Context, request *wire.ListActor
 	return &wire.ListActorsReply{Actors: actors}, nil
 }
 
-func TestActorsAreListedOnlyWhenDataMakesThemMatter(t *testing.T) {
+func TestActorsAreListedOnlyWhileRayDataNeedsThem(t *testing.T) {
 	fake := &actorServer{}
 	client := dialFake(t, func(server *grpc.Server) {
 		wire.RegisterAutoscalerStateServiceServer(server, fake)
@@ -114,10 +114,10 @@ func TestActorsAreListedOnlyWhenDataMakesThemMatter(t *testing.T) {
 	listed := [2]raystate.NodeActors{
 		{Resources: scheduling.Resources{"CPU": scheduling.Units(2), "GPU": scheduling.One}, NonDataGPU: true}, {Resources: scheduling.Resources{"GPU": scheduling.One}},
 	}
-	expect := func(when string, floors []*wire.Floor, pending int64, want [2]raystate.NodeActors) {
+	expect := func(when string, constraints []*wire.ClusterResourceConstraint, pending int64, want [2]raystate.NodeActors) {
 		t.Helper()
 		fake.state.Store(&wire.State{
-			Nodes: []*wire.Node{{Id: []byte{1}}, {Id: []byte{2}}}, Floors: floors, Pending: []*wire.CountedRequest{{Request: cpu(1), Count: pending}},
+			Nodes: []*wire.Node{{Id: []byte{1}}, {Id: []byte{2}}}, ClusterResourceConstraints: constraints, Pending: []*wire.CountedRequest{{Request: cpu(1), Count: pending}},
 		})
 		state, err := client.State(t.Context())
 		if err != nil {
@@ -132,6 +132,6 @@ func TestActorsAreListedOnlyWhenDataMakesThemMatter(t *testing.T) {
 	expect("with a pending task", busyDataset(), 1, listed)
 	expect("with a request for a GPU node", busyDataset(bundle{"CPU": 2, "GPU": 1, "memory": 500}), 0, listed)
 	expect("between datasets", nil, 1, listed)
-	client.dataSeenAt.Store(new(time.Now().Add(-dataActiveFor)))
+	client.dataSeenAt.Store(new(time.Now().Add(-dataActiveWindow)))
 	expect("long after a dataset", nil, 1, [2]raystate.NodeActors{})
 }

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// maxListedActors bounds the work of Ray's control service, and a reply of about a kilobyte an actor.
+	// maxListedActors limits the load on Ray's control service, and the size of its reply: about a kilobyte for each actor.
 	maxListedActors = 10_000
 	holdersPerKind  = 3
 	maxNameLength   = 64
@@ -39,7 +39,7 @@ func holdersByVM(nodes []*wire.Node, actors []*wire.Actor) map[string]fleet.Hold
 	for _, actor := range actors {
 		byNode[string(actor.GetNodeId())] = append(byNode[string(actor.GetNodeId())], actor)
 	}
-	// With a list that was cut short, what seems to be tasks may be actors.
+	// If the list of actors was truncated, resources that seem to be used by tasks may be used by unlisted actors.
 	rest := fleet.HeldByTasks
 	if len(actors) >= maxListedActors {
 		rest = fleet.HeldByWork
@@ -53,18 +53,18 @@ func holdersByVM(nodes []*wire.Node, actors []*wire.Actor) map[string]fleet.Hold
 	return holders
 }
 
-// holdersOf goes by resources. Ray's own account of a node's activity is left as it was when the node becomes idle or drains.
+// holdersOf infers the holders from the resources in use, because Ray stops updating a node's activity when the node becomes idle or drains.
 func holdersOf(node *wire.Node, actors []*wire.Actor, rest fleet.HolderKind) fleet.Holders {
 	holders := actorHolders(actors)
 	for _, label := range slices.Sorted(maps.Keys(node.GetDynamicLabels())) {
-		if id, ok := strings.CutPrefix(label, gangLabelPrefix); ok {
+		if id, ok := strings.CutPrefix(label, placementGroupLabelPrefix); ok {
 			holders = append(holders, fleet.Holder{Kind: fleet.HeldByPlacementGroups, Name: id, Count: 1})
 		}
 	}
 	if pinned := node.GetTotal()[scheduling.ObjectStoreMemory] - node.GetAvailable()[scheduling.ObjectStoreMemory]; pinned > 0 {
 		holders = append(holders, fleet.Holder{Kind: fleet.HeldByObjects, Bytes: int64(pinned)})
 	}
-	// A task that asks for no resources shows only as activity. A node that has just joined is running too, but has none.
+	// A task that asks for no resources shows only as activity. A node that has just joined also has the status RUNNING, but no activity.
 	if runsTasks(node, actors) || len(holders) == 0 && node.GetStatus() == wire.Node_RUNNING && len(node.GetActivity()) > 0 {
 		holders = slices.Insert(holders, 0, fleet.Holder{Kind: rest})
 	}
@@ -75,7 +75,7 @@ func holdersOf(node *wire.Node, actors []*wire.Actor, rest fleet.HolderKind) fle
 func actorHolders(actors []*wire.Actor) fleet.Holders {
 	counts := map[fleet.Holder]int{}
 	for _, actor := range actors {
-		counts[fleet.Holder{Kind: fleet.HeldByActors, Class: shortened(actor.GetClassName()), Name: shortened(actor.GetName())}]++
+		counts[fleet.Holder{Kind: fleet.HeldByActors, Class: truncateName(actor.GetClassName()), Name: truncateName(actor.GetName())}]++
 	}
 	var holders fleet.Holders
 	for holder, count := range counts {
@@ -88,7 +88,7 @@ func actorHolders(actors []*wire.Actor) fleet.Holders {
 	return holders
 }
 
-func shortened(name string) string {
+func truncateName(name string) string {
 	if len(name) <= maxNameLength {
 		return name
 	}

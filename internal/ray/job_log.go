@@ -58,7 +58,7 @@ func (j *Jobs) OpenLog(ctx context.Context, logURL string) (fleet.JobLogStream, 
 		err = fleet.ErrNoJobLog
 	default:
 		text, _ := io.ReadAll(io.LimitReader(response.Body, 4<<10))
-		err = &answerError{response.StatusCode, string(text)}
+		err = &statusError{response.StatusCode, string(text)}
 	}
 	if err != nil {
 		_ = response.Body.Close()

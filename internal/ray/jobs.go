@@ -18,7 +18,7 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
-// dialTimeout ends the wait for a worker that is gone.
+// dialTimeout limits the wait for a worker that no longer exists.
 const dialTimeout = 10 * time.Second
 
 // Jobs talks to Ray's Jobs API.
@@ -34,14 +34,14 @@ func NewJobs(dashboardURL, token string, control *Client) *Jobs {
 	return &Jobs{url: dashboardURL, token: token, control: control, client: http.Client{Transport: transport}}
 }
 
-// answerError is an answer other than 200.
-type answerError struct {
+// statusError is an HTTP response with a status other than 200.
+type statusError struct {
 	status int
 	text   string
 }
 
 // Error gives the last line of a Python traceback, which says what is wrong.
-func (e *answerError) Error() string {
+func (e *statusError) Error() string {
 	text := strings.TrimRight(e.text, ".\n ")
 	return fmt.Sprintf("status %d: %s", e.status, text[strings.LastIndex(text, "\n")+1:])
 }
@@ -66,7 +66,7 @@ func (j *Jobs) call(ctx context.Context, method, path string, body []byte) ([]by
 	defer response.Body.Close()
 	answer, err := io.ReadAll(response.Body)
 	if err == nil && response.StatusCode != http.StatusOK {
-		err = &answerError{response.StatusCode, string(answer)}
+		err = &statusError{response.StatusCode, string(answer)}
 	}
 	return answer, err
 }
@@ -99,7 +99,7 @@ func (j *Jobs) List(ctx context.Context) ([]fleet.RayJob, error) {
 	return jobs, nil
 }
 
-// shortMessage cuts from a failure's message a traceback, or the end of the log, which is kept apart.
+// shortMessage removes the traceback and the quoted log from a failure's message. The log is stored separately.
 func shortMessage(message string) string {
 	// Ray 2.52 fails to quote a log that is not valid UTF-8, and reports its own error in place of the job's.
 	if strings.HasPrefix(message, "Traceback") && strings.Contains(message, "get_last_n_log_lines") {
@@ -121,7 +121,7 @@ type submission struct {
 	LabelSelector scheduling.SelectorText    `json:"entrypoint_label_selector,omitempty"`
 }
 
-// Submit succeeds if the ID has been submitted before. It fails with fleet.ErrJobRejected if it never can.
+// Submit submits a job, and also succeeds if Ray already has the ID. It fails with fleet.ErrJobRejected if a retry cannot help.
 func (j *Jobs) Submit(ctx context.Context, id string, run fleet.JobRun, workingDir []byte) error {
 	request := submission{
 		Entrypoint: run.Entrypoint, SubmissionID: id, LabelSelector: run.LabelSelector, Resources: fleet.Merge(run.Resources),
@@ -144,14 +144,14 @@ func (j *Jobs) Submit(ctx context.Context, id string, run fleet.JobRun, workingD
 	if err == nil {
 		_, err = j.call(ctx, http.MethodPost, "/api/jobs/", body)
 	}
-	switch answer, answered := errors.AsType[*answerError](err); {
-	case answered && strings.Contains(answer.text, "already exists"):
+	switch answer, isStatusError := errors.AsType[*statusError](err); {
+	case isStatusError && strings.Contains(answer.text, "already exists"):
 		return nil
-	case answered && strings.Contains(answer.text, "unexpected keyword argument 'entrypoint_label_selector'"):
-		return fmt.Errorf("%w: its version has no entrypoint_label_selector; run Ray %s, or choose the node with entrypoint_resources",
+	case isStatusError && strings.Contains(answer.text, "unexpected keyword argument 'entrypoint_label_selector'"):
+		return fmt.Errorf("%w: this version of Ray does not support entrypoint_label_selector; use Ray %s, or choose the node with entrypoint_resources",
 			fleet.ErrJobRejected, DefaultVersion)
-	// What the agent finds wrong reaches the head as a 500 that quotes its 400.
-	case answered && (answer.status == http.StatusBadRequest || strings.Contains(answer.text, "status code 400")):
+	// If Ray's job agent rejects the job with a 400, the dashboard returns a 500 that quotes it.
+	case isStatusError && (answer.status == http.StatusBadRequest || strings.Contains(answer.text, "status code 400")):
 		return fmt.Errorf("%w: %w", fleet.ErrJobRejected, answer)
 	default:
 		return err
@@ -164,7 +164,7 @@ func (j *Jobs) Stop(ctx context.Context, id string) error {
 		Status string `json:"status"`
 	}
 	answer, err := j.call(ctx, http.MethodGet, "/api/jobs/"+url.PathEscape(id), nil)
-	if refusal, answered := errors.AsType[*answerError](err); answered && refusal.status == http.StatusNotFound {
+	if failure, ok := errors.AsType[*statusError](err); ok && failure.status == http.StatusNotFound {
 		return nil
 	}
 	if err == nil {
@@ -173,7 +173,7 @@ func (j *Jobs) Stop(ctx context.Context, id string) error {
 	if err != nil {
 		return err
 	}
-	// Ray passes a stop to the job's supervisor, so one that waits for a node would go on waiting, and asking for it.
+	// Ray asks the job's supervisor actor to stop the job. A pending job's supervisor has no node yet, so it would keep asking for one.
 	if job.Status == "PENDING" {
 		return j.control.killActor(ctx, "SUPERVISOR_ACTOR_RAY_NAMESPACE", "_ray_internal_job_actor_"+id)
 	}

@@ -14,7 +14,7 @@ import (
 const (
 	// DefaultPython is installed on a head whose own Python is too old.
 	DefaultPython = "3.12"
-	// oldestPythonMinor is that of Python 3.10, the oldest on which DefaultVersion runs.
+	// oldestPythonMinor stands for Python 3.10, the oldest on which DefaultVersion runs.
 	oldestPythonMinor = 10
 )
 
@@ -26,7 +26,7 @@ var extras = []string{
 	"observability", "rllib", "serve", "serve-async-inference", "serve-grpc", "train", "tune",
 }
 
-// CheckPython refuses what is not a MAJOR.MINOR version of Python on which Ray runs.
+// CheckPython returns an error unless the text is a MAJOR.MINOR version of Python on which Ray runs.
 func CheckPython(python string) error {
 	match := pythonVersion.FindStringSubmatch(python)
 	if match == nil {
@@ -47,10 +47,10 @@ func NeedsPandas2(release string) bool {
 	return err == nil && parsed.LessThan(version.Must(version.NewVersion("2.55")))
 }
 
-// CheckExtra refuses what is not an optional part of Ray. Pip would only warn of it, and install nothing.
+// CheckExtra returns an error unless Ray's package has the extra. Pip would only warn of an unknown extra, and install nothing.
 func CheckExtra(name string) error {
 	if !slices.Contains(extras, name) {
-		return fmt.Errorf("%q is not an extra of Ray; write one in each element, from: %s", name, strings.Join(extras, ", "))
+		return fmt.Errorf("%q is not an extra of Ray; each element must be one of: %s", name, strings.Join(extras, ", "))
 	}
 	return nil
 }

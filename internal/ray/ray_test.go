@@ -49,12 +49,12 @@ func TestStateIsTranslated(t *testing.T) {
 			{Request: cpu(1), Count: 4},
 			{Request: &wire.Request{Resources: map[string]float64{"CPU_group_0_" + groupID: 1}}, Count: 9},
 		},
-		Gangs: []*wire.Gang{
-			{Choices: []*wire.Gang_Choice{{Bundles: []*wire.Request{spread, spread}}}},
+		PendingPlacementGroups: []*wire.PlacementGroup{
+			{BundleSelectors: []*wire.PlacementGroup_BundleSelector{{Bundles: []*wire.Request{spread, spread}}}},
 			{Details: "ff:SPREAD|PENDING", Bundles: []*wire.Request{cpu(2, zone(wire.Constraint_NOT_IN, "a"))}},
 			{Details: "ee:PACK|RESCHEDULING"},
 		},
-		Floors: []*wire.Floor{{}, {Requests: []*wire.CountedRequest{{Request: cpu(1), Count: 8}}}},
+		ClusterResourceConstraints: []*wire.ClusterResourceConstraint{{}, {Requests: []*wire.CountedRequest{{Request: cpu(1), Count: 8}}}},
 	})
 	one := scheduling.Resources{"CPU": scheduling.One}
 	if diff := cmp.Diff(raystate.Cluster{
@@ -216,7 +216,7 @@ func TestCheckInstalled(t *testing.T) {
 		"a warning\nray, version 2.100.1":               "",
 		"ray, version 3.0.0.dev0":                       "",
 		"python -m ray.scripts.scripts, version 2.54.0": "",
-		"ray, version 2.9.3":                            "older than 2.52",
+		"ray, version 2.9.3":                            "needs 2.52 or later",
 		"No module named ray":                           "No module named ray",
 	} {
 		_, err := CheckInstalled(output, fleet.RayVersion{Version: DefaultVersion})

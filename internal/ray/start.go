@@ -15,24 +15,24 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
-// ownFlags are the flags of `ray start` that a user may not give, with what to use instead.
-var ownFlags = map[string]string{
+// reservedFlags are the flags of `ray start` that a user may not give. Each maps to the attribute to use instead, if there is one.
+var reservedFlags = map[string]string{
 	"--num-cpus": "resources", "--num-gpus": "resources", "--resources": "resources", "--memory": "resources", "--object-store-memory": "resources",
 	"--labels": "labels", "--labels-file": "labels",
 	"--head": "", "--address": "", "--block": "", "--node-ip-address": "", "--no-monitor": "", "--autoscaling-config": "",
 }
 
-// CheckFlag refuses what cannot be added to `ray start`.
+// CheckFlag returns an error if a user may not add the flag to `ray start`.
 func CheckFlag(flag string) error {
 	name, _, _ := strings.Cut(flag, "=")
-	instead, own := ownFlags[name]
+	instead, reserved := reservedFlags[name]
 	switch {
 	case !strings.HasPrefix(name, "--") || strings.ContainsAny(name, " \t\n"):
 		return fmt.Errorf("%q is not one flag; write each as --name or --name=value", flag)
-	case own && instead != "":
-		return fmt.Errorf("the autoscaler must know what %s sets before it launches a node; use the attribute %s instead", name, instead)
-	case own:
-		return fmt.Errorf("%s is for Rayfleet to set; remove it", name)
+	case reserved && instead != "":
+		return fmt.Errorf("%s is not allowed, because the autoscaler must know its value before it launches a node; use the attribute %s instead", name, instead)
+	case reserved:
+		return fmt.Errorf("%s is not allowed, because Rayfleet controls that setting; remove it", name)
 	}
 	return nil
 }
@@ -66,8 +66,8 @@ func (s Start) Endpoints() fleet.Endpoints {
 	}
 }
 
-// Args returns the arguments of the ray command, which ends once Ray runs. Of a repeated flag, Ray takes the last.
-// They do not include --block, with which the death of any one of Ray's processes would end all the others.
+// Args returns the arguments of the ray command, which exits once Ray is running. If a flag is repeated, Ray uses the last.
+// They omit --block, because with it Ray would stop all its processes as soon as one of them died.
 func (s Start) Args() ([]string, error) {
 	args := []string{"start", "--disable-usage-stats", "--log-color=false", "--node-ip-address=" + s.Self.IP}
 	if s.Self.Tags.IsHead() {

@@ -14,13 +14,13 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
-// gangLabelPrefix starts the label with which Ray marks a placement group's nodes and bundles.
-const gangLabelPrefix = "_PG_"
+// placementGroupLabelPrefix starts the label with which Ray marks a placement group's nodes and bundles.
+const placementGroupLabelPrefix = "_PG_"
 
 // implicitPrefix starts Ray's name for what scheduling.ImplicitPrefix describes.
 const implicitPrefix = "node:__internal_implicit_resource_"
 
-// bundleResource matches the resources that Ray makes up for a placed bundle, such as CPU_group_0_ID.
+// bundleResource matches the resources that Ray creates for a placed bundle, such as CPU_group_0_ID.
 var bundleResource = regexp.MustCompile(`_group_(\d+_)?[0-9a-f]{36}$`)
 
 func isBundleResource(name string) bool {
@@ -35,14 +35,14 @@ func stateOf(state *wire.State) raystate.Cluster {
 		translated.Nodes = append(translated.Nodes, withImplicit(nodeOf(node), implicit))
 	}
 	slices.SortFunc(translated.Nodes, func(a, b raystate.Node) int { return strings.Compare(a.ID, b.ID) })
-	for _, pending := range state.GetGangs() {
-		if gang := gangOf(pending); len(gang.Bundles) > 0 {
-			translated.PlacementGroups = append(translated.PlacementGroups, gang)
+	for _, pending := range state.GetPendingPlacementGroups() {
+		if group := placementGroupOf(pending); len(group.Bundles) > 0 {
+			translated.PlacementGroups = append(translated.PlacementGroups, group)
 		}
 	}
 	slices.SortStableFunc(translated.PlacementGroups, func(a, b scheduling.PlacementGroup) int { return strings.Compare(a.ID, b.ID) })
-	for _, floor := range state.GetFloors() {
-		requests := floor.GetRequests()
+	for _, constraint := range state.GetClusterResourceConstraints() {
+		requests := constraint.GetRequests()
 		if isDataRequest(requests) {
 			var dataNodes []*wire.CountedRequest
 			dataNodes, requests = splitDataRequest(requests)
@@ -72,7 +72,7 @@ func nodeOf(node *wire.Node) raystate.Node {
 		translated.Status = raystate.Busy
 	}
 	for label := range node.GetDynamicLabels() {
-		if id, ok := strings.CutPrefix(label, gangLabelPrefix); ok {
+		if id, ok := strings.CutPrefix(label, placementGroupLabelPrefix); ok {
 			translated.PlacementGroups = append(translated.PlacementGroups, id)
 		}
 	}
@@ -80,7 +80,7 @@ func nodeOf(node *wire.Node) raystate.Node {
 	return translated
 }
 
-// withImplicit adds what Ray leaves out. It lists an implicit resource only once it has been used, and never in the node's total.
+// withImplicit adds the implicit resources that Ray omits. Ray lists one only after it has been used, and never in the node's total.
 func withImplicit(node raystate.Node, asked []string) raystate.Node {
 	if node.Status != raystate.Dead {
 		node.Available = node.Available.WithImplicit(asked)
@@ -134,12 +134,12 @@ func selectorsOf(selectors []*wire.Selector) []scheduling.Selector {
 	return translated
 }
 
-func gangOf(gang *wire.Gang) scheduling.PlacementGroup {
-	bundles := gang.GetBundles()
-	if choices := gang.GetChoices(); len(choices) > 0 {
-		bundles = choices[0].GetBundles()
+func placementGroupOf(group *wire.PlacementGroup) scheduling.PlacementGroup {
+	bundles := group.GetBundles()
+	if selectors := group.GetBundleSelectors(); len(selectors) > 0 {
+		bundles = selectors[0].GetBundles()
 	}
-	id, described, _ := strings.Cut(gang.GetDetails(), ":")
+	id, described, _ := strings.Cut(group.GetDetails(), ":")
 	translated := scheduling.PlacementGroup{ID: id, Strategy: scheduling.Pack}
 	if strings.HasPrefix(described, string(scheduling.Spread)) {
 		translated.Strategy = scheduling.Spread
@@ -153,7 +153,7 @@ func gangOf(gang *wire.Gang) scheduling.PlacementGroup {
 				translated.Strategy = scheduling.StrictSpread
 			}
 			label := cmp.Or(placement.GetAntiAffinity(), placement.GetAffinity())
-			translated.ID = strings.TrimPrefix(label.GetName(), gangLabelPrefix)
+			translated.ID = strings.TrimPrefix(label.GetName(), placementGroupLabelPrefix)
 		}
 	}
 	translated.Bundles = demandsOf(counted)

@@ -22,14 +22,14 @@ var (
 	versionLine = regexp.MustCompile(`ray(?:\.scripts\.scripts)?, version (\d+\.\d+\.\d+)`)
 )
 
-// CheckRelease refuses what is not a release of Ray that Rayfleet runs.
+// CheckRelease returns an error unless the text names a release of Ray that Rayfleet supports.
 func CheckRelease(text string) error {
 	parsed, err := version.NewVersion(text)
 	switch {
 	case err != nil || !release.MatchString(text):
 		return fmt.Errorf("%q is not a release of Ray; write one such as %q", text, DefaultVersion)
 	case parsed.LessThan(version.Must(version.NewVersion(oldestVersion))):
-		return fmt.Errorf("the version of Ray is %s, which is older than %s, the oldest that Rayfleet runs", text, oldestVersion)
+		return fmt.Errorf("the version of Ray is %s, and Rayfleet needs %s or later", text, oldestVersion)
 	}
 	return nil
 }
@@ -39,7 +39,7 @@ func CheckInstalled(output string, wanted fleet.RayVersion) (string, error) {
 	match := versionLine.FindStringSubmatch(output)
 	switch {
 	case match == nil:
-		return "", fmt.Errorf("asked for its version, it printed %q", strings.TrimSpace(output))
+		return "", fmt.Errorf("ray --version printed %q instead of a version", strings.TrimSpace(output))
 	case wanted.Required && match[1] != wanted.Version:
 		return match[1], fmt.Errorf("it is Ray %s, and the cluster's ray_version is %s", match[1], wanted.Version)
 	}

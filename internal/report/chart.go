@@ -11,17 +11,17 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 )
 
-// A chart is drawn on a square of this side, which the page stretches.
-const side = 1000
+// chartSize is the width and height of a chart's SVG coordinates. The page stretches the square to fit.
+const chartSize = 1000
 
-// chart is layers stacked over time.
+// chart is a stacked area chart over time.
 type chart struct {
 	Title, Note string
 	Layers      []layer
-	// Times and Values are the marks of the two axes.
-	Times, Values []mark
-	// Tips say, for each period, what the layers stand at.
-	Tips []tip
+	// Times and Values are the ticks of the two axes.
+	Times, Values []tick
+	// Tooltips give the layers' values for each period.
+	Tooltips []tooltip
 }
 
 type layer struct {
@@ -32,19 +32,19 @@ type layer struct {
 	spans [][2]float64
 }
 
-// mark is a label at a percentage of its axis.
-type mark struct {
+// tick is a label at a percentage of its axis.
+type tick struct {
 	At    float64
 	Label string
 }
 
-type tip struct {
+type tooltip struct {
 	X, Width float64
 	Text     string
 }
 
-// averaged returns a layer of what each period has of something per hour.
-func averaged(name, colour string, periods []fleet.Period, of func(fleet.Period) float64) layer {
+// averageLayer returns a layer that shows, for each period, a quantity divided by the period's hours.
+func averageLayer(name, colour string, periods []fleet.Period, of func(fleet.Period) float64) layer {
 	l := layer{Name: name, Colour: colour}
 	for _, period := range periods {
 		mean := max(of(period), 0) / period.End.Sub(period.Start).Hours()
@@ -53,8 +53,8 @@ func averaged(name, colour string, periods []fleet.Period, of func(fleet.Period)
 	return l
 }
 
-// accumulated returns a layer of the running total of something.
-func accumulated(name, colour string, periods []fleet.Period, of func(fleet.Period) float64) layer {
+// runningTotalLayer returns a layer that shows the running total of a quantity.
+func runningTotalLayer(name, colour string, periods []fleet.Period, of func(fleet.Period) float64) layer {
 	l, total := layer{Name: name, Colour: colour}, 0.0
 	for _, period := range periods {
 		next := total + max(of(period), 0)
@@ -65,10 +65,10 @@ func accumulated(name, colour string, periods []fleet.Period, of func(fleet.Peri
 
 // scale is how a chart shows its values.
 type scale struct {
-	// leastStep keeps the axis of whole things from counting fractions.
-	leastStep float64
-	format    func(float64) string
-	// running says that the layers hold their height across a time without a head.
+	// minStep is the smallest distance between ticks. It keeps fractions off an axis of counts.
+	minStep float64
+	format  func(float64) string
+	// running says that the values are running totals, so they do not drop to zero while the cluster has no head.
 	running bool
 }
 
@@ -78,7 +78,7 @@ func draw(title, note string, periods []fleet.Period, by scale, layers ...layer)
 		return !slices.ContainsFunc(l.spans, func(span [2]float64) bool { return span[1] > 1e-9 })
 	})}
 	start, end := periods[0].Start, periods[len(periods)-1].End
-	x := func(at time.Time) float64 { return side * at.Sub(start).Seconds() / end.Sub(start).Seconds() }
+	x := func(at time.Time) float64 { return chartSize * at.Sub(start).Seconds() / end.Sub(start).Seconds() }
 
 	// tops[i] is the height of the first i layers together.
 	tops, highest := [][][2]float64{make([][2]float64, len(periods))}, 0.0
@@ -93,12 +93,12 @@ func draw(title, note string, periods []fleet.Period, by scale, layers ...layer)
 	if len(c.Layers) == 0 {
 		return c
 	}
-	c.Values, highest = valueMarks(highest, by.leastStep)
-	c.Times = timeMarks(start, end)
+	c.Values, highest = valueTicks(highest, by.minStep)
+	c.Times = timeTicks(start, end)
 
 	edge := func(top [][2]float64) (points []string) {
 		add := func(at time.Time, value float64) {
-			points = append(points, fmt.Sprintf("%.1f %.0f", x(at), side*(1-value/highest)))
+			points = append(points, fmt.Sprintf("%.1f %.0f", x(at), chartSize*(1-value/highest)))
 		}
 		for j, period := range periods {
 			if j > 0 && period.Start.After(periods[j-1].End) && !by.running {
@@ -116,13 +116,13 @@ func draw(title, note string, periods []fleet.Period, by scale, layers ...layer)
 		c.Layers[i].Path = "M" + strings.Join(append(edge(tops[i+1]), below...), " ") + "Z"
 	}
 	for j, period := range periods {
-		c.Tips = append(c.Tips, tip{X: x(period.Start), Width: x(period.End) - x(period.Start), Text: c.describe(j, period, by)})
+		c.Tooltips = append(c.Tooltips, tooltip{X: x(period.Start), Width: x(period.End) - x(period.Start), Text: c.describe(j, period, by)})
 	}
 	return c
 }
 
 func (c chart) describe(index int, period fleet.Period, by scale) string {
-	lines := []string{moment(period.Start) + ", for " + length(period.End.Sub(period.Start).Hours())}
+	lines := []string{formatTime(period.Start) + ", for " + formatDuration(period.End.Sub(period.Start).Hours())}
 	for _, l := range slices.Backward(c.Layers) {
 		if value := l.spans[index][1]; value > 1e-9 {
 			lines = append(lines, l.Name+": "+by.format(value))
@@ -131,10 +131,10 @@ func (c chart) describe(index int, period fleet.Period, by scale) string {
 	return strings.Join(lines, "\n")
 }
 
-// valueMarks returns round values from zero, and the last of them, which is at least the highest.
-func valueMarks(highest, leastStep float64) ([]mark, float64) {
+// valueTicks returns ticks at round values from zero, and the top of the axis, which is at least highest.
+func valueTicks(highest, minStep float64) ([]tick, float64) {
 	const most, tolerance = 5, 1e-6
-	step := math.Pow(10, math.Floor(math.Log10(max(highest/most, leastStep))))
+	step := math.Pow(10, math.Floor(math.Log10(max(highest/most, minStep))))
 	for _, factor := range []float64{1, 2, 5, 10} {
 		if highest/(step*factor) <= most+tolerance {
 			step *= factor
@@ -142,11 +142,11 @@ func valueMarks(highest, leastStep float64) ([]mark, float64) {
 		}
 	}
 	count, decimals := max(math.Ceil(highest/step-tolerance), 1), max(-int(math.Floor(math.Log10(step)+tolerance)), 0)
-	var marks []mark
+	var ticks []tick
 	for i := 0.0; i <= count; i++ {
-		marks = append(marks, mark{At: 100 * i / count, Label: thousands(strconv.FormatFloat(i*step, 'f', decimals, 64))})
+		ticks = append(ticks, tick{At: 100 * i / count, Label: groupThousands(strconv.FormatFloat(i*step, 'f', decimals, 64))})
 	}
-	return marks, count * step
+	return ticks, count * step
 }
 
 const day = 24 * time.Hour
@@ -156,7 +156,7 @@ var timeSteps = []time.Duration{
 	time.Hour, 3 * time.Hour, 6 * time.Hour, 12 * time.Hour, day, 2 * day, 7 * day, 14 * day, 28 * day, 91 * day, 364 * day,
 }
 
-func timeMarks(start, end time.Time) (marks []mark) {
+func timeTicks(start, end time.Time) (ticks []tick) {
 	const most = 7
 	span := end.Sub(start)
 	step := span / most
@@ -173,7 +173,7 @@ func timeMarks(start, end time.Time) (marks []mark) {
 		case step < time.Minute:
 			layout = time.TimeOnly
 		}
-		marks = append(marks, mark{At: 100 * at.Sub(start).Seconds() / span.Seconds(), Label: at.Format(layout)})
+		ticks = append(ticks, tick{At: 100 * at.Sub(start).Seconds() / span.Seconds(), Label: at.Format(layout)})
 	}
-	return marks
+	return ticks
 }

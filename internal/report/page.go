@@ -20,7 +20,7 @@ const eventsShown = 30
 //go:embed page.html
 var pageSource string
 
-// palette is for the largest groups. Its colours stay apart for the colour-blind.
+// palette is for the largest groups. Colour-blind readers can tell its colours apart.
 var palette = []string{"#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#7b61c4"}
 
 const (
@@ -36,7 +36,7 @@ type page struct {
 	// Workers has the total's hours without the head's.
 	Workers Figures
 	Charts  []chart
-	// Colours are those of the groups that are drawn by themselves.
+	// Colours has an entry for each group that gets its own layer.
 	Colours map[string]string
 	// Events are the latest, newest first.
 	Events []fleet.Event
@@ -45,7 +45,7 @@ type page struct {
 // WritePage writes the summary, and the latest of the events, as HTML.
 func WritePage(out io.Writer, summary Summary, events []fleet.Event) error {
 	layout, err := template.New("page").Funcs(template.FuncMap{
-		"money": money, "number": number, "percent": percent, "moment": moment, "length": length,
+		"money": money, "number": number, "percent": percent, "time": formatTime, "duration": formatDuration,
 		"share": func(part, whole float64) float64 { return 100 * part / cmp.Or(whole, 1) },
 	}).Parse(pageSource)
 	if err != nil {
@@ -70,7 +70,7 @@ func WritePage(out io.Writer, summary Summary, events []fleet.Event) error {
 	return layout.Execute(out, p)
 }
 
-// largest returns the groups that are drawn by themselves: in turn the dearest and those with the most node-hours.
+// largest returns the groups that get their own layer. It alternates between the highest spend and the most node-hours.
 func (p *page) largest() (names []string) {
 	bySpend := slices.DeleteFunc(slices.Clone(p.Groups), func(g Group) bool { return g.Name == fleet.HeadGroup || g.Name == fleet.OtherGroups })
 	byHours := slices.SortedStableFunc(slices.Values(bySpend), func(a, b Group) int { return cmp.Compare(b.NodeHours, a.NodeHours) })
@@ -92,20 +92,20 @@ func (p *page) drawCharts() {
 	}
 	byGroup := func(of func(fleet.Tally) float64) (layers []layer) {
 		for _, name := range names {
-			layers = append(layers, averaged(name, p.Colours[name], p.Periods, func(period fleet.Period) float64 { return of(period.Groups[name]) }))
+			layers = append(layers, averageLayer(name, p.Colours[name], p.Periods, func(period fleet.Period) float64 { return of(period.Groups[name]) }))
 		}
-		return append(layers, averaged("other groups", othersColour, p.Periods, func(period fleet.Period) float64 {
+		return append(layers, averageLayer("other groups", othersColour, p.Periods, func(period fleet.Period) float64 {
 			period.Groups = maps.Clone(period.Groups)
 			maps.DeleteFunc(period.Groups, func(name string, _ fleet.Tally) bool { return p.Colours[name] != "" })
 			return of(period.Total())
 		}))
 	}
-	counts, costs := scale{leastStep: 1, format: number}, scale{format: money}
+	counts, costs := scale{minStep: 1, format: number}, scale{format: money}
 	p.Charts = []chart{
 		draw("Nodes per group", "No VM ran.", p.Periods, counts, byGroup(func(t fleet.Tally) float64 { return t.NodeHours })...),
-		draw("Pending tasks, actors and bundles", "Nothing had to wait for room.", p.Periods, counts,
-			averaged("average", meanColour, p.Periods, func(period fleet.Period) float64 { return period.PendingHours }),
-			averaged("more at the peak", peakColour, p.Periods, func(period fleet.Period) float64 {
+		draw("Pending tasks, actors and bundles", "No work waited for resources.", p.Periods, counts,
+			averageLayer("average", meanColour, p.Periods, func(period fleet.Period) float64 { return period.PendingHours }),
+			averageLayer("peak, above the average", peakColour, p.Periods, func(period fleet.Period) float64 {
 				return float64(period.PeakPending)*period.End.Sub(period.Start).Hours() - period.PendingHours
 			})),
 	}
@@ -115,21 +115,21 @@ func (p *page) drawCharts() {
 	head := func(period fleet.Period) float64 { return period.Groups[fleet.HeadGroup].Spend }
 	idle := func(period fleet.Period) float64 { return period.Total().IdleSpend }
 	p.Charts = append(p.Charts,
-		draw("Estimated cost per hour", "Next to nothing.", p.Periods, costs, byGroup(func(t fleet.Tally) float64 { return t.Spend })...),
-		draw("Estimated spend, running total", "Next to nothing.", p.Periods, scale{format: money, running: true},
-			accumulated(fleet.HeadGroup, headColour, p.Periods, head),
-			accumulated("busy or booting workers", workColour, p.Periods, func(period fleet.Period) float64 {
+		draw("Estimated cost per hour", "The cost is too small to draw.", p.Periods, costs, byGroup(func(t fleet.Tally) float64 { return t.Spend })...),
+		draw("Estimated spend, running total", "The cost is too small to draw.", p.Periods, scale{format: money, running: true},
+			runningTotalLayer(fleet.HeadGroup, headColour, p.Periods, head),
+			runningTotalLayer("busy or booting workers", workColour, p.Periods, func(period fleet.Period) float64 {
 				return period.Total().Spend - head(period) - idle(period)
 			}),
-			accumulated("idle workers", idleColour, p.Periods, idle)))
+			runningTotalLayer("idle workers", idleColour, p.Periods, idle)))
 }
 
-func money(amount float64) string { return thousands(fleet.Money(amount)) }
+func money(amount float64) string { return groupThousands(fleet.Money(amount)) }
 
-// number has about three digits, or all of a larger number's whole ones.
+// number rounds to three significant digits, or to a whole number from 100 up.
 func number(value float64) string {
 	if value >= 100 {
-		return thousands(strconv.FormatFloat(value, 'f', 0, 64))
+		return groupThousands(strconv.FormatFloat(value, 'f', 0, 64))
 	}
 	if value < 0.001 {
 		return "0"
@@ -138,7 +138,7 @@ func number(value float64) string {
 	return strconv.FormatFloat(float64(int(rounded*1000+0.5))/1000, 'f', -1, 64)
 }
 
-func thousands(digits string) string {
+func groupThousands(digits string) string {
 	for at := strings.IndexByte(digits+".", '.') - 3; at > 0; at -= 3 {
 		digits = digits[:at] + "," + digits[at:]
 	}
@@ -147,10 +147,10 @@ func thousands(digits string) string {
 
 func percent(part, whole float64) string { return fmt.Sprintf("%.0f%%", 100*part/cmp.Or(whole, 1)) }
 
-func moment(at time.Time) string { return at.UTC().Format(time.DateTime) }
+func formatTime(at time.Time) string { return at.UTC().Format(time.DateTime) }
 
-// length takes hours, because the waits of a million tasks add up to more than a Duration holds.
-func length(hours float64) string {
+// formatDuration takes hours, because the waits of a million tasks add up to more than a Duration holds.
+func formatDuration(hours float64) string {
 	switch {
 	case hours >= 48:
 		return number(hours/24) + " days"

@@ -52,7 +52,7 @@ func TestASummaryCountsThePartOfAPeriodThatIsAskedFor(t *testing.T) {
 	}
 }
 
-func TestUsersTextStaysText(t *testing.T) {
+func TestUserTextIsEscaped(t *testing.T) {
 	const text = `"><script>alert(1)</script>`
 	page := pageOf(t, text, hourly(loadOf(text, fleet.Rate{Nodes: 1, HourlyCost: 1})), fleet.Event{At: noon, What: text, Job: text, Reason: text})
 	if !strings.Contains(page, "&lt;script&gt;alert(1)") {
@@ -60,7 +60,7 @@ func TestUsersTextStaysText(t *testing.T) {
 	}
 }
 
-func TestThePageSaysWhatItDoesNotKnow(t *testing.T) {
+func TestThePageMarksUnknownFigures(t *testing.T) {
 	many := &fleet.Load{}
 	for i := range 200 {
 		many.Groups = append(many.Groups, fleet.GroupLoad{Name: fmt.Sprint("g", i), Rate: fleet.Rate{Nodes: 1, HourlyCost: 10}})
@@ -78,26 +78,26 @@ func TestThePageSaysWhatItDoesNotKnow(t *testing.T) {
 	}
 }
 
-func TestLayersStackAndFallWithoutAHead(t *testing.T) {
+func TestLayersStackAndDropToZeroWithoutAHead(t *testing.T) {
 	one := loadOf("a", fleet.Rate{Nodes: 1})
 	periods := hourly(one, nil, nil, one).Periods
 	nodes := func(period fleet.Period) float64 { return period.Total().NodeHours }
-	c := draw("", "", periods, scale{leastStep: 1, format: number}, averaged("", "", periods, nodes), averaged("", "", periods, nodes))
+	c := draw("", "", periods, scale{minStep: 1, format: number}, averageLayer("", "", periods, nodes), averageLayer("", "", periods, nodes))
 	const want = "M0.0 0 250.0 0 250.0 1000 750.0 1000 750.0 0 1000.0 0 1000.0 500 750.0 500 750.0 1000 250.0 1000 250.0 500 0.0 500Z"
 	if got := c.Layers[1].Path; got != want {
 		t.Fatalf("the upper layer is %s", got)
 	}
 }
 
-func TestAnAxisHasAFewMarksAndCoversItsValues(t *testing.T) {
+func TestAnAxisHasAFewTicksAndCoversItsValues(t *testing.T) {
 	for highest := 1e-6; highest < 1e9; highest *= 1.37 {
-		if marks, top := valueMarks(highest, 0); len(marks) < 3 || len(marks) > 6 || top < highest*(1-1e-6) || marks[0].Label == marks[1].Label {
-			t.Errorf("%g has the marks %v", highest, marks)
+		if ticks, top := valueTicks(highest, 0); len(ticks) < 3 || len(ticks) > 6 || top < highest*(1-1e-6) || ticks[0].Label == ticks[1].Label {
+			t.Errorf("%g has the ticks %v", highest, ticks)
 		}
 	}
 	for span := 10 * time.Second; span < 3000*day; span = time.Duration(math.Round(float64(span) * 1.37)) {
-		if marks := timeMarks(noon, noon.Add(span)); len(marks) == 0 || len(marks) > 7 {
-			t.Errorf("%s has the marks %v", span, marks)
+		if ticks := timeTicks(noon, noon.Add(span)); len(ticks) == 0 || len(ticks) > 7 {
+			t.Errorf("%s has the ticks %v", span, ticks)
 		}
 	}
 }

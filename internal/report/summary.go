@@ -14,7 +14,7 @@ type Summary struct {
 	Cluster string    `json:"cluster"`
 	At      time.Time `json:"at"`
 	Total   Figures   `json:"total"`
-	// Groups come dearest first.
+	// Groups are sorted by spend, highest first.
 	Groups       []Group        `json:"groups"`
 	PendingHours float64        `json:"pending_hours"`
 	PeakPending  int            `json:"peak_pending"`
@@ -22,7 +22,7 @@ type Summary struct {
 	Warnings     []string       `json:"warnings"`
 }
 
-// Figures are a fleet.Tally that leaves no zero out, and has no peak, since peaks do not add up.
+// Figures are the sums of a fleet.Tally. Their JSON includes zeros. They have no peak, because peaks cannot be added.
 type Figures struct {
 	NodeHours     float64 `json:"node_hours"`
 	IdleHours     float64 `json:"idle_hours"`
@@ -51,7 +51,7 @@ func Summarize(cluster string, history fleet.History, since, now time.Time) Summ
 			continue
 		}
 		if period.Start.Before(since) {
-			period = from(since, period)
+			period = trimStart(since, period)
 		}
 		for name, tally := range period.Groups {
 			groups[name] = groups[name].Plus(tally)
@@ -69,8 +69,8 @@ func Summarize(cluster string, history fleet.History, since, now time.Time) Summ
 	return summary
 }
 
-// from returns the end of a period, as if its load had been even.
-func from(start time.Time, period fleet.Period) fleet.Period {
+// trimStart returns the part of a period after a time. It assumes that the period's load was constant.
+func trimStart(start time.Time, period fleet.Period) fleet.Period {
 	share := period.End.Sub(start).Hours() / period.End.Sub(period.Start).Hours()
 	period.Start, period.PendingHours, period.Groups = start, period.PendingHours*share, fleet.Merge(period.Groups)
 	for name, t := range period.Groups {

@@ -1,4 +1,4 @@
-# Keeps four GPUs up, of the preferred kinds as far as the groups can give them.
+# Keeps four GPUs running. It uses the preferred kinds where the groups can provide them.
 resource "rayfleet_capacity_request" "warm" {
   cluster   = rayfleet_cluster.main.id
   name      = "warm"

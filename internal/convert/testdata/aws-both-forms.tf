@@ -10,20 +10,21 @@
 #   line 12: docker.run_options[0] (--rm)
 #       Rayfleet names and starts the container itself, on the VM's network, so there is nothing to do.
 #   line 15: docker.run_options[3] (-v)
-#       A shell worked out its value, and none does now. Write the value itself in run_options.
+#       Its value needs a shell to expand it, and no shell does that now. Write the literal value in run_options.
 #   line 26: available_node_types.head.node_config.NetworkInterfaces[0].AssociatePublicIpAddress (its public address)
 #   line 49: available_node_types.4xgpu_efa.node_config (its public address)
-#       Either all of a cluster's nodes have one or none, and some had none. Give the network a NAT, or set public_ip.
+#       Only some node types had a public address, but public_ip applies to the whole cluster. Give the network a NAT,
+#       or set public_ip.
 #   line 26: available_node_types.head.node_config.NetworkInterfaces[0].PrivateIpAddress
 #       Nodes get new addresses. Read the head's from the data source rayfleet_cluster_status.
 #   line 29: available_node_types.head.node_config.TagSpecifications[0].Tags[0]
 #   line 46: available_node_types.4xGPU.efa.node_config.TagSpecifications[0].Tags[0]
-#       A cluster's VMs all have the same tags, and this one's value differs. Add one value to tags; rayfleet-group
-#       tells the groups apart.
+#       A cluster's VMs all have the same tags, but the node types give this tag different values. Add one value to
+#       tags. The tag rayfleet-group tells the groups apart.
 #   line 30: available_node_types.head.node_config.TagSpecifications[1]
-#       Only an instance's tags are read, and its disks get the same. Add others to tags.
+#       Only the tags for instances are converted. Rayfleet puts the same tags on the disks. Add any others to tags.
 #   line 33: available_node_types.4xGPU.efa.min_workers
-#       It is above max_workers, which wins, so min_replicas is 2. Raise both if you need more.
+#       It is above max_workers, so min_replicas is lowered to 2. Raise both if you need more.
 #   line 35: available_node_types.4xGPU.efa.resources.half
 #       Rayfleet refuses it: half must be a whole number: Ray lets tasks ask for fractions, but not nodes offer them.
 #   line 36: available_node_types.4xGPU.efa.labels.ray.io/accelerator-type
@@ -37,36 +38,37 @@
 #       Rayfleet has no attribute for it. If you need it, put it in a launch or instance template, and name that in
 #       launch_template.
 #   line 48: available_node_types.4xgpu_efa.max_wokers
-#       Ray has no such setting here. Check its spelling and indentation, unless it only holds YAML anchors.
+#       Ray has no such setting here. Check its spelling and indentation. If it only holds YAML anchors, there is
+#       nothing to do.
 #
 # Changed or assumed:
-#   the image, which the file leaves to Ray
-#       Nodes without one boot Ubuntu LTS, with NVIDIA's driver if they have GPUs, and install Ray. Ray's launcher
-#       chose a deep learning image. Set image if you need what that had.
-#   head_start_ray_commands, which the file leaves to Ray
+#   the image, which the file does not set
+#       Nodes without an image boot Ubuntu LTS, with NVIDIA's driver if they have GPUs, and install Ray. Ray's
+#       launcher chose a deep learning image. Set image if you need its software.
+#   head_start_ray_commands, which the file does not set
 #       The dashboard now listens only on the head's loopback. Use a tunnel, or add --dashboard-host=0.0.0.0 to the
 #       head's ray_start_flags.
 #   line 9: docker.worker_image
-#       Its Ray is too old for Rayfleet, so each node installs 2.54.0. Check that your code runs on that, or move to a
-#       newer image.
+#       Its Ray is too old for Rayfleet, so each node installs 2.54.0. Check that your code runs on that version, or
+#       move to a newer image.
 #   line 9: docker.worker_image
-#       Its Python is too old for Ray 2.54.0, so each node installs another, in which tasks cannot import the image's
-#       packages. Move to a newer image, or install those packages in setup_commands.
+#       Its Python is too old for Ray 2.54.0, so each node installs a newer Python. Tasks then cannot import the
+#       image's packages. Move to a newer image, or install those packages in setup_commands.
 #   line 20: available_node_types.head
 #       There is no head_node_type, so this is taken as the head. If it is not, add that key and convert again.
 #   line 20: available_node_types.head (now head-workers)
 #   line 32: available_node_types.4xGPU.efa (now 4xgpu-efa)
 #   line 47: available_node_types.4xgpu_efa (now 4xgpu_efa-3)
-#       A group's name is unique, is not "head", and has only lowercase letters, digits, - and _. Update any selector
-#       on the label ray.io/node-group.
+#       A group's name must be unique, must not be "head", and may have only lowercase letters, digits, - and _.
+#       Update any selector on the label ray.io/node-group.
 #   line 26: available_node_types.head.node_config.NetworkInterfaces[0].SubnetId
 #   line 42: available_node_types.4xGPU.efa.node_config.NetworkInterfaces[0].SubnetId
-#       The node types differ, and a cluster has one subnet_ids, so every node gets those of all. Remove what should
-#       not be shared.
+#       The node types have different values, but a cluster has only one subnet_ids. Every node now gets all the
+#       values. Remove any that should not be shared.
 #   line 26: available_node_types.head.node_config.NetworkInterfaces[0].Groups
 #   line 42: available_node_types.4xGPU.efa.node_config.NetworkInterfaces[0].Groups
-#       The node types differ, and a cluster has one security_group_ids, so every node gets those of all. Remove what
-#       should not be shared.
+#       The node types have different values, but a cluster has only one security_group_ids. Every node now gets all
+#       the values. Remove any that should not be shared.
 #   line 29: available_node_types.head.node_config.TagSpecifications[0].Tags[1]
 #       A cluster's VMs all have the same tags, so those that lacked this one now have it.
 #   line 37: available_node_types.4xGPU.efa.docker.worker_image
@@ -76,8 +78,8 @@
 #       As in Ray, these replace setup_commands too, not only worker_setup_commands. Add any of those that this type
 #       needs.
 #   line 40: available_node_types.4xGPU.efa.node_config.LaunchTemplate
-#       Rayfleet replaces a template's user data, profile and subnet, and refuses its spot options and security
-#       groups. Move those to the cluster.
+#       Rayfleet overrides a template's user data, instance profile and subnet. It rejects a template that has spot
+#       options or security groups. Move those settings into this configuration.
 
 terraform {
   required_providers {

@@ -2,7 +2,7 @@
 #
 # Not carried over:
 #   line 7: provider.aws_credentials
-#       Credentials are never copied. Rayfleet finds yours as the cloud's own command line does.
+#       Credentials are never copied. Rayfleet finds your credentials in the same places as the cloud's own CLI.
 #   line 10: auth
 #       Rayfleet uses no SSH, so there is nothing to do. For your own logins, set ssh_key.
 #   line 14: docker.run_options[0] (now WANDB_API_KEY, from var.wandb_api_key_secret)
@@ -11,27 +11,27 @@
 #   line 20: setup_commands[2] (now CREDENTIAL_2, from var.credential_2_secret)
 #   line 27: head_start_ray_commands[0] (now DATABASE_URL, from var.database_url_secret)
 #       A credential is never copied, so nodes fetch it through secret_env. Put it in Secrets Manager, let the nodes
-#       read it, and give the variable the secret's name.
+#       read it, and set the Terraform variable to the secret's name.
 #   line 14: docker.run_options[2] (--label)
 #   line 22: setup_commands[4]
-#       It holds a credential, which is never copied. Keep that in the cloud's secret manager, and name it in
-#       secret_env.
+#       It contains a credential, and convert never copies one. Put the credential in the cloud's secret manager, and
+#       name the secret in secret_env.
 #   line 16: file_mounts.~/.aws
-#       It looks like credentials, and files would upload them to the store. Give the nodes' own identity the access,
-#       or use secret_env.
+#       It looks like credentials, and files would upload them to the store. Grant the access to the nodes' cloud
+#       identity instead, or use secret_env.
 #   line 27: head_start_ray_commands[0] (RAY_AUTH_TOKEN)
 #       Rayfleet refuses it: RAY_AUTH_TOKEN is set by Rayfleet on every node; remove it.
 #   line 27: head_start_ray_commands[0] (--head)
 #       Rayfleet starts Ray itself, with the right address, limits and autoscaler, so there is nothing to do.
 #   line 27: head_start_ray_commands[0] (--redis-password)
-#       Rayfleet runs Ray without Redis, and guards it with a token of its own, so there is nothing to do.
+#       Rayfleet runs Ray without Redis, and protects it with a token, so there is nothing to do.
 #
 # Changed or assumed:
-#   the head's machine, which the file leaves to Ray
-#       Ray's default is written out. Check the instance type, the disk and the market.
-#   the image, which the file leaves to Ray
-#       Nodes without one boot Ubuntu LTS, with NVIDIA's driver if they have GPUs, and install Ray. Ray's launcher
-#       chose a deep learning image. Set image if you need what that had.
+#   the head's machine, which the file does not set
+#       Ray's default machine is used. Check the instance type, the disk and the market.
+#   the image, which the file does not set
+#       Nodes without an image boot Ubuntu LTS, with NVIDIA's driver if they have GPUs, and install Ray. Ray's
+#       launcher chose a deep learning image. Set image if you need its software.
 
 terraform {
   required_providers {

@@ -2,16 +2,16 @@
 #
 # Nodes cannot boot until you change these:
 #   line 24: head_setup_commands[0]
-#       It needs a file of file_mounts that is not copied. Have the command fetch what it needs from secret_env, or
-#       take it out.
+#       It needs a file from file_mounts that convert left out. Pass the file's content through secret_env, or remove
+#       the command.
 #
 # Not carried over:
 #   line 16: available_node_types.gpu.initialization_commands[2]
 #       A node logs in to its cloud's registry with its own identity. Let the identities of the head and the workers
 #       read the image.
 #   line 20: file_mounts.~/.ssh/deploy
-#       It looks like credentials, and files would upload them to the store. Give the nodes' own identity the access,
-#       or use secret_env.
+#       It looks like credentials, and files would upload them to the store. Grant the access to the nodes' cloud
+#       identity instead, or use secret_env.
 #   line 22: rsync_filter[1]
 #       Rayfleet reads patterns only from .gitignore files. Copy this file's patterns into files_exclude.
 #   line 28: head_start_ray_commands[0] (ray stop)
@@ -20,12 +20,12 @@
 #       Rayfleet starts Ray itself, with the right address, limits and autoscaler, so there is nothing to do.
 #
 # Changed or assumed:
-#   the image, which the file leaves to Ray
-#       Nodes without one boot Ubuntu LTS, with NVIDIA's driver if they have GPUs, and install Ray. Ray's launcher
-#       chose a deep learning image. Set image if you need what that had.
+#   the image, which the file does not set
+#       Nodes without an image boot Ubuntu LTS, with NVIDIA's driver if they have GPUs, and install Ray. Ray's
+#       launcher chose a deep learning image. Set image if you need its software.
 #   line 19: file_mounts.~/ranking
-#       This directory will also hold the configuration, so files_exclude leaves that out. Otherwise each edit to it
-#       would replace the workers.
+#       This directory will also hold the configuration, so files_exclude leaves out the configuration's files.
+#       Otherwise each edit to them would replace the workers.
 #   line 29: head_start_ray_commands[1]
 #       What it does before Ray starts is now at the end of setup_commands.
 

@@ -4,14 +4,15 @@
 #   line 3: initial_workers
 #       Ray no longer reads it. For a starting size, set replicas on the group.
 #   line 4: max_workers
-#       The same key on line 5 wins, as it does in Ray. If you meant both, join them and convert again.
+#       The same key on line 5 overrides it, as it does in Ray. If you meant both, merge them and convert again.
 #   line 6: target_utilization_fraction
-#       Rayfleet launches at once all that pending work needs. Bound it with max_replicas or max_hourly_cost.
+#       Rayfleet launches all the nodes that pending work needs at once. To limit that, set max_replicas or
+#       max_hourly_cost.
 #   line 15: provider.cache_stopped_nodes
 #       Nodes are terminated, never stopped and reused. To boot faster, put the set-up into an image.
 #   line 18: head_node.ImageId
-#       Rayfleet takes only an AMI's ID, and its own default is plain Ubuntu. Look one up with the data source aws_ami
-#       or aws_ssm_parameter, and set image.
+#       Rayfleet takes only an AMI's ID, and its own default is plain Ubuntu. Look up the ID with the data source
+#       aws_ami or aws_ssm_parameter, and set image.
 #   line 30: worker_nodes.resources.cpus
 #       Rayfleet refuses it: "cpus" would be a custom resource that ordinary tasks never ask for, because Ray's
 #       resource names are case-sensitive; write "CPU".
@@ -22,19 +23,19 @@
 #       Rayfleet sets only the boot disk's image and size. For its type or speed, or for more disks, use
 #       launch_template.
 #   line 34: worker_nodes.BlockDeviceMappings[1].Ebs.DeleteOnTermination
-#       Every disk is deleted with its VM. Keep what must last in a bucket or a shared file system.
+#       Every disk is deleted with its VM. Keep persistent data in a bucket or a shared file system.
 #   line 37: file_mounts.~
-#       Rayfleet refuses it: "~" cannot be a destination: name a file or directory, such as "/etc/app.conf", "~/src"
-#       or "src", without "..".
+#       Rayfleet refuses it: "~" cannot be a destination, because it does not end in a file or directory name; write a
+#       path such as "/etc/app.conf", "~/src" or "src".
 #   line 47: head_start_ray_commands[0] (ray stop)
 #   line 49: head_start_ray_commands[2] (--head)
 #   line 52: worker_start_ray_commands[0] (--redis-address)
 #       Rayfleet starts Ray itself, with the right address, limits and autoscaler, so there is nothing to do.
 #   line 49: head_start_ray_commands[2] (what surrounds ray start)
-#       Only the flags and variables of the first ray start are read, and nothing wraps it now. Its output goes to the
-#       node's log; move other preparation to setup_commands.
+#       Only the flags and variables of the first ray start are converted, not a wrapper or a redirection. Ray's
+#       output goes to the node's log. Move other preparation to setup_commands.
 #   line 49: head_start_ray_commands[2] (--redis-port)
-#       Rayfleet runs Ray without Redis, and guards it with a token of its own, so there is nothing to do.
+#       Rayfleet runs Ray without Redis, and protects it with a token, so there is nothing to do.
 #   line 49: head_start_ray_commands[2] (--include-webui)
 #       It is not a long flag of ray start in Ray 2.54.0. If your Ray has it, add it to ray_start_flags.
 #   line 49: head_start_ray_commands[2] (what follows ray start)
@@ -42,29 +43,33 @@
 #       Nothing runs on a node after Ray has started. Make it a rayfleet_job, or move it to setup_commands if it can
 #       run earlier.
 #   line 52: worker_start_ray_commands[0] (--num-cpus)
-#       A shell worked out its value, and none does now. Write the value itself in resources or labels.
+#       Its value needs a shell to expand it, and no shell does that now. Write the literal value in resources or
+#       labels.
 #   line 52: worker_start_ray_commands[0] (GPU)
-#       A node type gives another value, which wins as it does in Ray. Change it there if you meant this one.
+#       A node type overrides it with another value, as it does in Ray. If you meant this value, change the node type.
 #
 # Changed or assumed:
-#   the image, which the file leaves to Ray
-#       Nodes without one boot Ubuntu LTS, with NVIDIA's driver if they have GPUs, and install Ray. Ray's launcher
-#       chose a deep learning image. Set image if you need what that had.
+#   the image, which the file does not set
+#       Nodes without an image boot Ubuntu LTS, with NVIDIA's driver if they have GPUs, and install Ray. Ray's
+#       launcher chose a deep learning image. Set image if you need its software.
 #   line 14: provider.use_internal_ips
-#       Nodes get no public address, even if their subnet hands them out. Without a NAT, set public_ip.
+#       Nodes get no public address, even if their subnet assigns them by default. If the network has no NAT, set
+#       public_ip.
 #   line 20: head_node.SubnetIds
 #   line 27: worker_nodes.SubnetIds
-#       The node types differ, and a cluster has one subnet_ids, so every node gets those of all. Remove what should
-#       not be shared.
+#       The node types have different values, but a cluster has only one subnet_ids. Every node now gets all the
+#       values. Remove any that should not be shared.
 #   line 23: head_node.IamInstanceProfile.Arn
 #   line 29: worker_nodes.IamInstanceProfile.Name
 #       Nodes now use the bucket with this identity. Grant it the permissions that the AWS guide lists.
 #   line 43: setup_commands[1]
-#       It installed a Ray that is too old for Rayfleet, and now installs 2.54.0. Check that your code runs on that.
+#       It installed a Ray that is too old for Rayfleet, and now installs 2.54.0. Check that your code runs on that
+#       version.
 #   line 43: setup_commands[1]
 #       Plain Ubuntu has no pip, so an earlier set-up command now makes a virtual environment for it.
 #   line 48: head_start_ray_commands[1]
-#       Under Ray's launcher these variables ended with this command's shell. They are now in env, and so reach Ray.
+#       Under ray up, these variables were set only in this command's shell. They are now in env, so Ray gets them
+#       too.
 #   line 49: head_start_ray_commands[2]
 #       What it does before Ray starts is now at the end of setup_commands.
 

@@ -1,15 +1,15 @@
 # Converted from a cluster file of `ray up`. Delete each note once you have dealt with it.
 #
 # Changed or assumed:
-#   max_workers, which the file leaves to Ray
-#       Ray's default of 2 is written out. Raise it to let the cluster grow.
-#   the head's machine, which the file leaves to Ray
-#   the workers' machine, which the file leaves to Ray
-#       Ray's default is written out. Check the instance type, the disk and the market.
-#   the image, which the file leaves to Ray
-#       Nodes without one boot Ubuntu LTS, with NVIDIA's driver if they have GPUs, and install Ray. Ray's launcher
-#       chose a deep learning image. Set image if you need what that had.
-#   head_start_ray_commands, which the file leaves to Ray
+#   max_workers, which the file does not set
+#       Ray's default of 2 is used. Raise max_workers to let the cluster grow.
+#   the head's machine, which the file does not set
+#   the workers' machine, which the file does not set
+#       Ray's default machine is used. Check the instance type, the disk and the market.
+#   the image, which the file does not set
+#       Nodes without an image boot Ubuntu LTS, with NVIDIA's driver if they have GPUs, and install Ray. Ray's
+#       launcher chose a deep learning image. Set image if you need its software.
+#   head_start_ray_commands, which the file does not set
 #       The dashboard now listens only on the head's loopback. Use a tunnel, or add --dashboard-host=0.0.0.0 to the
 #       head's ray_start_flags.
 

@@ -2,7 +2,8 @@
 #
 # Not carried over:
 #   line 4: upscaling_speed
-#       Rayfleet launches at once all that pending work needs. Bound it with max_replicas or max_hourly_cost.
+#       Rayfleet launches all the nodes that pending work needs at once. To limit that, set max_replicas or
+#       max_hourly_cost.
 #   line 49: available_node_types.gpu.a10g.node_config.Placement.GroupName
 #       Rayfleet has no attribute for it. If you need it, put it in a launch or instance template, and name that in
 #       launch_template.
@@ -14,10 +15,10 @@
 #
 # Changed or assumed:
 #   line 2: cluster_name
-#       A name has at most 63 lowercase letters, digits, - and _, so the cluster is "vision-training".
+#       A name has at most 63 lowercase letters, digits, - and _, so the cluster is now named "vision-training".
 #   line 39: available_node_types.gpu.a10g (now gpu-a10g)
-#       A group's name is unique, is not "head", and has only lowercase letters, digits, - and _. Update any selector
-#       on the label ray.io/node-group.
+#       A group's name must be unique, must not be "head", and may have only lowercase letters, digits, - and _.
+#       Update any selector on the label ray.io/node-group.
 
 terraform {
   required_providers {

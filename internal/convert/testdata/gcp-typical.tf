@@ -8,25 +8,26 @@
 #       Rayfleet sets only the boot disk's image and size. For its type or speed, or for more disks, use
 #       launch_template.
 #   line 52: available_node_types.l4.node_config.serviceAccounts[0].email
-#       A cluster has one worker_service_account, and an earlier node type's is used. Make that one serve both, or use
-#       two clusters.
+#       A cluster has only one worker_service_account, so an earlier node type's value is used. Make that value work
+#       for both node types, or use two clusters.
 #   line 53: available_node_types.l4.node_config.scheduling.instanceTerminationAction
-#       A spot VM is asked for once, and deleted when it is taken back. Choose it with market and spot_max_price.
+#       Rayfleet uses one-time spot requests, and an interrupted VM is deleted. Only market and spot_max_price can be
+#       set.
 #   line 54: available_node_types.tpu
 #       Rayfleet does not launch TPU VMs. Keep this work on Ray's launcher or KubeRay.
 #
 # Changed or assumed:
-#   head_start_ray_commands, which the file leaves to Ray
+#   head_start_ray_commands, which the file does not set
 #       The dashboard now listens only on the head's loopback. Use a tunnel, or add --dashboard-host=0.0.0.0 to the
 #       head's ray_start_flags.
-#   the image, which the file leaves to Ray
-#       Nodes without one boot Ubuntu LTS, with NVIDIA's driver if they have GPUs, and install Ray. Ray's launcher
-#       chose a deep learning image. Set image if you need what that had.
+#   the image, which the file does not set
+#       Nodes without an image boot Ubuntu LTS, with NVIDIA's driver if they have GPUs, and install Ray. Ray's
+#       launcher chose a deep learning image. Set image if you need its software.
 #   line 26: available_node_types.ray_head_default.node_config.serviceAccounts[0].email
 #   line 26: available_node_types.t4.node_config.serviceAccounts[0].email
 #       Nodes now use the bucket with this identity. Grant it the permissions that the Google Cloud guide lists.
 #   line 26: available_node_types.t4.node_config.serviceAccounts[0].email
-#       A cluster has one worker_service_account, so node types that had none or another now have this one.
+#       A cluster has only one worker_service_account, so this value now applies to the other node types too.
 
 terraform {
   required_providers {

@@ -14,7 +14,7 @@ type Cluster struct {
 	Nodes           []Node
 	Demands         []scheduling.Demand
 	PlacementGroups []scheduling.PlacementGroup
-	// CapacityConstraints are the calls of request_resources() that stand.
+	// CapacityConstraints are the calls of request_resources() that are still in effect.
 	CapacityConstraints [][]scheduling.Demand
 	// DataNodes are the workers that Ray Data asks for, each by its CPUs, GPUs and memory. They are not among the CapacityConstraints.
 	// A busy dataset asks for every running worker, one more of each shape, and a CPU, which stands for a first worker.
@@ -50,7 +50,7 @@ type Node struct {
 	VM      string
 	Status  NodeStatus
 	IdleFor time.Duration
-	// DrainDeadline is the one that Ray was last given for a draining node. Zero is never.
+	// DrainDeadline is the last deadline that Ray was given for a draining node. Zero means no deadline.
 	DrainDeadline time.Time
 	// Total and Available list the implicit resources that are in use on the node, or that pending demand asks for.
 	Total, Available scheduling.Resources

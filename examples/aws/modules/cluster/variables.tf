@@ -1,10 +1,10 @@
 variable "name" {
-  description = "The cluster's name, which must be the one that the foundation was made for."
+  description = "The cluster's name. It must match the name given to the foundation module."
   type        = string
 }
 
 variable "network" {
-  description = "The foundation's output of this name."
+  description = "The foundation module's output of the same name."
   type = object({
     subnet_ids              = list(string)
     security_group_ids      = list(string)
@@ -38,19 +38,19 @@ variable "gpu_instance_type" {
 }
 
 variable "max_cpu_workers" {
-  description = "The most spot workers."
+  description = "The maximum number of spot workers."
   type        = number
   default     = 10
 }
 
 variable "max_gpu_workers" {
-  description = "The most GPU workers."
+  description = "The maximum number of GPU workers."
   type        = number
   default     = 2
 }
 
 variable "secret_env" {
-  description = "Variables of every node, and the secrets that hold their values. List these in the foundation's secret_arns too."
+  description = "Environment variables for every node, each with the secret that holds its value. List the secrets in the foundation's secret_arns too."
   type        = map(string)
   default     = {}
 }

@@ -96,7 +96,7 @@ resource "aws_vpc_security_group_ingress_rule" "from_nodes" {
   ip_protocol                  = "-1"
 }
 
-# EFA's traffic matches only a rule that names the group.
+# Elastic Fabric Adapter traffic matches only a rule that names the security group.
 resource "aws_vpc_security_group_egress_rule" "to_nodes" {
   security_group_id            = aws_security_group.nodes.id
   referenced_security_group_id = aws_security_group.nodes.id

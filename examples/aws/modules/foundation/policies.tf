@@ -1,5 +1,5 @@
 data "aws_iam_policy_document" "worker" {
-  # Without it S3 says "denied" of an object that is merely missing.
+  # Without permission to list the bucket, S3 reports a missing object as "access denied".
   statement {
     sid       = "ListStore"
     actions   = ["s3:ListBucket"]
@@ -49,7 +49,7 @@ data "aws_iam_policy_document" "worker" {
   }
 }
 
-# What the head and whoever runs Terraform both need to launch and end the cluster's VMs.
+# The permissions to launch and terminate the cluster's VMs. Both the head and whoever runs Terraform need them.
 data "aws_iam_policy_document" "launcher" {
   statement {
     sid       = "LookUpVMs"
@@ -110,7 +110,7 @@ data "aws_iam_policy_document" "launcher" {
     }
   }
 
-  # EC2 encrypts disks with the launcher's permissions. Without these, an account's own key ends every instance as it starts.
+  # EC2 encrypts disks with the caller's permissions. Without these, an instance that uses a customer managed key is terminated as it starts.
   statement {
     sid       = "EncryptDisks"
     actions   = ["kms:Decrypt", "kms:DescribeKey", "kms:GenerateDataKeyWithoutPlaintext", "kms:ReEncryptFrom", "kms:ReEncryptTo"]

@@ -2,7 +2,7 @@
 resource "aws_s3_bucket" "store" {
   bucket = var.bucket
 
-  # The store's marker outlives its clusters, and would keep the bucket from being deleted.
+  # store.json remains after the cluster is destroyed, and would keep the bucket from being deleted.
   force_destroy = true
 }
 

@@ -40,6 +40,6 @@ resource "rayfleet_worker_group" "gpu" {
 }
 
 output "id" {
-  description = "What further node types, groups and jobs take as their cluster."
+  description = "The cluster's id, for more node types, groups and jobs."
   value       = rayfleet_cluster.main.id
 }

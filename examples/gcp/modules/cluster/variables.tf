@@ -1,5 +1,5 @@
 variable "name" {
-  description = "The cluster's name, which must be the one that the foundation was given."
+  description = "The cluster's name. It must match the name given to the foundation module."
   type        = string
 }
 
@@ -26,13 +26,13 @@ variable "cpu_type" {
 }
 
 variable "max_cpu_workers" {
-  description = "The most spot workers at a time."
+  description = "The maximum number of spot workers."
   type        = number
   default     = 10
 }
 
 variable "gpu_type" {
-  description = "A machine type with GPUs of its own."
+  description = "The machine type of the GPU workers. It must be a type that comes with GPUs."
   type        = string
   default     = "g2-standard-4"
 }
@@ -44,7 +44,7 @@ variable "gpu_image" {
 }
 
 variable "max_gpu_workers" {
-  description = "The most GPU workers at a time."
+  description = "The maximum number of GPU workers."
   type        = number
   default     = 2
 }

@@ -25,7 +25,7 @@ resource "google_service_account" "node" {
   depends_on = [google_project_service.each]
 }
 
-# Google reserves a deleted role's ID for weeks. So the IDs end in the head's account's number, which is new after each destroy.
+# Google reserves a deleted role's ID for weeks. So each ID ends in the number of the head's service account, which changes after a destroy.
 resource "google_project_iam_custom_role" "each" {
   for_each = local.permissions
 
@@ -34,7 +34,7 @@ resource "google_project_iam_custom_role" "each" {
   title       = "Rayfleet ${var.name}: ${each.key}"
   permissions = each.value
 
-  # A role that exists keeps its ID, since replacing it would take its permissions from running VMs.
+  # An existing role keeps its ID, because running VMs would lose their permissions while it was replaced.
   lifecycle {
     ignore_changes = [role_id]
   }

@@ -4,7 +4,7 @@ variable "name" {
 
   validation {
     condition     = can(regex("^[a-z]([-a-z0-9]{0,17}[a-z0-9])?$", var.name))
-    error_message = "Use at most 19 lowercase letters, digits and hyphens, and begin with a letter, so that the name fits in a service account's."
+    error_message = "Use at most 19 lowercase letters, digits and hyphens, and begin with a letter, so that the name fits in a service account's ID."
   }
 }
 

@@ -24,55 +24,55 @@ const (
 	workerID  = "vm-002"
 )
 
-// rig is the cluster demo on virtual time, with a head, a worker and no autoscaler: the test writes the reports.
-type rig struct {
+// fixture is the cluster demo on virtual time, with a head, a worker and no autoscaler: the test writes the reports.
+type fixture struct {
 	*testing.T
 	lifecycle.Cluster
 	fake *cloudtest.Fake
 	spec fleet.ClusterSpec
 }
 
-func withRig(t *testing.T, test func(*rig)) {
+func withFixture(t *testing.T, test func(*fixture)) {
 	location := t.TempDir()
 	t.Setenv(backend.StoreVariable, location)
 	t.Cleanup(func() { findCluster = backend.Find })
 	synctest.Test(t, func(t *testing.T) {
-		r := &rig{T: t, fake: &cloudtest.Fake{}, spec: fleet.ClusterSpec{Identity: identity("demo"), Zones: []fleet.Zone{{Name: "a"}}}}
-		site := lifecycle.Site{Store: dir.New(location), Cloud: r.fake}
+		f := &fixture{T: t, fake: &cloudtest.Fake{}, spec: fleet.ClusterSpec{Identity: identity("demo"), Zones: []fleet.Zone{{Name: "a"}}}}
+		site := lifecycle.Site{Store: dir.New(location), Cloud: f.fake}
 		findCluster = func(ctx context.Context, _, name string) (lifecycle.Cluster, error) {
 			cluster, _, err := site.Find(ctx, name)
 			return cluster, err
 		}
-		r.Cluster = site.Cluster(cloud.Owner{Cluster: r.spec.Ref()})
-		put(r, r.Docs.Spec(), r.spec)
-		put(r, r.Docs.Group("gpu"), fleet.GroupSpec{
+		f.Cluster = site.Cluster(cloud.Owner{Cluster: f.spec.Ref()})
+		put(f, f.Docs.Spec(), f.spec)
+		put(f, f.Docs.Group("gpu"), fleet.GroupSpec{
 			Identity: identity("gpu"), UID: "u", NodeType: "l4", Replicas: 1, IdleTimeout: "1s", DrainTimeout: "5m", BootTimeout: "5m",
 		})
-		r.must(r.LaunchHead(t.Context(), lifecycle.Head{}, r.spec, ""))
-		_, err := r.fake.Launch(t.Context(), cloud.RequestFor(r.Owner, fleet.Lease{Epoch: 1}, fleet.Launch{Token: "t", Group: "gpu", Count: 1}))
-		r.must(err)
-		test(r)
+		f.must(f.LaunchHead(t.Context(), lifecycle.Head{}, f.spec, ""))
+		_, err := f.fake.Launch(t.Context(), cloud.RequestFor(f.Owner, fleet.Lease{Epoch: 1}, fleet.Launch{Token: "t", Group: "gpu", Count: 1}))
+		f.must(err)
+		test(f)
 	})
 }
 
 func identity(name string) fleet.Identity { return fleet.Identity{ClusterID: clusterID, Name: name} }
 
-func (r *rig) must(err error) {
-	r.Helper()
+func (f *fixture) must(err error) {
+	f.Helper()
 	if err != nil {
-		r.Fatal(err)
+		f.Fatal(err)
 	}
 }
 
-func put[T any](r *rig, document store.Document[T], value T) {
-	r.Helper()
-	_, err := document.Write(r.Context(), value, store.Overwrite)
-	r.must(err)
+func put[T any](f *fixture, document store.Document[T], value T) {
+	f.Helper()
+	_, err := document.Write(f.Context(), value, store.Overwrite)
+	f.must(err)
 }
 
-func (r *rig) damage(key string) {
-	_, err := r.Docs.Store.Put(r.Context(), key, []byte("{"), store.Overwrite)
-	r.must(err)
+func (f *fixture) damage(key string) {
+	_, err := f.Docs.Store.Put(f.Context(), key, []byte("{"), store.Overwrite)
+	f.must(err)
 }
 
 func busyLoad() fleet.Load {
@@ -85,8 +85,8 @@ func busyLoad() fleet.Load {
 	}}
 }
 
-// report writes that of a healthy cluster, after some edits.
-func (r *rig) report(edits ...func(*fleet.Report)) {
+// report stores the report of a healthy cluster, after applying the edits.
+func (f *fixture) report(edits ...func(*fleet.Report)) {
 	report := fleet.Report{
 		ClusterID: clusterID, Epoch: 1, HeadListed: true, At: time.Now(), Load: new(busyLoad()), MetricsURL: "http://127.0.0.1:9470/metrics",
 		Endpoints: fleet.Endpoints{Ray: "10.0.0.1:6379", DashboardURL: "http://127.0.0.1:8265"},
@@ -95,15 +95,15 @@ func (r *rig) report(edits ...func(*fleet.Report)) {
 	for _, edit := range edits {
 		edit(&report)
 	}
-	put(r, r.Docs.Report(), report)
+	put(f, f.Docs.Report(), report)
 }
 
-// history writes one of a load that has held for two hours, of which only the first is stored yet.
-func (r *rig) history() {
+// history stores a history whose load has been constant for two hours. Only the first hour is recorded in its periods.
+func (f *fixture) history() {
 	history := fleet.History{ClusterID: clusterID, Epoch: 1, Last: busyLoad()}
 	history.Begin(time.Now().Add(-2 * time.Hour))
 	history.Periods[0].Extend(time.Now().Add(-time.Hour), history.Last)
-	put(r, r.Docs.History().Main, history)
+	put(f, f.Docs.History().Main, history)
 }
 
 // outcome is a command that has ended, or is waiting for time to pass.
@@ -130,19 +130,19 @@ func (s *sharedText) String() string {
 	return s.text.String()
 }
 
-func (r *rig) run(args ...string) *outcome {
-	o := &outcome{T: r.T, code: make(chan int, 1)}
+func (f *fixture) run(args ...string) *outcome {
+	o := &outcome{T: f.T, code: make(chan int, 1)}
 	root := New("test")
 	root.SetArgs(args)
 	root.SetOut(&o.stdout)
 	root.SetErr(&o.stderr)
-	go func() { o.code <- ExitCode(root.ExecuteContext(r.Context())) }()
+	go func() { o.code <- ExitCode(root.ExecuteContext(f.Context())) }()
 	synctest.Wait()
 	return o
 }
 
 // refresh lets following commands read again.
-func (r *rig) refresh() {
+func (f *fixture) refresh() {
 	time.Sleep(localRefresh)
 	synctest.Wait()
 }
@@ -168,7 +168,7 @@ func (o *outcome) prints(want string) *outcome {
 	return o
 }
 
-// says looks in both outputs.
+// says requires each part in standard output or standard error.
 func (o *outcome) says(parts ...string) *outcome {
 	o.Helper()
 	for _, part := range parts {
