@@ -23,9 +23,9 @@ import (
 var (
 	python   = flag.String("python", "python3", "a Python that has Ray")
 	rayLimit = flag.Duration("ray-limit", 30*time.Second, "give up on Ray after this long on one scenario; 0 leaves Ray out")
-	runs     = flag.Int("runs", 5, "how many times our packer runs; the median time counts")
-	seed     = flag.Uint64("seed", 1, "the draw of the generated scenarios")
-	kinds    = flag.String("generate", "all", "the kinds to generate, with commas between; or all, or none")
+	runs     = flag.Int("runs", 5, "how many times Rayfleet's packer runs; the median time is reported")
+	seed     = flag.Uint64("seed", 1, "the seed of the generated scenarios")
+	kinds    = flag.String("generate", "all", "a comma-separated list of the scenarios to generate, or all, or none")
 )
 
 type benchmark struct {

@@ -23,11 +23,11 @@ var rayScheduler string
 // The types below are those of ray_scheduler.py.
 type (
 	rayProblem struct {
-		Groups          []rayGroup  `json:"groups"`
-		Nodes           []rayNode   `json:"nodes"`
-		Demands         []rayDemand `json:"demands"`
-		PlacementGroups []rayGang   `json:"gangs"`
-		MaxWorkers      *int        `json:"max_workers"`
+		Groups          []rayGroup          `json:"groups"`
+		Nodes           []rayNode           `json:"nodes"`
+		Demands         []rayDemand         `json:"demands"`
+		PlacementGroups []rayPlacementGroup `json:"placement_groups"`
+		MaxWorkers      *int                `json:"max_workers"`
 	}
 	rayGroup struct {
 		Name      string               `json:"name"`
@@ -53,7 +53,7 @@ type (
 		Negated bool     `json:"negated"`
 		Values  []string `json:"values"`
 	}
-	rayGang struct {
+	rayPlacementGroup struct {
 		Strategy scheduling.Strategy `json:"strategy"`
 		Bundles  []rayDemand         `json:"bundles"`
 	}
@@ -66,14 +66,14 @@ type (
 	}
 )
 
-var errNotForRay = errors.New("floors, max_resources and max_hourly_cost are not put to Ray")
+var errNotForRay = errors.New("skipping Ray: the comparison does not support capacity constraints, max_resources or max_hourly_cost")
 
-// runRay plans a problem with Ray's scheduler, which is given up on after the limit.
+// runRay plans a problem with Ray's scheduler, and stops it after the time limit.
 func runRay(python string, limit time.Duration, p binpack.Problem) (rayResult, error) {
 	if len(p.CapacityConstraints) > 0 || len(p.Limits.MaxResources) > 0 || p.Limits.MaxHourlyCost != nil {
 		return rayResult{}, errNotForRay
 	}
-	// Unlike encoding/json this writes nil slices and maps as empty ones, which spares Python the checks.
+	// Unlike encoding/json this writes nil slices and maps as empty ones, so the Python script need not check for None.
 	input, err := json.Marshal(forRay(p))
 	if err != nil {
 		return rayResult{}, err
@@ -102,7 +102,7 @@ func forRay(p binpack.Problem) rayProblem {
 		r.Nodes = append(r.Nodes, rayNode{n.Group, n.Count, n.Total, n.Available, n.Labels})
 	}
 	for _, g := range p.PlacementGroups {
-		r.PlacementGroups = append(r.PlacementGroups, rayGang{g.Strategy, demandsForRay(p, g.Bundles)})
+		r.PlacementGroups = append(r.PlacementGroups, rayPlacementGroup{g.Strategy, demandsForRay(p, g.Bundles)})
 	}
 	return r
 }

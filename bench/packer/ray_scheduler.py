@@ -49,7 +49,7 @@ class Demand(TypedDict):
     selectors: list[list[Constraint]]
 
 
-class Gang(TypedDict):
+class PlacementGroup(TypedDict):
     strategy: str
     bundles: list[Demand]
 
@@ -60,7 +60,7 @@ class Problem(TypedDict):
     groups: list[Group]
     nodes: list[Node]
     demands: list[Demand]
-    gangs: list[Gang]
+    placement_groups: list[PlacementGroup]
     max_workers: int | None
 
 
@@ -81,20 +81,23 @@ def as_tuples(selector: list[Constraint]) -> list[tuple[str, int, list[str]]]:
 def resource_request(
     demand: Demand,
     strategy: str = "",
-    gang_label: str = "",
+    group_label: str = "",
 ) -> autoscaler_pb2.ResourceRequest:
     # Ray scores a request without a selector below one with an empty selector.
     selectors = [as_tuples(selector) for selector in demand["selectors"] or [[]]]
     placement = []
     if strategy in PLACEMENT_CONSTRAINTS:
-        placement.append((PLACEMENT_CONSTRAINTS[strategy], gang_label, ""))
+        placement.append((PLACEMENT_CONSTRAINTS[strategy], group_label, ""))
     return ResourceRequestUtil.make(demand["resources"], placement, selectors)
 
 
-def gang_request(gang: Gang, label: str) -> autoscaler_pb2.GangResourceRequest:
+def placement_group_request(
+    group: PlacementGroup,
+    label: str,
+) -> autoscaler_pb2.GangResourceRequest:
     requests = []
-    for bundle in gang["bundles"]:
-        request = resource_request(bundle, gang["strategy"], label)
+    for bundle in group["bundles"]:
+        request = resource_request(bundle, group["strategy"], label)
         requests += [request] * bundle["count"]
     return autoscaler_pb2.GangResourceRequest(requests=requests)
 
@@ -130,7 +133,7 @@ def running_instance(node: Node, name: str) -> AutoscalerInstance:
 
 
 def scheduling_request(problem: Problem) -> SchedulingRequest:
-    gangs = enumerate(problem["gangs"])
+    placement_groups = enumerate(problem["placement_groups"])
     return SchedulingRequest(
         disable_launch_config_check=True,
         max_num_nodes=problem["max_workers"],
@@ -147,7 +150,9 @@ def scheduling_request(problem: Problem) -> SchedulingRequest:
             )
             for demand in problem["demands"]
         ],
-        gang_resource_requests=[gang_request(g, f"_PG_{i}") for i, g in gangs],
+        gang_resource_requests=[
+            placement_group_request(group, f"_PG_{i}") for i, group in placement_groups
+        ],
     )
 
 
@@ -174,7 +179,7 @@ def main() -> None:
         return
 
     unmet = len(reply.infeasible_resource_requests)
-    unmet += sum(len(gang.requests) for gang in reply.infeasible_gang_resource_requests)
+    unmet += sum(len(pg.requests) for pg in reply.infeasible_gang_resource_requests)
     result = {
         "version": ray.__version__,
         "finished": True,

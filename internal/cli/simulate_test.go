@@ -19,7 +19,7 @@ const simulatedCluster = `{
   "gangs": [{"strategy": "STRICT_SPREAD", "bundles": [{"resources": {"CPU": 8, "GPU": 1}, "count": 3}]}]
 }`
 
-const simulatedDetail = `no group that it may use has large enough nodes; the nearest, "gpu", has CPU=8 where 9 is needed`
+const simulatedDetail = `no matching group has large enough nodes; the closest is group "gpu", with CPU=8 (needs 9)`
 
 func runSimulate(stdin string, args ...string) (string, error) {
 	var out strings.Builder

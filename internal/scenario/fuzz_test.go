@@ -14,7 +14,7 @@ import (
 )
 
 // FuzzParse checks that a refusal points into the text, and that whatever is accepted
-// can be planned within its limits, and written down again without changing the plan.
+// can be planned within its limits, and converted back to a scenario without changing the plan.
 func FuzzParse(f *testing.F) {
 	f.Add(everyKey(f))
 	for _, text := range []string{
@@ -56,12 +56,12 @@ func FuzzParse(f *testing.F) {
 }
 
 func checkPosition(t *testing.T, text string, err error) {
-	fault, positioned := errors.AsType[*scenario.Error](err)
-	if !positioned || fault.Line < 1 || fault.Column < 1 || fault.Message == "" {
+	parseErr, positioned := errors.AsType[*scenario.Error](err)
+	if !positioned || parseErr.Line < 1 || parseErr.Column < 1 || parseErr.Message == "" {
 		t.Fatalf("%q is refused with %v", text, err)
 	}
 	// The lines of UTF-16 are not those of its bytes.
-	if lines := strings.Split(text, "\n"); utf8.ValidString(text) && (fault.Line > len(lines) || fault.Column > utf8.RuneCountInString(lines[fault.Line-1])+1) {
+	if lines := strings.Split(text, "\n"); utf8.ValidString(text) && (parseErr.Line > len(lines) || parseErr.Column > utf8.RuneCountInString(lines[parseErr.Line-1])+1) {
 		t.Fatalf("%q has no such place: %v", text, err)
 	}
 }

@@ -24,13 +24,13 @@ const (
 	MaxGroups = 1_000
 	// MaxNodes bounds the entries of nodes.
 	MaxNodes = 100_000
-	// MaxShapes bounds the entries of demands, bundles and floors' demands together.
+	// MaxShapes bounds the entries of demands, of bundles, and of capacity constraints' demands, all together.
 	MaxShapes = 20_000
-	// MaxCapacityConstraints is low because each floor is a packing problem of its own.
+	// MaxCapacityConstraints is low because each one is a packing problem of its own.
 	MaxCapacityConstraints = 1_000
 	// MaxResourceNames bounds the different resources asked for, leaving out node:IP.
 	MaxResourceNames = 256
-	// MaxFallbacks bounds those of one demand.
+	// MaxFallbacks bounds the fallback selectors of one demand.
 	MaxFallbacks = 64
 	// MaxCount bounds every count and number of replicas.
 	MaxCount = math.MaxInt32
@@ -50,7 +50,7 @@ func ReadFile(path string) (binpack.Problem, error) {
 	return p, nil
 }
 
-// Parse reads a scenario. A fault in the text is reported as an *Error.
+// Parse reads a scenario. A mistake in the text is reported as an *Error.
 func Parse(r io.Reader) (binpack.Problem, error) {
 	text, err := io.ReadAll(io.LimitReader(r, MaxBytes+1))
 	if err != nil {
@@ -70,9 +70,9 @@ func Parse(r io.Reader) (binpack.Problem, error) {
 	if err := json.Unmarshal(text, &s, json.RejectUnknownMembers(true), json.WithUnmarshalers(checkedValues())); err != nil {
 		return binpack.Problem{}, describe(text, err)
 	}
-	p, fault := s.problem()
-	if fault != nil {
-		return binpack.Problem{}, errorAt(text, offsetOf(text, fault.at), fault.at, fault.message)
+	p, invalid := s.problem()
+	if invalid != nil {
+		return binpack.Problem{}, errorAt(text, offsetOf(text, invalid.at), invalid.at, invalid.message)
 	}
 	return p, nil
 }
@@ -83,8 +83,8 @@ func checkedValues() *json.Unmarshalers {
 		atMost[Group](MaxGroups, "groups"),
 		atMost[Node](MaxNodes, "entries of nodes"),
 		atMost[Demand](MaxShapes, "entries of demands and bundles"),
-		atMost[PlacementGroup](MaxShapes, "gangs"),
-		atMost[CapacityConstraint](MaxCapacityConstraints, "floors"),
+		atMost[PlacementGroup](MaxShapes, "placement groups"),
+		atMost[CapacityConstraint](MaxCapacityConstraints, "capacity constraints"),
 		json.UnmarshalFunc(readQuantity),
 		json.UnmarshalFunc(readCount),
 		json.UnmarshalFunc(readPriority),

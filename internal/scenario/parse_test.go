@@ -42,11 +42,11 @@ func TestParseFillsInDefaults(t *testing.T) {
 		"nodes": [{"group": "w", "count": 2.0}],
 		"demands": [{"resources": {"CPU": 0.25}, "selector": {"zone": "!a"}, "prefer": {"zone": "b"}}],
 		"gangs": [{"bundles": [{"count": 1e1}]}]}`)
-	offers, labels := scheduling.Resources{scheduling.CPU: scheduling.Units(4)}, scheduling.Labels{scheduling.LabelGroup: "w"}
+	capacity, labels := scheduling.Resources{scheduling.CPU: scheduling.Units(4)}, scheduling.Labels{scheduling.LabelGroup: "w"}
 	notA, inB := scheduling.NewConstraint("zone", true, "a"), scheduling.NewConstraint("zone", false, "b")
 	want := binpack.Problem{
-		Groups:          []binpack.Group{{Name: "w", Resources: offers, Labels: labels, HourlyPrice: new(0.5), Max: scenario.MaxCount, Priority: -2, Staying: 2, Departing: 1}},
-		Nodes:           []binpack.Node{{Group: "w", Count: 2, Total: offers, Labels: labels}},
+		Groups:          []binpack.Group{{Name: "w", Resources: capacity, Labels: labels, HourlyPrice: new(0.5), Max: scenario.MaxCount, Priority: -2, Staying: 2, Departing: 1}},
+		Nodes:           []binpack.Node{{Group: "w", Count: 2, Total: capacity, Labels: labels}},
 		Demands:         []scheduling.Demand{{Resources: scheduling.Resources{scheduling.CPU: scheduling.One / 4}, Selectors: []scheduling.Selector{{notA, inB}, {notA}}, Count: 1}},
 		PlacementGroups: []scheduling.PlacementGroup{{Strategy: scheduling.Pack, Bundles: []scheduling.Demand{{Count: 10}}}},
 		InUse:           binpack.Usage{Workers: 3, Resources: map[string]float64{scheduling.CPU: 12}, HourlyCost: 1.5},

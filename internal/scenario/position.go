@@ -14,7 +14,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// Error is a fault at a place in a scenario. Lines and columns count from 1, columns in characters.
+// Error is a mistake at a position in a scenario. Lines and columns count from 1, columns in characters.
 type Error struct {
 	Line, Column int
 	// Path names the value, as in groups[2].resources.CPU. It is empty for the file as a whole.
@@ -79,20 +79,20 @@ func describe(text []byte, err error) error {
 			return errorAt(text, syntax.ByteOffset, "", fmt.Sprintf("not valid JSON: %v", syntax.Err))
 		}
 	}
-	meaning, ok := errors.AsType[*json.SemanticError](err)
+	semantic, ok := errors.AsType[*json.SemanticError](err)
 	if !ok {
 		return err
 	}
 	var message string
 	switch {
 	case errors.Is(err, json.ErrUnknownName):
-		message = "unknown key; the keys here are " + strings.Join(keysOf(meaning.GoType), ", ")
-	case meaning.Err != nil:
-		message = meaning.Err.Error()
+		message = "unknown key; the keys here are " + strings.Join(keysOf(semantic.GoType), ", ")
+	case semantic.Err != nil:
+		message = semantic.Err.Error()
 	default:
-		message = fmt.Sprintf("expected %s, found %s", typeName(meaning.GoType), kindName(meaning.JSONKind))
+		message = fmt.Sprintf("expected %s, found %s", typeName(semantic.GoType), kindName(semantic.JSONKind))
 	}
-	return errorAt(text, meaning.ByteOffset, meaning.JSONPointer, message)
+	return errorAt(text, semantic.ByteOffset, semantic.JSONPointer, message)
 }
 
 func keysOf(object reflect.Type) []string {

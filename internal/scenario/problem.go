@@ -14,21 +14,21 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
-// fault is a value that is well-formed, but wrong where it stands.
-type fault struct {
+// invalidValue is a value that is valid JSON of the right type, but that the scenario does not allow.
+type invalidValue struct {
 	at      jsontext.Pointer
 	message string
 }
 
-// translator turns a scenario into a problem, and keeps the first fault that it meets.
+// translator turns a scenario into a problem, and keeps the first invalid value that it finds.
 type translator struct {
-	fault     *fault
+	invalid   *invalidValue
 	resources map[string]bool
 }
 
 func (t *translator) refuse(at jsontext.Pointer, format string, args ...any) {
-	if t.fault == nil {
-		t.fault = &fault{at, fmt.Sprintf(format, args...)}
+	if t.invalid == nil {
+		t.invalid = &invalidValue{at, fmt.Sprintf(format, args...)}
 	}
 }
 
@@ -36,7 +36,7 @@ func entry(list jsontext.Pointer, index int) jsontext.Pointer {
 	return list.AppendToken(strconv.Itoa(index))
 }
 
-func (s Scenario) problem() (binpack.Problem, *fault) {
+func (s Scenario) problem() (binpack.Problem, *invalidValue) {
 	t := translator{resources: map[string]bool{}}
 	p := binpack.Problem{
 		Groups: t.groups(s.Groups),
@@ -66,12 +66,12 @@ func (s Scenario) problem() (binpack.Problem, *fault) {
 	}
 	p.Demands = t.demands("/demands", s.Demands)
 	for i, g := range s.PlacementGroups {
-		p.PlacementGroups = append(p.PlacementGroups, t.gang(entry("/gangs", i), g))
+		p.PlacementGroups = append(p.PlacementGroups, t.placementGroup(entry("/gangs", i), g))
 	}
-	for i, f := range s.CapacityConstraints {
-		p.CapacityConstraints = append(p.CapacityConstraints, binpack.CapacityConstraint{Name: f.Name, Demands: t.demands(entry("/floors", i)+"/demands", f.Demands)})
+	for i, c := range s.CapacityConstraints {
+		p.CapacityConstraints = append(p.CapacityConstraints, binpack.CapacityConstraint{Name: c.Name, Demands: t.demands(entry("/floors", i)+"/demands", c.Demands)})
 	}
-	return p, t.fault
+	return p, t.invalid
 }
 
 func (t *translator) groups(groups []Group) []binpack.Group {
@@ -141,12 +141,12 @@ func (t *translator) node(at jsontext.Pointer, n Node, group *binpack.Group) bin
 	return node
 }
 
-func (t *translator) gang(at jsontext.Pointer, g PlacementGroup) scheduling.PlacementGroup {
-	gang := scheduling.PlacementGroup{ID: g.ID, Strategy: cmp.Or(g.Strategy, scheduling.Pack), Bundles: t.demands(at+"/bundles", g.Bundles)}
-	if !slices.Contains([]scheduling.Strategy{scheduling.Pack, scheduling.Spread, scheduling.StrictPack, scheduling.StrictSpread}, gang.Strategy) {
+func (t *translator) placementGroup(at jsontext.Pointer, g PlacementGroup) scheduling.PlacementGroup {
+	pg := scheduling.PlacementGroup{ID: g.ID, Strategy: cmp.Or(g.Strategy, scheduling.Pack), Bundles: t.demands(at+"/bundles", g.Bundles)}
+	if !slices.Contains([]scheduling.Strategy{scheduling.Pack, scheduling.Spread, scheduling.StrictPack, scheduling.StrictSpread}, pg.Strategy) {
 		t.refuse(at+"/strategy", "%q is not a strategy: write PACK, SPREAD, STRICT_PACK or STRICT_SPREAD", g.Strategy)
 	}
-	return gang
+	return pg
 }
 
 func (t *translator) demands(list jsontext.Pointer, demands []Demand) []scheduling.Demand {

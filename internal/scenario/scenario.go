@@ -1,5 +1,5 @@
-// Package scenario reads and writes the files that the simulate command
-// plans for: a cluster and what is asked of it, as JSON.
+// Package scenario reads and writes the input of the simulate command: a cluster and its demand, as JSON.
+// In that JSON, placement groups are under the key "gangs", and capacity constraints under "floors".
 package scenario
 
 import (
@@ -75,7 +75,7 @@ type CapacityConstraint struct {
 	Demands []Demand `json:"demands"`
 }
 
-// Usage is what existing workers take of the cluster's limits.
+// Usage is what existing workers count against the cluster's limits.
 type Usage struct {
 	Workers    Count              `json:"workers"`
 	Resources  map[string]float64 `json:"resources,omitempty"`

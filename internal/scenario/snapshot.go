@@ -7,7 +7,7 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
-// FromProblem writes a problem down so that parsing it gives the same plan.
+// FromProblem converts a problem to a scenario that gives the same plan when it is parsed.
 func FromProblem(p binpack.Problem) Scenario {
 	s := Scenario{
 		Groups:        convert(p.Groups, fromGroup),
@@ -24,8 +24,8 @@ func FromProblem(p binpack.Problem) Scenario {
 	s.PlacementGroups = convert(p.PlacementGroups, func(g scheduling.PlacementGroup) PlacementGroup {
 		return PlacementGroup{ID: g.ID, Strategy: g.Strategy, Bundles: convert(g.Bundles, fromDemand)}
 	})
-	s.CapacityConstraints = convert(p.CapacityConstraints, func(f binpack.CapacityConstraint) CapacityConstraint {
-		return CapacityConstraint{Name: f.Name, Demands: convert(f.Demands, fromDemand)}
+	s.CapacityConstraints = convert(p.CapacityConstraints, func(c binpack.CapacityConstraint) CapacityConstraint {
+		return CapacityConstraint{Name: c.Name, Demands: convert(c.Demands, fromDemand)}
 	})
 	return s
 }
@@ -54,7 +54,7 @@ func fromNode(n binpack.Node, group *binpack.Group) Node {
 		Available: scheduling.Resources{},
 	}
 	for name, amount := range n.Available {
-		// Ray can report less than nothing while a blocked task takes its CPU back.
+		// Ray can report a negative amount while a blocked task takes its CPU back.
 		if amount > 0 {
 			node.Available[name] = amount
 		}

@@ -11,7 +11,7 @@ import (
 type Demand struct {
 	Resources Resources
 	// Selectors are tried in order: a later one applies only to what the
-	// earlier ones cannot place. With none, any node will do.
+	// earlier ones cannot place. With none, any node matches.
 	Selectors []Selector
 	Count     int
 }
@@ -47,7 +47,7 @@ func MergeDemands(demands []Demand) (merged []Demand) {
 // Strategy says how a placement group's bundles may share nodes.
 type Strategy string
 
-// Ray's placement strategies. Pack and Spread are wishes that never need another node.
+// Ray's placement strategies. Pack and Spread are preferences, so no node is launched just to satisfy them.
 const (
 	Pack         Strategy = "PACK"
 	Spread       Strategy = "SPREAD"
@@ -55,7 +55,7 @@ const (
 	StrictSpread Strategy = "STRICT_SPREAD"
 )
 
-// PlacementGroup is the unplaced part of a placement group. It is served whole or not at all.
+// PlacementGroup is the unplaced part of a placement group. Ray places all of its bundles or none.
 type PlacementGroup struct {
 	// ID finds the nodes that already hold bundles of the group. It may be empty.
 	ID       string
@@ -72,22 +72,22 @@ const (
 	ReasonNoMatchingLabels Reason = "no_matching_labels"
 	// ReasonInsufficientResources means that no group with the right labels has large enough nodes.
 	ReasonInsufficientResources Reason = "insufficient_resources"
-	// ReasonPinned means that only one machine will do, and it is full or gone.
+	// ReasonPinned means that the demand can run only on one node, which is full or has left the cluster.
 	ReasonPinned Reason = "pinned"
-	// ReasonMaxReplicas means that the groups that could serve are at their own limit.
+	// ReasonMaxReplicas means that the groups that could run the demand are at their own limit.
 	ReasonMaxReplicas Reason = "max_replicas"
-	// ReasonFixedSize means that the groups that could serve have autoscaling off.
+	// ReasonFixedSize means that the groups that could run the demand have autoscaling off.
 	ReasonFixedSize Reason = "fixed_size"
 	// ReasonMaxWorkers means that the cluster is at max_workers.
 	ReasonMaxWorkers Reason = "max_workers"
-	// ReasonMaxResources means that another node would pass max_resources.
+	// ReasonMaxResources means that another node would exceed max_resources.
 	ReasonMaxResources Reason = "max_resources"
-	// ReasonMaxHourlyCost means that another node would pass max_hourly_cost.
+	// ReasonMaxHourlyCost means that another node would exceed max_hourly_cost.
 	ReasonMaxHourlyCost Reason = "max_hourly_cost"
-	// ReasonSuspended means that the groups that could serve are suspended.
+	// ReasonSuspended means that the groups that could run the demand are suspended.
 	ReasonSuspended Reason = "suspended"
-	// ReasonBackedOff means that the groups that could serve are waiting after a failure.
+	// ReasonBackedOff means that the groups that could run the demand are backing off after a failure.
 	ReasonBackedOff Reason = "backed_off"
-	// ReasonStuck means that the demand fits on paper, yet Ray does not place it.
+	// ReasonStuck means that the demand fits on the running nodes, but Ray does not place it.
 	ReasonStuck Reason = "stuck"
 )

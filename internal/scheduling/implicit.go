@@ -10,7 +10,7 @@ import (
 // ImplicitPrefix starts our name for one of Ray's implicit resources. The rest of the name is APPLICATION:DEPLOYMENT.
 //
 // Every node has one unit of every implicit resource without declaring it. Ray Serve enforces max_replicas_per_node=N
-// by giving each replica 1/N of its deployment's resource. Ray's own name starts with NodePrefix, and would read as a pin to one machine.
+// by giving each replica 1/N of its deployment's resource. Ray's own name starts with NodePrefix, so the packer would treat it as the resource of a single node.
 const ImplicitPrefix = "max_replicas_per_node:"
 
 // IsImplicit reports whether a resource is an implicit one.
@@ -49,7 +49,7 @@ func ImplicitNamesOf(demands []Demand) (names []string) {
 	return slices.Compact(names)
 }
 
-// splitImplicit returns the ordinary resources of a demand, and its implicit ones in the words of the Serve option that they stand for.
+// splitImplicit returns the ordinary resources of a demand, and its implicit ones as text that names the Serve option.
 func splitImplicit(wanted Resources) (ordinary Resources, options string) {
 	names := wanted.ImplicitNames()
 	if len(names) == 0 {

@@ -24,7 +24,7 @@ const (
 )
 
 const (
-	// Below this, an amount of memory was surely meant as GiB or MiB.
+	// Below this, an amount of memory was almost certainly meant as GiB or MiB.
 	leastPlausibleMemory = 1 << 20
 	// Ray does not start with a smaller object store.
 	leastObjectStore = 75 << 20
@@ -131,7 +131,7 @@ func CheckNodeAmount(name string, amount float64) error {
 	}
 	switch {
 	case amount != math.Trunc(amount):
-		return fmt.Errorf("%s must be a whole number: Ray lets tasks ask for fractions, but not nodes offer them", name)
+		return fmt.Errorf("%s must be a whole number: Ray lets a task ask for a fraction, but a node cannot have one", name)
 	case name == ObjectStoreMemory && amount < leastObjectStore:
 		return fmt.Errorf("%s must be at least %d bytes (75 MiB), or Ray does not start", name, leastObjectStore)
 	}

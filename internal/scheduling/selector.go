@@ -118,7 +118,7 @@ func (s Selector) String() string {
 	return strings.Join(parts, " ")
 }
 
-// Preferring returns the fallback list under which required always holds, and preferred where it can.
+// Preferring returns the selectors to try in order: required and preferred together, and then required alone.
 func Preferring(required, preferred Selector) []Selector {
 	switch {
 	case len(preferred) > 0:

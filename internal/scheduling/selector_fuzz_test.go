@@ -10,14 +10,15 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
-// selectorGrammar is the manual's syntax, written apart from the parser. Its parts are "!", exists(), a list and a value.
+// selectorGrammar is the manual's syntax, written independently of the parser. Its parts are "!", exists(), a list and a value.
 var selectorGrammar = func() *regexp.Regexp {
 	const space, word = `[\s\v\x{85}\p{Z}]*`, `[a-zA-Z0-9](?:[\w.-]{0,61}[a-zA-Z0-9])?`
 	const spaced = space + word + space
 	return regexp.MustCompile(`^` + space + `(!?)(?:(exists\(\))|in\((` + spaced + `(?:,` + spaced + `)*)\)|` + space + `(` + word + `)?)` + space + `$`)
 }()
 
-// FuzzSelector checks that just the grammar is accepted, that it matches what it says, and that the canonical form reads back.
+// FuzzSelector checks that the parser accepts exactly the grammar, that a constraint matches the right labels,
+// and that its canonical form parses to the same constraint.
 func FuzzSelector(f *testing.F) {
 	for _, expression := range []string{
 		"", "!", "a", "! a", " in(b, a,b) ", "!in(a,c)", "exists()", "!exists()", "in(exists)", "in()", "in(a,)", "in(a", "!!a", "in(in(a))",

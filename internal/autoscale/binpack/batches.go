@@ -7,76 +7,76 @@ import (
 	"slices"
 )
 
-// mostUnderLimits is the most wants that are optimised as one batch when they compete for limited room.
-const mostUnderLimits = 400
+// maxBatchUnderLimits is the largest number of items that are optimised as one batch when they compete for a limit.
+const maxBatchUnderLimits = 400
 
-// batchSize is smaller for more wants, since the work on a batch grows with the cube of its size.
-func batchSize(wants int) int { return min(200, max(50, 80_000/max(1, wants))) }
+// batchSize shrinks as the number of items grows, because the work on a batch grows with the cube of its size.
+func batchSize(itemCount int) int { return min(200, max(50, 80_000/max(1, itemCount))) }
 
-// optimiseInBatches optimises a few hundred wants at a time, for as long as the budget lasts.
-func (p *packing) optimiseInBatches(wants []*want, budget *work) {
-	unitsAhead := unitsOf(wants)
-	for _, batch := range inBatches(wants) {
-		if budget.spent() {
+// optimiseInBatches optimises up to a few hundred items at a time, until the budget is exhausted.
+func (p *packing) optimiseInBatches(pendingItems []*pendingItem, budget *stepBudget) {
+	unitsAhead := unitsOf(pendingItems)
+	for _, batch := range inBatches(pendingItems) {
+		if budget.exhausted() {
 			return
 		}
-		// With all of a limit to itself, the first batch would spend it on whatever is cheapest.
-		var heldBack []use
+		// Reserve part of each cluster limit for the later batches. Otherwise the first batch would use it all on the cheapest nodes.
+		var reserved []rowAmount
 		units := unitsOf(batch)
-		for row := len(p.groups); row < len(p.ledger) && isScarce(batch[0]); row++ {
-			heldBack = append(heldBack, use{row, math.Floor(max(0, p.ledger[row]) * (1 - units/unitsAhead))})
+		for row := len(p.groups); row < len(p.headroom) && isScarce(batch[0]); row++ {
+			reserved = append(reserved, rowAmount{row, math.Floor(max(0, p.headroom[row]) * (1 - units/unitsAhead))})
 		}
-		p.ledger.spend(heldBack, 1)
+		p.headroom.consume(reserved, 1)
 		p.optimise(batch, budget)
-		p.ledger.spend(heldBack, -1)
+		p.headroom.consume(reserved, -1)
 		unitsAhead -= units
 	}
 }
 
-func unitsOf(wants []*want) (units float64) {
-	for _, w := range wants {
-		units += float64(w.left)
+func unitsOf(pendingItems []*pendingItem) (units float64) {
+	for _, pi := range pendingItems {
+		units += float64(pi.left)
 	}
 	return units
 }
 
-func isScarce(w *want) bool { return w.scarcity > 0 }
+func isScarce(pi *pendingItem) bool { return pi.scarcity > 0 }
 
-// inBatches splits wants into the sets that are optimised together, in the order in which they take room.
-func inBatches(wants []*want) [][]*want {
-	if len(wants) <= mostUnderLimits && slices.ContainsFunc(wants, isScarce) {
-		return [][]*want{wants}
+// inBatches splits the items into batches. Earlier batches get capacity first.
+func inBatches(pendingItems []*pendingItem) [][]*pendingItem {
+	if len(pendingItems) <= maxBatchUnderLimits && slices.ContainsFunc(pendingItems, isScarce) {
+		return [][]*pendingItem{pendingItems}
 	}
-	var contested, scarce []*want
-	byRank := map[int][]*want{}
-	for _, w := range wants {
+	var groupLimited, scarce []*pendingItem
+	byRank := map[int][]*pendingItem{}
+	for _, pi := range pendingItems {
 		switch {
-		case w.contested:
-			contested = append(contested, w)
-		case isScarce(w):
-			scarce = append(scarce, w)
+		case pi.groupLimited:
+			groupLimited = append(groupLimited, pi)
+		case isScarce(pi):
+			scarce = append(scarce, pi)
 		default:
-			byRank[w.bestRank] = append(byRank[w.bestRank], w)
+			byRank[pi.bestRank] = append(byRank[pi.bestRank], pi)
 		}
 	}
-	// Those with the fewest places choose first, and the small before the large so that a limit serves more.
-	slices.SortStableFunc(contested, func(a, b *want) int {
-		return cmp.Or(cmp.Compare(b.scarcity, a.scarcity), cmp.Compare(a.estimate, b.estimate))
+	// Items that fit the fewest groups go first. Among those, small items go first, so that a limit admits more tasks.
+	slices.SortStableFunc(groupLimited, func(a, b *pendingItem) int {
+		return cmp.Or(cmp.Compare(b.scarcity, a.scarcity), cmp.Compare(a.unitCost, b.unitCost))
 	})
-	size := batchSize(len(wants))
-	batches := append(slices.Collect(slices.Chunk(contested, size)), deal(scarce, size)...)
-	// What needs a group of low priority goes first, so that the rest can use the room that it leaves.
+	size := batchSize(len(pendingItems))
+	batches := append(slices.Collect(slices.Chunk(groupLimited, size)), splitRoundRobin(scarce, size)...)
+	// Items that need a low-priority group go first, so that the other items can use the free capacity on their nodes.
 	for _, rank := range slices.Backward(slices.Sorted(maps.Keys(byRank))) {
-		batches = append(batches, deal(byRank[rank], size)...)
+		batches = append(batches, splitRoundRobin(byRank[rank], size)...)
 	}
 	return batches
 }
 
-// deal gives each batch wants of every size, so that its shapes can complement each other.
-func deal(wants []*want, size int) [][]*want {
-	batches := make([][]*want, (len(wants)+size-1)/size)
-	for i, w := range wants {
-		batches[i%len(batches)] = append(batches[i%len(batches)], w)
+// splitRoundRobin gives each batch both large and small items, because mixed sizes pack more tightly.
+func splitRoundRobin(pendingItems []*pendingItem, size int) [][]*pendingItem {
+	batches := make([][]*pendingItem, (len(pendingItems)+size-1)/size)
+	for i, pi := range pendingItems {
+		batches[i%len(batches)] = append(batches[i%len(batches)], pi)
 	}
 	return batches
 }

@@ -2,7 +2,7 @@ package binpack
 
 import "math/bits"
 
-// bitset is a set of small numbers. Sets that meet in an operation have the same length.
+// bitset is a set of small integers. Both operands of an operation must have the same length.
 type bitset []uint64
 
 func newBitset(size int) bitset { return make(bitset, (size+63)/64) }
@@ -19,13 +19,13 @@ func (s bitset) size() (members int) {
 	return members
 }
 
-func (s bitset) keepOnly(other bitset) {
+func (s bitset) intersect(other bitset) {
 	for i := range s {
 		s[i] &= other[i]
 	}
 }
 
-func (s bitset) include(other bitset) {
+func (s bitset) union(other bitset) {
 	for i := range s {
 		s[i] |= other[i]
 	}
@@ -41,7 +41,7 @@ func (s bitset) complement(size int) {
 	}
 }
 
-// members yields the numbers from the smallest up.
+// members yields the numbers in ascending order.
 func (s bitset) members(yield func(int) bool) {
 	for i, word := range s {
 		for ; word != 0; word &= word - 1 {

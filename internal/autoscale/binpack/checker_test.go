@@ -10,20 +10,20 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
-// The checker shares no code with the packer. It works on maps and single tasks, as slowly as is clearest.
+// The checker shares no code with the packer. It works on maps and single tasks, which is slow but easy to verify.
 
-// unit is one task, or one bundle with its gang.
+// unit is one task, or one bundle with its placement group.
 type unit struct {
 	scheduling.Demand
-	gang *scheduling.PlacementGroup
+	placementGroup *scheduling.PlacementGroup
 }
 
 // machine is a node with the units that are placed on it.
 type machine struct {
-	free   scheduling.Resources
-	labels scheduling.Labels
-	gangs  []string
-	units  []unit
+	free            scheduling.Resources
+	labels          scheduling.Labels
+	placementGroups []string
+	units           []unit
 	// launched is the group of a new machine.
 	launched *binpack.Group
 }
@@ -33,7 +33,7 @@ func newMachine(g *binpack.Group) machine {
 }
 
 func runningMachine(n binpack.Node) machine {
-	return machine{free: n.Available, labels: withOwnLabels(n.Labels), gangs: n.PlacementGroups}
+	return machine{free: n.Available, labels: withOwnLabels(n.Labels), placementGroups: n.PlacementGroups}
 }
 
 func withOwnLabels(labels scheduling.Labels) scheduling.Labels {
@@ -47,19 +47,19 @@ func (m machine) with(u unit) machine {
 	return m
 }
 
-// choice returns the first selector that the machine satisfies, or -1.
-func (m machine) choice(d scheduling.Demand) int {
+// firstMatch returns the index of the first selector that the machine satisfies, or -1.
+func (m machine) firstMatch(d scheduling.Demand) int {
 	if len(d.Selectors) == 0 {
 		return 0
 	}
 	return slices.IndexFunc(d.Selectors, func(s scheduling.Selector) bool { return s.Matches(m.labels) })
 }
 
-func (m machine) fault() error {
+func (m machine) validate() error {
 	used, spread := scheduling.Resources{}, map[*scheduling.PlacementGroup]bool{}
 	var gpus []scheduling.Quantity
 	for _, u := range m.units {
-		if m.choice(u.Demand) < 0 {
+		if m.firstMatch(u.Demand) < 0 {
 			return errors.New("a selector is broken")
 		}
 		for name, amount := range u.Resources {
@@ -68,11 +68,11 @@ func (m machine) fault() error {
 		for left := u.Resources[scheduling.GPU]; left > 0; left -= scheduling.One {
 			gpus = append(gpus, min(left, scheduling.One))
 		}
-		if u.gang != nil && u.gang.Strategy == scheduling.StrictSpread {
-			if spread[u.gang] || slices.Contains(m.gangs, u.gang.ID) {
+		if u.placementGroup != nil && u.placementGroup.Strategy == scheduling.StrictSpread {
+			if spread[u.placementGroup] || slices.Contains(m.placementGroups, u.placementGroup.ID) {
 				return errors.New("bundles of a STRICT_SPREAD group share a node")
 			}
-			spread[u.gang] = true
+			spread[u.placementGroup] = true
 		}
 	}
 	if !m.free.Covers(used) {
@@ -84,23 +84,23 @@ func (m machine) fault() error {
 	}
 	slices.Sort(gpus)
 	if !fitDevices(gpus, devices) {
-		return errors.New("a share of a GPU spans two devices")
+		return errors.New("a fractional GPU spans two devices")
 	}
 	return nil
 }
 
-func fitDevices(shares, devices []scheduling.Quantity) bool {
-	if len(shares) == 0 {
+func fitDevices(fractions, devices []scheduling.Quantity) bool {
+	if len(fractions) == 0 {
 		return true
 	}
-	share := shares[len(shares)-1]
+	fraction := fractions[len(fractions)-1]
 	for i, free := range devices {
-		if free < share || slices.Index(devices, free) < i {
+		if free < fraction || slices.Index(devices, free) < i {
 			continue
 		}
-		devices[i] -= share
-		fits := fitDevices(shares[:len(shares)-1], devices)
-		devices[i] += share
+		devices[i] -= fraction
+		fits := fitDevices(fractions[:len(fractions)-1], devices)
+		devices[i] += fraction
 		if fits {
 			return true
 		}
@@ -124,13 +124,13 @@ func machineOf(p binpack.Problem, placement binpack.Placement) machine {
 		m.units = append(m.units, slices.Repeat([]unit{{Demand: p.Demands[share.Demand]}}, share.Count)...)
 	}
 	for _, share := range placement.Bundles {
-		gang := &p.PlacementGroups[share.PlacementGroup]
-		m.units = append(m.units, slices.Repeat([]unit{{gang.Bundles[share.Bundle], gang}}, share.Count)...)
+		pg := &p.PlacementGroups[share.PlacementGroup]
+		m.units = append(m.units, slices.Repeat([]unit{{pg.Bundles[share.Bundle], pg}}, share.Count)...)
 	}
 	return m
 }
 
-// withinLimits reports whether the launches keep every limit that they add to.
+// withinLimits reports whether the launches stay within every limit that they count against.
 func withinLimits(p binpack.Problem, launch map[string]int) bool {
 	var added binpack.Usage
 	for _, g := range p.Groups {
@@ -167,28 +167,28 @@ func unmetOf(plan binpack.Plan, kind binpack.Kind, index int) (count int) {
 
 // checkPlan returns what is wrong with a plan, whatever its cost.
 func checkPlan(p binpack.Problem, plan binpack.Plan) error {
-	faults := []error{checkMachines(p, plan), checkCounts(p, plan)}
+	errs := []error{checkMachines(p, plan), checkCounts(p, plan)}
 	if !withinLimits(p, plan.Launch) {
-		faults = append(faults, errors.New("a limit is broken"))
+		errs = append(errs, errors.New("a limit is broken"))
 	}
 	for i, g := range p.Groups {
 		missing := max(0, g.Min-g.Staying-plan.Launch[g.Name])
 		if missing != unmetOf(plan, binpack.KindMinimum, i) || missing > 0 && withinLimits(p, oneMore(plan.Launch, g.Name)) {
-			faults = append(faults, fmt.Errorf("group %s is below its minimum for no reason", g.Name))
+			errs = append(errs, fmt.Errorf("group %s is below its minimum for no reason", g.Name))
 		}
 	}
 	for _, u := range plan.Unmet {
 		if u.Count <= 0 || u.Reason == "" || u.Detail == "" {
-			faults = append(faults, fmt.Errorf("%+v is not explained", u))
+			errs = append(errs, fmt.Errorf("%+v is not explained", u))
 		}
 	}
-	return errors.Join(faults...)
+	return errors.Join(errs...)
 }
 
 func checkMachines(p binpack.Problem, plan binpack.Plan) error {
 	running, launched := make([]int, len(p.Nodes)), map[string]int{}
 	for _, placement := range plan.Placements {
-		if err := machineOf(p, placement).fault(); err != nil {
+		if err := machineOf(p, placement).validate(); err != nil {
 			return fmt.Errorf("%w: %+v", err, placement)
 		}
 		if placement.Node == binpack.NewNodes {
@@ -211,7 +211,7 @@ func checkMachines(p binpack.Problem, plan binpack.Plan) error {
 	return nil
 }
 
-// checkCounts makes sure that every unit is placed or unmet, and every gang whole.
+// checkCounts checks that every unit is either placed or unmet, and that no placement group is placed in part.
 func checkCounts(p binpack.Problem, plan binpack.Plan) error {
 	tasks, bundles, hosts := map[int]int{}, map[[2]int]int{}, map[int][]binpack.Placement{}
 	for _, placement := range plan.Placements {
@@ -230,19 +230,19 @@ func checkCounts(p binpack.Problem, plan binpack.Plan) error {
 			return fmt.Errorf("of %d of demand %d, %d are placed and %d unmet", d.Count, i, tasks[i], unmet)
 		}
 	}
-	for i, gang := range p.PlacementGroups {
+	for i, pg := range p.PlacementGroups {
 		unmet := unmetOf(plan, binpack.KindPlacementGroup, i) > 0
-		for j, bundle := range gang.Bundles {
+		for j, bundle := range pg.Bundles {
 			if placed := bundles[[2]int{i, j}]; unmet && placed > 0 || !unmet && placed != bundle.Count {
-				return fmt.Errorf("gang %d is placed in part", i)
+				return fmt.Errorf("placement group %d is placed in part", i)
 			}
 		}
-		if gang.Strategy != scheduling.StrictPack || len(hosts[i]) == 0 {
+		if pg.Strategy != scheduling.StrictPack || len(hosts[i]) == 0 {
 			continue
 		}
-		begun := slices.ContainsFunc(p.Nodes, func(n binpack.Node) bool { return slices.Contains(n.PlacementGroups, gang.ID) })
-		if len(hosts[i]) > 1 || hosts[i][0].Count > 1 || begun && !slices.Contains(machineOf(p, hosts[i][0]).gangs, gang.ID) {
-			return fmt.Errorf("STRICT_PACK gang %d is on several nodes", i)
+		partlyPlaced := slices.ContainsFunc(p.Nodes, func(n binpack.Node) bool { return slices.Contains(n.PlacementGroups, pg.ID) })
+		if len(hosts[i]) > 1 || hosts[i][0].Count > 1 || partlyPlaced && !slices.Contains(machineOf(p, hosts[i][0]).placementGroups, pg.ID) {
+			return fmt.Errorf("STRICT_PACK group %d is on several nodes", i)
 		}
 	}
 	return nil
@@ -261,7 +261,7 @@ func afterLaunches(p binpack.Problem, plan binpack.Plan) binpack.Problem {
 	return p
 }
 
-// optimum is the best that any assignment does: the fewest tasks unmet, then the least cost.
+// optimum is the best result of any assignment: the fewest unmet tasks, then the lowest cost.
 type optimum struct {
 	unmet int
 	cost  float64
@@ -288,14 +288,14 @@ func bruteForce(p binpack.Problem, machines []machine, demands []scheduling.Dema
 			return
 		}
 		for i, m := range machines {
-			if machines[i] = m.with(units[0]); machines[i].fault() == nil {
+			if machines[i] = m.with(units[0]); machines[i].validate() == nil {
 				assign(units[1:], machines, launch, soFar)
 			}
 			machines[i] = m
 		}
 		for i, g := range p.Groups {
 			m, more := newMachine(&p.Groups[i]).with(units[0]), oneMore(launch, g.Name)
-			if m.fault() == nil && withinLimits(p, more) {
+			if m.validate() == nil && withinLimits(p, more) {
 				assign(units[1:], append(slices.Clone(machines), m), more, optimum{soFar.unmet, soFar.cost + *g.HourlyPrice})
 			}
 		}

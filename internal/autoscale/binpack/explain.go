@@ -10,57 +10,57 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
-// explain says why something is unmet, in terms of the group that comes nearest to serving it.
-func (m *model) explain(s shortfall) (scheduling.Reason, string) {
-	if s.group != nil {
-		return m.explainLimit(s.group, s.ledger, "needs more nodes for its minimum")
+// explain says why an entry is unmet. It describes the group that is closest to being able to run it.
+func (m *model) explain(u unmetEntry) (scheduling.Reason, string) {
+	if u.group != nil {
+		return m.explainLimit(u.group, u.headroom, "is below its minimum size")
 	}
-	var labelled, able []*group
+	var labelled, largeEnough []*group
 	for _, g := range m.groups {
-		if s.item.choice(g.look) != noChoice {
+		if u.item.firstMatch(g.class) != noMatch {
 			labelled = append(labelled, g)
-			if g.empty.fitsOne(s.item) {
-				able = append(able, g)
+			if g.empty.fitsOne(u.item) {
+				largeEnough = append(largeEnough, g)
 			}
 		}
 	}
-	switch pin := pinOf(s.item); {
-	case len(able) > 0:
-		// A group that only waits is nearer than one that the user would have to change.
-		nearest := slices.MinFunc(able, func(a, b *group) int {
-			return cmp.Or(m.obstacle(a, s.ledger)-m.obstacle(b, s.ledger), a.rank-b.rank, cmp.Compare(a.cost, b.cost))
+	switch pinnedNode := pinnedNodeOf(u.item); {
+	case len(largeEnough) > 0:
+		// Prefer a temporary obstacle, such as a back-off, to one that the user must remove.
+		closest := slices.MinFunc(largeEnough, func(a, b *group) int {
+			return cmp.Or(m.limitReasonRank(a, u.headroom)-m.limitReasonRank(b, u.headroom), a.rank-b.rank, cmp.Compare(a.cost, b.cost))
 		})
-		if s.kind == KindPlacementGroup {
-			return m.explainLimit(nearest, s.ledger, "could take its bundles, which start all together or not at all")
+		if u.kind == KindPlacementGroup {
+			return m.explainLimit(closest, u.headroom, "could hold bundles of this placement group")
 		}
-		return m.explainLimit(nearest, s.ledger, "could take it")
-	case pin != "":
-		return scheduling.ReasonPinned, fmt.Sprintf("it can only run on %s, which has no room for it or is gone; a new node would not help", pin)
+		return m.explainLimit(closest, u.headroom, "could run it")
+	case pinnedNode != "":
+		return scheduling.ReasonPinned, fmt.Sprintf("it can run only on %s, and that node is full or has left the cluster; a new node would not help", pinnedNode)
 	case len(labelled) > 0:
-		return scheduling.ReasonInsufficientResources, m.onlyRunningNodes(s) + explainResources(s.item, labelled)
+		return scheduling.ReasonInsufficientResources, m.onlyRunningNodes(u) + explainResources(u.item, labelled)
 	case len(m.groups) == 0:
 		return scheduling.ReasonInsufficientResources, "no running node has room for it, and the cluster has no worker group"
 	default:
-		return scheduling.ReasonNoMatchingLabels, m.onlyRunningNodes(s) + explainLabels(s.item, m.groups)
+		return scheduling.ReasonNoMatchingLabels, m.onlyRunningNodes(u) + explainLabels(u.item, m.groups)
 	}
 }
 
-// onlyRunningNodes begins the sentence for a task that no new node can hold, if it only waits for a running one.
-func (m *model) onlyRunningNodes(s shortfall) string {
-	holds := func(p *pool) bool { return s.item.choice(p.look) != noChoice && emptyLoad(p.total).fitsOne(s.item) }
-	if s.kind == KindDemand && slices.ContainsFunc(m.pools, holds) {
-		return "it waits for room on a running node, because "
+// onlyRunningNodes returns the start of the message for a task that fits a running node but no new one. Otherwise it returns "".
+func (m *model) onlyRunningNodes(u unmetEntry) string {
+	holds := func(p *pool) bool { return u.item.firstMatch(p.class) != noMatch && emptyLoad(p.total).fitsOne(u.item) }
+	if u.kind == KindDemand && slices.ContainsFunc(m.pools, holds) {
+		return "it must wait for room on a running node, because "
 	}
 	return ""
 }
 
-// pinOf names the machines that an item is tied to, if it is.
-func pinOf(it *item) string {
-	if it.joins {
+// pinnedNodeOf describes the node that an item is pinned to, or returns "".
+func pinnedNodeOf(it *item) string {
+	if it.pinnedToBundles {
 		return "the node that holds the rest of its placement group"
 	}
 	for _, name := range slices.Sorted(maps.Keys(it.shape.Resources)) {
-		if isPin(name) && it.shape.Resources[name] > 0 {
+		if isNodeResource(name) && it.shape.Resources[name] > 0 {
 			return "the node with the resource " + name
 		}
 	}
@@ -90,16 +90,16 @@ func explainResources(it *item, groups []*group) string {
 		}
 		return sum
 	}
-	nearest := slices.MinFunc(groups, func(a, b *group) int {
+	closest := slices.MinFunc(groups, func(a, b *group) int {
 		return cmp.Or(cmp.Compare(missingPart(a), missingPart(b)), cmp.Compare(a.cost, b.cost))
 	})
 	var lacks []string
 	for _, name := range names {
-		if has := nearest.Resources[name]; has < wanted[name] {
-			lacks = append(lacks, fmt.Sprintf("%s=%s where %s is needed", name, has, wanted[name]))
+		if has := closest.Resources[name]; has < wanted[name] {
+			lacks = append(lacks, fmt.Sprintf("%s=%s (needs %s)", name, has, wanted[name]))
 		}
 	}
-	return fmt.Sprintf("no group that it may use has large enough nodes; the nearest, %q, has %s", nearest.Name, strings.Join(lacks, ", and "))
+	return fmt.Sprintf("no matching group has large enough nodes; the closest is group %q, with %s", closest.Name, strings.Join(lacks, " and "))
 }
 
 func explainLabels(it *item, groups []*group) string {
@@ -109,66 +109,66 @@ func explainLabels(it *item, groups []*group) string {
 			switch {
 			case !known && scheduling.IsMachineLabel(c.Key):
 				if c.Negated && len(c.Values) == 0 {
-					lacks = append(lacks, fmt.Sprintf("%s, as every node does, where %s is needed", c.Key, c))
+					lacks = append(lacks, fmt.Sprintf("the label %s, which every node has (needs %s)", c.Key, c))
 				}
 			case c.Matches(g.Labels):
 			case known:
-				lacks = append(lacks, fmt.Sprintf("%s=%s where %s is needed", c.Key, value, c))
+				lacks = append(lacks, fmt.Sprintf("%s=%s (needs %s)", c.Key, value, c))
 			default:
-				lacks = append(lacks, fmt.Sprintf("no label %s where %s is needed", c.Key, c))
+				lacks = append(lacks, fmt.Sprintf("no label %s (needs %s)", c.Key, c))
 			}
 		}
 		return lacks
 	}
-	nearest := slices.MinFunc(groups, func(a, b *group) int {
+	closest := slices.MinFunc(groups, func(a, b *group) int {
 		return cmp.Or(compareBools(b.empty.fitsOne(it), a.empty.fitsOne(it)), len(lacks(a))-len(lacks(b)), cmp.Compare(a.cost, b.cost))
 	})
-	if len(lacks(nearest)) == 0 {
-		return fmt.Sprintf("no group has labels that suit all of its bundles at once, not even the nearest, %q", nearest.Name)
+	if len(lacks(closest)) == 0 {
+		return fmt.Sprintf("its bundles must share one node, but no group matches all of their label selectors; the closest is group %q", closest.Name)
 	}
-	return fmt.Sprintf("no group has the labels that it asks for; the nearest, %q, has %s", nearest.Name, strings.Join(lacks(nearest), ", and "))
+	return fmt.Sprintf("no group matches its label selector; the closest is group %q, with %s", closest.Name, strings.Join(lacks(closest), " and "))
 }
 
-// obstacles are the reasons that keep a suitable group from growing, from the one that says most to the least.
-var obstacles = []scheduling.Reason{
+// limitReasons are the reasons why a suitable group cannot grow. When several groups are stopped, the earliest reason is reported.
+var limitReasons = []scheduling.Reason{
 	scheduling.ReasonMaxWorkers, scheduling.ReasonMaxResources, scheduling.ReasonMaxHourlyCost,
 	scheduling.ReasonBackedOff, scheduling.ReasonMaxReplicas, scheduling.ReasonSuspended, scheduling.ReasonFixedSize,
 }
 
-func (m *model) obstacle(g *group, l ledger) int {
-	return slices.Index(obstacles, m.limits[bindingUse(g, l).row].reason)
+func (m *model) limitReasonRank(g *group, h headroom) int {
+	return slices.Index(limitReasons, m.limits[bindingLimit(g, h).row].reason)
 }
 
-// bindingUse returns the first limit that stops a group, which is its own before the cluster's.
-func bindingUse(g *group, l ledger) use {
-	return g.uses[max(0, slices.IndexFunc(g.uses, func(u use) bool { return l[u.row] < u.amount }))]
+// bindingLimit returns the first limit that stops a group. The group's own limit comes before the cluster's.
+func bindingLimit(g *group, h headroom) rowAmount {
+	return g.limitUses[max(0, slices.IndexFunc(g.limitUses, func(u rowAmount) bool { return h[u.row] < u.amount }))]
 }
 
-func (m *model) explainLimit(g *group, l ledger, role string) (scheduling.Reason, string) {
-	stop, limits := m.limits[bindingUse(g, l).row], m.problem.Limits
+func (m *model) explainLimit(g *group, h headroom, situation string) (scheduling.Reason, string) {
+	binding, limits := m.limits[bindingLimit(g, h).row], m.problem.Limits
 	var why string
-	switch stop.reason {
+	switch binding.reason {
 	case scheduling.ReasonSuspended:
-		why = "it is suspended"
+		why = "the group is suspended"
 	case scheduling.ReasonBackedOff:
-		why = "it is waiting after a failed launch"
+		why = "the group is backing off after a failed launch"
 	case scheduling.ReasonFixedSize:
-		why = fmt.Sprintf("autoscaling is off and its size is %d", g.Max)
+		why = fmt.Sprintf("the group has autoscaling off and a fixed size of %d", g.Max)
 	case scheduling.ReasonMaxWorkers:
-		why = fmt.Sprintf("another node would pass the cluster's max_workers of %d", *limits.MaxWorkers)
+		why = fmt.Sprintf("another node would exceed the cluster's max_workers of %d", *limits.MaxWorkers)
 	case scheduling.ReasonMaxResources:
-		why = fmt.Sprintf("another node would pass the cluster's max_resources of %s=%s", stop.resource, limits.MaxResources[stop.resource])
+		why = fmt.Sprintf("another node would exceed the cluster's max_resources of %s=%s", binding.resource, limits.MaxResources[binding.resource])
 	case scheduling.ReasonMaxHourlyCost:
-		why = fmt.Sprintf("another node, at %g an hour, would pass the cluster's max_hourly_cost of %g", g.knownPrice(), *limits.MaxHourlyCost)
+		why = fmt.Sprintf("another node, at %g an hour, would exceed the cluster's max_hourly_cost of %g", g.knownPrice(), *limits.MaxHourlyCost)
 	default:
-		why = fmt.Sprintf("another node would pass its max_replicas of %d", g.Max)
+		why = fmt.Sprintf("another node would exceed the group's max_replicas of %d", g.Max)
 	}
-	afterDepartures := slices.Clone(l)
+	afterDepartures := slices.Clone(h)
 	for _, other := range m.groups {
-		afterDepartures.spend(other.uses, -other.Departing)
+		afterDepartures.consume(other.limitUses, -other.Departing)
 	}
-	if g.Blocked == "" && afterDepartures.affords(g.uses) > 0 {
-		why += "; departing nodes still count, so there will be room once they are gone"
+	if g.Blocked == "" && afterDepartures.allows(g.limitUses) > 0 {
+		why += "; nodes that are being removed still count against the limit, so the group can grow once they are terminated"
 	}
-	return stop.reason, fmt.Sprintf("group %q %s, but %s", g.Name, role, why)
+	return binding.reason, fmt.Sprintf("group %q %s, but %s", g.Name, situation, why)
 }

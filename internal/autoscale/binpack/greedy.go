@@ -5,80 +5,81 @@ import (
 	"slices"
 )
 
-// fillWindow is how many of the most urgent wants compete for a machine's room at a time.
+// fillWindow is the number of highest-scoring items that greedy packing considers for a machine at a time.
 const fillWindow = 16
 
-// fill packs lots one after the other.
-func (p *packing) fill(lots []int, wants *shortlist) {
+// fill packs the given machine sets greedily, one after the other.
+func (p *packing) fill(sets []int, index *itemIndex) {
 	var k knapsack
-	for _, i := range lots {
-		p.lots[i].filled = true
-		for p.lots[i].count > 0 {
-			l, picks := k.fillGreedily(p.lots[i], wants)
-			if len(picks) == 0 {
+	for _, i := range sets {
+		p.sets[i].filled = true
+		for p.sets[i].count > 0 {
+			l, contents := k.fillGreedily(p.sets[i], index)
+			if len(contents) == 0 {
 				break
 			}
-			count := min(p.lots[i].count, repeats(picks))
-			for _, pick := range picks {
-				pick.want.left -= pick.count * count
+			count := min(p.sets[i].count, maxRepeats(contents))
+			for _, content := range contents {
+				content.pending.left -= content.count * count
 			}
 			p.split(i, l, count)
 		}
 	}
 }
 
-// fillGreedily returns the load of one machine of a lot with all added that fits.
-func (k *knapsack) fillGreedily(from lot, wants *shortlist) (l *load, picks []pick) {
-	var buffer [fillWindow]*want
+// fillGreedily adds all that fits to one machine of a set. It returns the new load and what it added.
+func (k *knapsack) fillGreedily(from machineSet, index *itemIndex) (l *machineLoad, contents []patternItem) {
+	var buffer [fillWindow]*pendingItem
 	var window [fillWindow]candidate
 	for l = from.load; ; {
-		fitting := wants.fitting(buffer[:0], l, from.stock.look, picks)
+		fitting := index.fitting(buffer[:0], l, from.origin.class, contents)
 		if len(fitting) == 0 {
-			return l, picks
+			return l, contents
 		}
-		for i, w := range fitting {
-			window[i] = candidate{w, w.urgency(), w.left}
+		for i, pi := range fitting {
+			window[i] = candidate{pi, pi.score(), pi.left}
 		}
 		more, _ := k.best(l, window[:len(fitting)], 0, 0)
 		if l, more = l.with(more); len(more) == 0 {
-			return l, picks
+			return l, contents
 		}
-		picks = append(picks, more...)
+		contents = append(contents, more...)
 	}
 }
 
-// finish serves whatever the optimiser left, so that nothing waits while there is room or a launch for it.
-func (p *packing) finish(wants []*want) {
-	for choice := 0; len(wants) > 0; choice++ {
-		list := p.shortlist(wants, func(*want) int { return choice })
-		p.fill(p.allLots(), list)
-		for _, w := range wants {
-			for w.left > 0 {
-				g := p.bestGroup(w, choice)
+// finish greedily places what the optimiser left, so that no item is unmet while there is free capacity or a possible launch.
+func (p *packing) finish(pendingItems []*pendingItem) {
+	for selectorIndex := 0; len(pendingItems) > 0; selectorIndex++ {
+		index := p.newItemIndex(pendingItems, func(*pendingItem) int { return selectorIndex })
+		p.fill(p.allSetIndexes(), index)
+		for _, pi := range pendingItems {
+			for pi.left > 0 {
+				g := p.bestGroup(pi, selectorIndex)
 				if g == nil {
 					break
 				}
-				each := min(w.left, g.empty.fits(w.item))
-				l, _ := g.empty.with([]pick{{w, each}})
-				count := min(w.left/each, p.ledger.affords(g.uses))
+				each := min(pi.left, g.empty.fits(pi.item))
+				l, _ := g.empty.with([]patternItem{{pi, each}})
+				count := min(pi.left/each, p.headroom.allows(g.limitUses))
 				p.launch(g, l, count)
-				w.left -= each * count
-				p.fill([]int{len(p.lots) - 1}, list)
+				pi.left -= each * count
+				p.fill([]int{len(p.sets) - 1}, index)
 			}
 		}
-		wants = slices.DeleteFunc(wants, func(w *want) bool { return w.left == 0 || choice == atAnyChoice(w) })
+		pendingItems = slices.DeleteFunc(pendingItems, func(pi *pendingItem) bool { return pi.left == 0 || selectorIndex == upToLastSelector(pi) })
 	}
 }
 
-// bestGroup returns the group to launch for a want alone, or nil: by priority, by how much of it the limits allow, by cost.
-func (p *packing) bestGroup(w *want, worstChoice int) (best *group) {
+// bestGroup returns the group to launch for one item, or nil.
+// It compares priority first, then the number of units that the limits allow, then cost.
+func (p *packing) bestGroup(pi *pendingItem, worstSelector int) (best *group) {
 	var mostServed, leastCost float64
 	for _, g := range p.groups {
-		if w.choice(g.look) > worstChoice || !g.empty.fitsOne(w.item) || p.ledger.affords(g.uses) == 0 {
+		if pi.firstMatch(g.class) > worstSelector || !g.empty.fitsOne(pi.item) || p.headroom.allows(g.limitUses) == 0 {
 			continue
 		}
-		each := float64(min(w.left, g.empty.fits(w.item)))
-		served, cost := min(float64(w.left), each*float64(p.ledger.affords(g.uses))), g.cost/each
+		each := float64(min(pi.left, g.empty.fits(pi.item)))
+		served, cost := min(float64(pi.left), each*float64(p.headroom.allows(g.limitUses))), g.cost/each
 		if best == nil || cmp.Or(g.rank-best.rank, cmp.Compare(mostServed, served), cmp.Compare(cost, leastCost)) < 0 {
 			best, mostServed, leastCost = g, served, cost
 		}

@@ -8,56 +8,59 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
-// MarkInfeasible returns a plan's unmet entries, with Infeasible set on those that waiting cannot help.
-// Their reason and detail then name what to change.
+// MarkInfeasible returns a plan's unmet entries, with Infeasible set on those that can never fit.
+// The reason and detail of such an entry say what to change.
 //
-// An entry is infeasible if it cannot be served on its own even when all work has ended: neither if the workers
-// stay, nor if they make way for new ones. Suspensions and back-offs pass, so they are ignored.
+// An entry is infeasible if it does not fit even on an idle cluster, whether the current workers are kept or are
+// replaced by new ones. Suspensions and back-offs are temporary, so they are ignored.
 func MarkInfeasible(p Problem, unmet []Unmet) []Unmet {
 	if len(unmet) == 0 {
 		return nil
 	}
-	j := newJudge(p, unmet)
+	f := newFeasibilityChecker(p, unmet)
 	marked := slices.Clone(unmet)
 	for i, u := range marked {
-		if v := j.verdict(entry{u.Kind, u.Index}); v.reason != "" {
+		if v := f.check(entry{u.Kind, u.Index}); v.reason != "" {
 			marked[i].Infeasible, marked[i].Reason, marked[i].Detail = true, v.reason, v.detail
 		}
 	}
 	return marked
 }
 
-// entry points into a Problem.
+// entry identifies a demand, placement group, capacity constraint or group of the Problem.
 type entry struct {
 	kind  Kind
 	index int
 }
 
-// verdict says why an entry is infeasible. It is zero for one that is not.
-type verdict struct {
+// infeasibility says why an entry can never fit. It is the zero value for a feasible entry.
+type infeasibility struct {
 	reason scheduling.Reason
 	detail string
 }
 
-type judge struct {
-	// problem asks only for the unmet entries.
+// feasibilityChecker places unmet entries on idle clusters, and caches the results.
+type feasibilityChecker struct {
+	// problem has only the unmet entries of the original problem.
 	problem Problem
-	// fresh has no workers, and current has those of today. It is made on first use, as it can be large.
-	fresh, current *idleCluster
-	// holders are the IDs of the placement groups that have bundles on some node.
-	holders  map[string]bool
-	verdicts map[string]verdict
-	effort   *effort
+	// withWorkers keeps the current workers. It can be large, so it is built on first use.
+	withoutWorkers, withWorkers *idleCluster
+	// partlyPlaced has the IDs of the placement groups that already have bundles on some node.
+	partlyPlaced map[string]bool
+	results      map[string]infeasibility
+	budgets      *searchBudgets
 }
 
-func newJudge(p Problem, unmet []Unmet) *judge {
-	j := &judge{problem: p, holders: map[string]bool{}, verdicts: map[string]verdict{}, effort: newEffort()}
-	asked := &j.problem
-	asked.Demands, asked.PlacementGroups, asked.CapacityConstraints = make([]scheduling.Demand, len(p.Demands)), make([]scheduling.PlacementGroup, len(p.PlacementGroups)), make([]CapacityConstraint, len(p.CapacityConstraints))
+func newFeasibilityChecker(p Problem, unmet []Unmet) *feasibilityChecker {
+	f := &feasibilityChecker{problem: p, partlyPlaced: map[string]bool{}, results: map[string]infeasibility{}, budgets: newSearchBudgets()}
+	asked := &f.problem
+	asked.Demands = make([]scheduling.Demand, len(p.Demands))
+	asked.PlacementGroups = make([]scheduling.PlacementGroup, len(p.PlacementGroups))
+	asked.CapacityConstraints = make([]CapacityConstraint, len(p.CapacityConstraints))
 	for _, u := range unmet {
 		switch u.Kind {
 		case KindDemand:
-			// Tasks can run one after the other.
+			// Tasks can run one after the other, so it is enough that one fits.
 			asked.Demands[u.Index] = p.Demands[u.Index]
 			asked.Demands[u.Index].Count = 1
 		case KindPlacementGroup:
@@ -68,75 +71,75 @@ func newJudge(p Problem, unmet []Unmet) *judge {
 	}
 	for _, n := range p.Nodes {
 		for _, id := range n.PlacementGroups {
-			j.holders[id] = true
+			f.partlyPlaced[id] = true
 		}
 	}
-	j.fresh = newIdleCluster(j.problem, func(Node) bool { return false }, j.effort)
-	return j
+	f.withoutWorkers = newIdleCluster(f.problem, func(Node) bool { return false }, f.budgets)
+	return f
 }
 
-func (j *judge) verdict(e entry) verdict {
+func (f *feasibilityChecker) check(e entry) infeasibility {
 	if e.kind == KindMinimum {
-		return j.fresh.minimumVerdict(e.index)
+		return f.withoutWorkers.checkMinimum(e.index)
 	}
-	cluster, key := j.fresh, fmt.Sprint(e)
+	cluster, key := f.withoutWorkers, fmt.Sprint(e)
 	if e.kind == KindPlacementGroup {
-		gang := j.problem.PlacementGroups[e.index]
-		if key = string(gang.Strategy) + describeAll(gang.Bundles); j.holders[gang.ID] {
-			// The nodes with the placed bundles cannot make way.
-			cluster, key = nil, key+" of "+gang.ID
+		pg := f.problem.PlacementGroups[e.index]
+		if key = string(pg.Strategy) + describeAll(pg.Bundles); f.partlyPlaced[pg.ID] {
+			// The nodes that hold its placed bundles cannot be replaced.
+			cluster, key = nil, key+" of "+pg.ID
 		}
 	}
-	if v, known := j.verdicts[key]; known {
+	if v, known := f.results[key]; known {
 		return v
 	}
 	if cluster == nil {
-		cluster = j.keepingHolders(e.index)
+		cluster = f.clusterKeepingBundles(e.index)
 	}
-	j.verdicts[key] = j.judge(e, cluster)
-	return j.verdicts[key]
+	f.results[key] = f.checkOnIdleCluster(e, cluster)
+	return f.results[key]
 }
 
-func (j *judge) judge(e entry, fresh *idleCluster) verdict {
-	partial, left := fresh.try(e)
+func (f *feasibilityChecker) checkOnIdleCluster(e entry, withoutWorkers *idleCluster) infeasibility {
+	partial, left := withoutWorkers.try(e)
 	if len(left) == 0 {
-		return verdict{}
+		return infeasibility{}
 	}
-	if j.current == nil {
-		j.current = newIdleCluster(j.problem, func(Node) bool { return true }, j.effort)
+	if f.withWorkers == nil {
+		f.withWorkers = newIdleCluster(f.problem, func(Node) bool { return true }, f.budgets)
 	}
-	_, leftToday := j.current.try(e)
-	// Without a budget the packing is greedy, which proves nothing for a mix of shapes.
-	if len(leftToday) == 0 || j.effort.forWorkload.spent() && len(fresh.claims[e]) > 1 {
-		return verdict{}
+	_, leftWithWorkers := f.withWorkers.try(e)
+	// Once the budget is exhausted the packing is greedy, and a greedy failure does not prove that mixed shapes cannot fit.
+	if len(leftWithWorkers) == 0 || f.budgets.forWorkload.exhausted() && len(withoutWorkers.shares[e]) > 1 {
+		return infeasibility{}
 	}
-	if len(fresh.withoutGroup(left)) == 0 {
+	if len(withoutWorkers.withoutGroup(left)) == 0 {
 		return explainLimits(e.kind, partial, left)
 	}
-	if homeless := j.current.withoutGroup(leftToday); len(homeless) > 0 {
-		reason, detail := j.current.start.explain(shortfall{kind: e.kind, item: homeless[0]})
-		return verdict{reason, detail}
+	if unplaceable := f.withWorkers.withoutGroup(leftWithWorkers); len(unplaceable) > 0 {
+		reason, detail := f.withWorkers.start.explain(unmetEntry{kind: e.kind, item: unplaceable[0]})
+		return infeasibility{reason, detail}
 	}
-	// It needs some of today's workers, and may fit once the others have made way.
-	return verdict{}
+	// The entry needs some of the current workers, and may fit once the others are removed.
+	return infeasibility{}
 }
 
 // idleCluster is a cluster on which nothing runs, with each group's minimum launched.
 type idleCluster struct {
 	start  *packing
-	claims map[entry][]claim
-	// short are the groups that the limits keep below their minimum.
-	short []shortfall
+	shares map[entry][]demandShare
+	// belowMinimum has the groups that the limits keep below their minimum.
+	belowMinimum []unmetEntry
 }
 
-func (j *judge) keepingHolders(index int) *idleCluster {
-	p, gang := j.problem, j.problem.PlacementGroups[index]
-	p.Demands, p.CapacityConstraints, p.PlacementGroups = nil, nil, append(make([]scheduling.PlacementGroup, index), gang)
-	return newIdleCluster(p, func(n Node) bool { return slices.Contains(n.PlacementGroups, gang.ID) }, j.effort)
+func (f *feasibilityChecker) clusterKeepingBundles(index int) *idleCluster {
+	p, pg := f.problem, f.problem.PlacementGroups[index]
+	p.Demands, p.CapacityConstraints, p.PlacementGroups = nil, nil, append(make([]scheduling.PlacementGroup, index), pg)
+	return newIdleCluster(p, func(n Node) bool { return slices.Contains(n.PlacementGroups, pg.ID) }, f.budgets)
 }
 
-// newIdleCluster keeps some of the workers, and always the head and the nodes that joined by themselves.
-func newIdleCluster(p Problem, keep func(Node) bool, effort *effort) *idleCluster {
+// newIdleCluster keeps the workers that keep selects. It always keeps the head and the nodes that belong to no group.
+func newIdleCluster(p Problem, keep func(Node) bool, budgets *searchBudgets) *idleCluster {
 	var nodes []Node
 	staying := map[string]int{}
 	for _, n := range p.Nodes {
@@ -153,50 +156,50 @@ func newIdleCluster(p Problem, keep func(Node) bool, effort *effort) *idleCluste
 		p.InUse.Add(g.Staying, g.Resources, g.HourlyPrice)
 	}
 	m := newModel(&p)
-	o := &outcome{ledger: slices.Clone(m.ledger), needed: make([]int, len(m.pools))}
+	sol := &solution{headroom: slices.Clone(m.headroom), needed: make([]int, len(m.pools))}
 	for i := range m.groups {
-		o.fleet = append(o.fleet, m.pools[i].size)
+		sol.poolSizes = append(sol.poolSizes, m.pools[i].size)
 	}
-	m.launchMinimums(o)
-	c := &idleCluster{start: &packing{model: m, ledger: o.ledger, effort: effort}, claims: map[entry][]claim{}, short: o.unmet}
+	m.launchMinimums(sol)
+	c := &idleCluster{start: &packing{model: m, headroom: sol.headroom, budgets: budgets}, shares: map[entry][]demandShare{}, belowMinimum: sol.unmet}
 	for _, w := range m.workloads {
-		if c.start.lots == nil {
-			c.start.lots = m.lotsFor(o, w)
+		if c.start.sets == nil {
+			c.start.sets = m.machineSetsFor(sol, w)
 		}
-		if w.floor != pendingDemand {
-			c.claims[entry{KindCapacityConstraint, w.floor}] = w.claims
+		if w.constraintIndex != pendingDemand {
+			c.shares[entry{KindCapacityConstraint, w.constraintIndex}] = w.shares
 			continue
 		}
-		for _, task := range w.claims {
-			c.claims[entry{KindDemand, task.entry}] = []claim{task}
+		for _, share := range w.shares {
+			c.shares[entry{KindDemand, share.entry}] = []demandShare{share}
 		}
-		for _, g := range w.gangs {
-			c.claims[entry{KindPlacementGroup, g.index}] = g.claims
+		for _, pg := range w.placementGroups {
+			c.shares[entry{KindPlacementGroup, pg.index}] = pg.shares
 		}
 	}
 	return c
 }
 
-// try places an entry, and returns the units that found no room.
+// try places an entry, and returns the units that did not fit.
 func (c *idleCluster) try(e entry) (*packing, map[*item]int) {
-	claims := c.claims[e]
-	if len(claims) == 1 && claims[0].count == 1 {
+	shares := c.shares[e]
+	if len(shares) == 1 && shares[0].count == 1 {
 		// One unit needs no search, which matters when thousands of shapes are queued.
-		it, running := claims[0].item, &roomByLook{packing: c.start}
-		launches := func(g *group) bool { return g.suits(it) && c.start.ledger.affords(g.uses) > 0 }
-		if slices.ContainsFunc(c.start.groups, launches) || running.bestChoice(it, noChoice) != noChoice {
+		it, running := shares[0].item, &capacityByClass{packing: c.start}
+		launches := func(g *group) bool { return g.canHold(it) && c.start.headroom.allows(g.limitUses) > 0 }
+		if slices.ContainsFunc(c.start.groups, launches) || running.bestSelector(it, noMatch) != noMatch {
 			return nil, nil
 		}
-		return c.start, countUnits(claims)
+		return c.start, countUnits(shares)
 	}
 	trial := c.start.clone()
-	return trial, trial.placeAll(countUnits(claims))
+	return trial, trial.placeAll(countUnits(shares))
 }
 
 func (p *packing) placeAll(counts map[*item]int) (left map[*item]int) {
-	items, budget := itemsOf(counts), p.effort.forWorkload
+	items, budget := itemsOf(counts), p.budgets.forWorkload
 	if len(items) == 1 && counts[items[0]] == 1 {
-		budget = new(work(0)) // greedy packing is exact for one unit
+		budget = new(stepBudget(0)) // greedy packing is exact for one unit
 	}
 	left = p.place(items, counts, budget)
 	maps.DeleteFunc(left, func(_ *item, count int) bool { return count == 0 })
@@ -210,6 +213,6 @@ func itemsOf(counts map[*item]int) []*item {
 // withoutGroup returns the items that no group's nodes can hold, whatever the limits.
 func (c *idleCluster) withoutGroup(counts map[*item]int) []*item {
 	return slices.DeleteFunc(itemsOf(counts), func(it *item) bool {
-		return slices.ContainsFunc(c.start.groups, func(g *group) bool { return g.suits(it) })
+		return slices.ContainsFunc(c.start.groups, func(g *group) bool { return g.canHold(it) })
 	})
 }

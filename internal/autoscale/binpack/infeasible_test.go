@@ -14,11 +14,11 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
-func TestInfeasibleDemandIsToldFromQueuedDemand(t *testing.T) {
+func TestInfeasibleVersusQueuedDemand(t *testing.T) {
 	two, none := group("two", cpus(4), 1, atMost(2)), group("none", cpus(4), 1, atMost(0))
 	full := list(running("n1", two, cpus(0)), running("n2", two, cpus(0)))
 	spread := func(bundles int) []scheduling.PlacementGroup {
-		return list(gang(scheduling.StrictSpread, tasks(bundles, cpus(1))))
+		return list(placementGroup(scheduling.StrictSpread, tasks(bundles, cpus(1))))
 	}
 	task, gpuTask := list(tasks(1, cpus(1))), list(tasks(1, resources(0, 1, 0)))
 	head := binpack.Node{Count: 1, Total: scheduling.Resources{scheduling.CPU: scheduling.One, "licence": scheduling.One}}
@@ -40,9 +40,9 @@ func TestInfeasibleDemandIsToldFromQueuedDemand(t *testing.T) {
 			problem{Groups: list(two), Nodes: list(running("n1", two, cpus(3), "pg"), running("n2", two, cpus(3), "pg")), PlacementGroups: spread(1)},
 			"max_replicas", "from 2 to 3",
 		},
-		"PACK beyond max_replicas": {problem{Groups: list(two), PlacementGroups: list(gang(scheduling.Pack, tasks(5, cpus(3))))}, "max_replicas", "from 2 to 5"},
+		"PACK beyond max_replicas": {problem{Groups: list(two), PlacementGroups: list(placementGroup(scheduling.Pack, tasks(5, cpus(3))))}, "max_replicas", "from 2 to 5"},
 		"STRICT_PACK beyond a node": {
-			problem{Groups: list(two), PlacementGroups: list(gang(scheduling.StrictPack, tasks(5, cpus(1))))}, "insufficient_resources", "CPU=4 where 5 is needed",
+			problem{Groups: list(two), PlacementGroups: list(placementGroup(scheduling.StrictPack, tasks(5, cpus(1))))}, "insufficient_resources", "CPU=4 (needs 5)",
 		},
 		"max_workers alone": {
 			problem{Groups: list(none, small), PlacementGroups: spread(3), Limits: limits{MaxWorkers: new(1)}}, "max_workers", "raise the cluster's max_workers from 1 to 3",
@@ -53,7 +53,7 @@ func TestInfeasibleDemandIsToldFromQueuedDemand(t *testing.T) {
 		"max_resources": {
 			problem{Groups: list(gpu), Demands: gpuTask, Limits: limits{MaxResources: scheduling.Resources{scheduling.GPU: scheduling.One}}}, "max_resources", "for GPU from 1 to 2",
 		},
-		"a node dearer than max_hourly_cost": {
+		"a node that costs more than max_hourly_cost": {
 			problem{Groups: list(gpu), Demands: gpuTask, Limits: limits{MaxHourlyCost: new(0.3)}}, "max_hourly_cost", "max_hourly_cost from 0.3 to 5",
 		},
 		"such a node that is running": {problem{Groups: list(two), Nodes: full, Demands: task, Limits: limits{MaxHourlyCost: new(0.3)}}, "max_replicas", queued},
@@ -62,29 +62,29 @@ func TestInfeasibleDemandIsToldFromQueuedDemand(t *testing.T) {
 		},
 		"another group's minimum fills max_workers": {
 			problem{Groups: list(group("kept", cpus(4), 1, atLeast(2)), gpu), Demands: gpuTask, Limits: limits{MaxWorkers: new(2)}},
-			"max_workers", "from 2 to 3. The groups' minimums count against the cluster's limits",
+			"max_workers", "from 2 to 3. Each group's minimum size counts against the cluster's limits",
 		},
 		"a minimum beyond max_workers": {
 			problem{Groups: list(group("kept", cpus(4), 1, atLeast(3))), Limits: limits{MaxWorkers: new(2)}},
-			"max_workers", "from 2 to 3. The groups' minimums count against the cluster's limits",
+			"max_workers", "from 2 to 3. Each group's minimum size counts against the cluster's limits",
 		},
 		"max_replicas of 0": {problem{Groups: list(none), Demands: task}, "max_replicas", `"none" from 0 to 1`},
 		"a fixed size": {
 			problem{Groups: list(group("fixed", cpus(4), 1, atLeast(1), atMost(1), func(g *binpack.Group) { g.Fixed = true })), PlacementGroups: spread(2)},
 			"fixed_size", `raise replicas of group "fixed" from 1 to 2`,
 		},
-		"more tasks than the limits hold":   {problem{Groups: list(two), Demands: list(tasks(100, cpus(1)))}, "max_replicas", queued},
-		"a floor beyond the limits":         {problem{Groups: list(two), CapacityConstraints: list(floor(tasks(100, cpus(1))))}, "max_replicas", "from 2 to 25"},
-		"a floor behind departing nodes":    {problem{Groups: list(group("g", cpus(4), 1, atMost(2), departing(1))), CapacityConstraints: list(floor(tasks(8, cpus(1))))}, "max_replicas", queued},
-		"a suspended group":                 {problem{Groups: list(group("g", cpus(4), 1, blocked(scheduling.ReasonSuspended))), Demands: task}, "suspended", queued},
-		"a backed-off group that is small":  {problem{Groups: list(group("g", cpus(4), 1, atMost(2), blocked(scheduling.ReasonBackedOff))), PlacementGroups: spread(3)}, "max_replicas", "from 2 to 3"},
-		"a resource that a busy head has":   {problem{Groups: list(two), Nodes: list(head), Demands: list(tasks(1, scheduling.Resources{"licence": scheduling.One}))}, "insufficient_resources", queued},
-		"a resource that no node has":       {problem{Groups: list(two), Nodes: full, Demands: gpuTask}, "insufficient_resources", "GPU=0 where 1 is needed"},
-		"a pin to a node that is busy":      {problem{Groups: list(two), Nodes: full, Demands: pinned}, "pinned", queued},
-		"a pin to a node that does not run": {problem{Groups: list(two), Demands: pinned}, "pinned", "a new node would not help"},
+		"more tasks than the limits hold":              {problem{Groups: list(two), Demands: list(tasks(100, cpus(1)))}, "max_replicas", queued},
+		"a capacity constraint beyond the limits":      {problem{Groups: list(two), CapacityConstraints: list(capacityConstraint(tasks(100, cpus(1))))}, "max_replicas", "from 2 to 25"},
+		"a capacity constraint behind departing nodes": {problem{Groups: list(group("g", cpus(4), 1, atMost(2), departing(1))), CapacityConstraints: list(capacityConstraint(tasks(8, cpus(1))))}, "max_replicas", queued},
+		"a suspended group":                            {problem{Groups: list(group("g", cpus(4), 1, blocked(scheduling.ReasonSuspended))), Demands: task}, "suspended", queued},
+		"a backed-off group that is small":             {problem{Groups: list(group("g", cpus(4), 1, atMost(2), blocked(scheduling.ReasonBackedOff))), PlacementGroups: spread(3)}, "max_replicas", "from 2 to 3"},
+		"a resource that a busy head has":              {problem{Groups: list(two), Nodes: list(head), Demands: list(tasks(1, scheduling.Resources{"licence": scheduling.One}))}, "insufficient_resources", queued},
+		"a resource that no node has":                  {problem{Groups: list(two), Nodes: full, Demands: gpuTask}, "insufficient_resources", "GPU=0 (needs 1)"},
+		"a pin to a node that is busy":                 {problem{Groups: list(two), Nodes: full, Demands: pinned}, "pinned", queued},
+		"a pin to a node that does not run":            {problem{Groups: list(two), Demands: pinned}, "pinned", "a new node would not help"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			p := counted(c.given)
+			p := withUsage(c.given)
 			unmet := binpack.MarkInfeasible(p, binpack.Pack(p).Unmet)
 			if len(unmet) != 1 || unmet[0].Reason != c.reason || unmet[0].Infeasible != (c.want != queued) || !strings.HasSuffix(unmet[0].Detail, c.want) {
 				t.Fatalf("got %+v, want %s and %q", unmet, c.reason, c.want)
@@ -93,15 +93,15 @@ func TestInfeasibleDemandIsToldFromQueuedDemand(t *testing.T) {
 	}
 }
 
-func TestATaskThatOnlyABusyNodeCanHoldSaysSo(t *testing.T) {
-	checkRules(t, map[string]rule{"a resource of the head": {
+func TestDetailOfTaskThatFitsOnlyABusyNode(t *testing.T) {
+	runCases(t, map[string]packCase{"a resource of the head": {
 		given: problem{Groups: list(small), Nodes: list(binpack.Node{Count: 1, Total: cpus(8)}), Demands: list(tasks(1, cpus(8)))},
-		unmet: list("demand 0: 1 insufficient_resources"), detail: "it waits for room on a running node",
+		unmet: list("demand 0: 1 insufficient_resources"), detail: "it must wait for room on a running node",
 	}})
 }
 
-// alone returns a problem with nothing but one unmet entry, on idle nodes, and with no group held back.
-func alone(p binpack.Problem, u binpack.Unmet, nodes []binpack.Node) binpack.Problem {
+// withOnlyEntry returns a problem with one unmet entry as its only demand. Its nodes are idle, and no group is blocked.
+func withOnlyEntry(p binpack.Problem, u binpack.Unmet, nodes []binpack.Node) binpack.Problem {
 	q := binpack.Problem{Groups: slices.Clone(p.Groups), Limits: p.Limits}
 	for i := range q.Groups {
 		q.Groups[i].Blocked, q.Groups[i].Departing = "", 0
@@ -119,14 +119,14 @@ func alone(p binpack.Problem, u binpack.Unmet, nodes []binpack.Node) binpack.Pro
 	case binpack.KindCapacityConstraint:
 		q.CapacityConstraints = list(p.CapacityConstraints[u.Index])
 	}
-	return counted(q)
+	return withUsage(q)
 }
 
-var raise = regexp.MustCompile(`(max_replicas|max_workers|max_hourly_cost|max_resources)(?: of group "(\w+)"| for (\w+))? from \S+ to (\d+(?:\.\d+)?)`)
+var raiseAdvice = regexp.MustCompile(`(max_replicas|max_workers|max_hourly_cost|max_resources)(?: of group "(\w+)"| for (\w+))? from \S+ to (\d+(?:\.\d+)?)`)
 
-// raised follows the advice in a detail.
-func raised(p binpack.Problem, detail string) binpack.Problem {
-	for _, match := range raise.FindAllStringSubmatch(detail, -1) {
+// withRaisedLimits raises the limits as a detail advises.
+func withRaisedLimits(p binpack.Problem, detail string) binpack.Problem {
+	for _, match := range raiseAdvice.FindAllStringSubmatch(detail, -1) {
 		switch value, _ := strconv.ParseFloat(match[4], 64); match[1] {
 		case "max_replicas":
 			groupNamed(p, match[2]).Max = int(value)
@@ -141,7 +141,7 @@ func raised(p binpack.Problem, detail string) binpack.Problem {
 	return p
 }
 
-func TestInfeasibleDemandFitsNoIdleClusterUntilTheNamedLimitsRise(t *testing.T) {
+func TestRaisingTheNamedLimitsMakesDemandFeasible(t *testing.T) {
 	forAll(t, anyProblem, func(t *rapid.T, p binpack.Problem, plan binpack.Plan) {
 		for _, u := range binpack.MarkInfeasible(p, plan.Unmet) {
 			if !u.Infeasible || u.Kind == binpack.KindMinimum {
@@ -151,13 +151,13 @@ func TestInfeasibleDemandFitsNoIdleClusterUntilTheNamedLimitsRise(t *testing.T) 
 			holders := slices.DeleteFunc(slices.Clone(p.Nodes), func(n binpack.Node) bool {
 				return u.Kind != binpack.KindPlacementGroup || !slices.Contains(n.PlacementGroups, p.PlacementGroups[u.Index].ID)
 			})
-			if isServed(alone(p, u, p.Nodes)) || isServed(alone(p, u, holders)) {
+			if isServed(withOnlyEntry(p, u, p.Nodes)) || isServed(withOnlyEntry(p, u, holders)) {
 				t.Fatalf("%+v fits an idle cluster", u)
 			}
-			// Minimums that the limits hold back would take the new room first.
-			q := alone(p, u, holders)
+			// An unmet minimum would use the raised limit first.
+			q := withOnlyEntry(p, u, holders)
 			minimumsFit := !slices.ContainsFunc(binpack.Pack(q).Unmet, func(u binpack.Unmet) bool { return u.Kind == binpack.KindMinimum })
-			if raise.MatchString(u.Detail) && minimumsFit && !isServed(raised(q, u.Detail)) {
+			if raiseAdvice.MatchString(u.Detail) && minimumsFit && !isServed(withRaisedLimits(q, u.Detail)) {
 				t.Fatalf("%+v is still unmet with those limits", u)
 			}
 		}

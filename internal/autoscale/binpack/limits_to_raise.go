@@ -10,43 +10,43 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
-// lifted is what a limit that is ignored has left. Rows hold whole numbers, and floats count exactly up to twice this.
-const lifted = 1 << 52
+// unlimited is the headroom of a limit that is ignored. A float64 holds whole numbers exactly up to twice this value.
+const unlimited = 1 << 52
 
-// explainLimits places what is left of an entry beyond the limits, and names those that this passes.
-// It lifts the cluster's limits first, so that a group's own is named only if it must rise too.
-func explainLimits(kind Kind, partial *packing, left map[*item]int) verdict {
-	beyond, rest := partial.clone(), slices.Clone(partial.ledger)
+// explainLimits places the rest of an entry as if there were no limits, and names the limits that this exceeds.
+// It removes the cluster's limits first, so that it names a group's own limit only if that must be raised too.
+func explainLimits(kind Kind, partial *packing, left map[*item]int) infeasibility {
+	extended, rest := partial.clone(), slices.Clone(partial.headroom)
 	for _, firstRow := range []int{len(partial.groups), 0} {
 		for row := firstRow; row < len(rest); row++ {
-			beyond.ledger[row] = lifted
+			extended.headroom[row] = unlimited
 		}
-		before := slices.Clone(beyond.ledger)
-		left = beyond.placeAll(left)
+		before := slices.Clone(extended.headroom)
+		left = extended.placeAll(left)
 		for row := range rest {
-			rest[row] -= before[row] - beyond.ledger[row]
+			rest[row] -= before[row] - extended.headroom[row]
 		}
 	}
 	what := map[Kind]string{
-		KindDemand:             "the limits allow no node that can run it",
-		KindPlacementGroup:     "its bundles start all together, and the limits allow too few nodes for them",
-		KindCapacityConstraint: "the limits allow too few nodes for all of it",
+		KindDemand:             "the limits do not allow any node that can run it",
+		KindPlacementGroup:     "the placement group needs more nodes than the limits allow",
+		KindCapacityConstraint: "the requested capacity needs more nodes than the limits allow",
 	}[kind]
-	return partial.limitsToRaise(what, partial.ledger, rest)
+	return partial.limitsToRaise(what, partial.headroom, rest)
 }
 
-func (c *idleCluster) minimumVerdict(index int) verdict {
-	i := slices.IndexFunc(c.short, func(s shortfall) bool { return s.index == index })
+func (c *idleCluster) checkMinimum(index int) infeasibility {
+	i := slices.IndexFunc(c.belowMinimum, func(u unmetEntry) bool { return u.index == index })
 	if i < 0 {
-		return verdict{}
+		return infeasibility{}
 	}
-	g, rest := c.short[i].group, slices.Clone(c.start.ledger)
-	rest.spend(g.uses, c.short[i].count)
-	return c.start.limitsToRaise(fmt.Sprintf("the limits allow too few nodes for the minimum of group %q", g.Name), c.start.ledger, rest)
+	g, rest := c.belowMinimum[i].group, slices.Clone(c.start.headroom)
+	rest.consume(g.limitUses, c.belowMinimum[i].count)
+	return c.start.limitsToRaise(fmt.Sprintf("the minimum size of group %q is more than the limits allow", g.Name), c.start.headroom, rest)
 }
 
-// limitsToRaise names the rows that further launches took below zero, with the values that would allow them.
-func (m *model) limitsToRaise(what string, before, after ledger) (v verdict) {
+// limitsToRaise names the limits that the extra launches exceeded, with the values that would allow those launches.
+func (m *model) limitsToRaise(what string, before, after headroom) (v infeasibility) {
 	var raises []string
 	for row, left := range after {
 		if left >= min(0, before[row]) {
@@ -60,12 +60,12 @@ func (m *model) limitsToRaise(what string, before, after ledger) (v verdict) {
 	}
 	v.detail = what + "; raise " + strings.Join(raises, ", and ")
 	if slices.ContainsFunc(m.groups, func(g *group) bool { return g.Min > 0 }) && v.reason != scheduling.ReasonMaxReplicas && v.reason != scheduling.ReasonFixedSize {
-		v.detail += ". The groups' minimums count against the cluster's limits"
+		v.detail += ". Each group's minimum size counts against the cluster's limits"
 	}
 	return v
 }
 
-// describeLimit returns the setting behind a row of the ledger, its value, and how many steps of the row make one of its units.
+// describeLimit returns the setting that a headroom row stands for, its value, and the row's steps per unit of that setting.
 func (m *model) describeLimit(row int) (name string, value, steps float64) {
 	switch l, limits := m.limits[row], m.problem.Limits; l.reason {
 	case scheduling.ReasonMaxWorkers:
@@ -81,7 +81,7 @@ func (m *model) describeLimit(row int) (name string, value, steps float64) {
 	}
 }
 
-// formatLimit drops the noise that summing floats leaves.
+// formatLimit removes floating-point rounding error.
 func formatLimit(value float64) string {
 	return strconv.FormatFloat(math.Round(value*stepsPerCurrencyUnit)/stepsPerCurrencyUnit, 'f', -1, 64)
 }

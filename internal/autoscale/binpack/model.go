@@ -8,46 +8,48 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
-// model is a Problem with names turned into numbers, equal things counted
-// together, and everything in an order that does not depend on the input's.
+// model is a Problem in the form that the searches use. Names are replaced by numbers, equal things are counted
+// together, and everything is sorted so that the input's order does not matter.
 type model struct {
-	problem *Problem
-	axes    axes
-	looks   *lookIndex
-	scale   scale
-	groups  []*group
-	// pools begins with one for each group, in the same order: its unused nodes, and those launched.
+	problem    *Problem
+	dimensions dimensions
+	classes    *classIndex
+	weights    objectiveWeights
+	groups     []*group
+	// pools starts with one pool for each group, in the same order. That pool holds the group's unused nodes and its launches.
 	pools []*pool
-	// workloads are the pending demand and each floor.
+	// workloads has one workload for the pending demand, and one for each capacity constraint.
 	workloads []*workload
-	ledger    ledger
+	headroom  headroom
 	limits    []limit
 }
 
 type group struct {
 	*Group
-	// index points into the Problem's groups, number into the model's.
+	// index is the group's position in the Problem, and number its position in the model.
 	index, number int
 	// rank is 0 for the highest priority.
 	rank int
 	cost float64
-	// uses begins with the group's own limit.
-	uses  []use
-	look  look
-	empty *load
+	// limitUses is what one node uses of each limit. The group's own limit is first.
+	limitUses []rowAmount
+	class     nodeClass
+	empty     *machineLoad
 }
 
-// suits reports whether a new node of the group can hold an item.
-func (g *group) suits(it *item) bool { return it.choice(g.look) != noChoice && g.empty.fitsOne(it) }
+// canHold reports whether a new node of the group can hold one unit of an item.
+func (g *group) canHold(it *item) bool {
+	return it.firstMatch(g.class) != noMatch && g.empty.fitsOne(it)
+}
 
-// pool is a set of machines that the demand at hand cannot tell apart.
+// pool is a set of machines that are interchangeable for this problem's demand.
 type pool struct {
-	// group is nil for the head and for nodes that joined by themselves.
+	// group is nil for the head and for nodes that Rayfleet did not launch.
 	group            *group
-	look             look
+	class            nodeClass
 	total, available []int64
 	busy, spare      bool
-	// nodes are entries of the Problem, in the order in which their machines are used.
+	// nodes are indexes into the Problem's nodes, in the order in which their machines are used.
 	nodes []int
 	size  int
 }
@@ -62,35 +64,35 @@ func newModel(p *Problem) *model {
 		g.number = i
 		m.pools = append(m.pools, &pool{group: g})
 	}
-	m.openLedger()
+	m.buildHeadroom()
 
 	demands := allDemands(p)
 	if len(demands) == 0 {
 		return m
 	}
-	mostChoices := 1
+	maxSelectors := 1
 	for _, d := range demands {
-		mostChoices = max(mostChoices, len(d.Selectors))
+		maxSelectors = max(maxSelectors, len(d.Selectors))
 	}
-	m.rankGroups(mostChoices)
-	m.axes = newAxes(demands)
-	m.looks = newLookIndex(demands, p.PlacementGroups, m.axes)
+	m.rankGroups(maxSelectors)
+	m.dimensions = newDimensions(demands)
+	m.classes = newClassIndex(demands, p.PlacementGroups, m.dimensions)
 	for i, g := range m.groups {
-		g.look, g.empty = m.looks.intern(g.Labels, nil, nil), emptyLoad(m.axes.vector(g.Resources))
-		m.pools[i] = &pool{group: g, look: g.look, total: g.empty.free, available: g.empty.free}
+		g.class, g.empty = m.classes.intern(g.Labels, nil, nil), emptyLoad(m.dimensions.vector(g.Resources))
+		m.pools[i] = &pool{group: g, class: g.class, total: g.empty.free, available: g.empty.free}
 	}
 	m.poolNodes()
-	m.gatherWorkloads()
+	m.buildWorkloads()
 	return m
 }
 
 func allDemands(p *Problem) []scheduling.Demand {
 	demands := slices.Clone(p.Demands)
-	for _, gang := range p.PlacementGroups {
-		demands = append(demands, gang.Bundles...)
+	for _, pg := range p.PlacementGroups {
+		demands = append(demands, pg.Bundles...)
 	}
-	for _, floor := range p.CapacityConstraints {
-		demands = append(demands, floor.Demands...)
+	for _, constraint := range p.CapacityConstraints {
+		demands = append(demands, constraint.Demands...)
 	}
 	return slices.DeleteFunc(demands, func(d scheduling.Demand) bool { return d.Count <= 0 })
 }
@@ -107,8 +109,8 @@ func (m *model) poolNodes() {
 			continue
 		}
 		single := &pool{
-			group: groups[n.Group], look: m.looks.intern(n.Labels, n.Total, n.PlacementGroups),
-			total: m.axes.vector(n.Total), available: m.axes.vector(n.Available),
+			group: groups[n.Group], class: m.classes.intern(n.Labels, n.Total, n.PlacementGroups),
+			total: m.dimensions.vector(n.Total), available: m.dimensions.vector(n.Available),
 			spare: n.Spare, nodes: []int{i}, size: n.Count,
 		}
 		single.busy = !slices.Equal(single.total, single.available) || !n.Available.Covers(n.Total)
@@ -123,7 +125,7 @@ func (m *model) poolNodes() {
 	})
 	for _, single := range singles {
 		into := m.pools[max(0, len(m.pools)-1):]
-		if single.isAsLaunched() {
+		if single.equalsNewLaunch() {
 			into = m.pools[single.group.number:]
 		} else if len(m.pools) == len(m.groups) || m.comparePools(into[0], single) != 0 {
 			m.pools = append(m.pools, single)
@@ -133,10 +135,10 @@ func (m *model) poolNodes() {
 	}
 }
 
-// isAsLaunched reports whether the machines are just what their group would launch now.
-func (p *pool) isAsLaunched() bool {
+// equalsNewLaunch reports whether the machines are unused, and identical to what their group would launch now.
+func (p *pool) equalsNewLaunch() bool {
 	g := p.group
-	return g != nil && g.Blocked == "" && !p.busy && !p.spare && p.look == g.look && slices.Equal(p.total, g.empty.free)
+	return g != nil && g.Blocked == "" && !p.busy && !p.spare && p.class == g.class && slices.Equal(p.total, g.empty.free)
 }
 
 func (m *model) comparePools(a, b *pool) int {
@@ -151,7 +153,7 @@ func (m *model) compareKinds(a, b *pool) int {
 	if a.group != b.group {
 		return a.groupNumber() - b.groupNumber()
 	}
-	return cmp.Or(m.looks.compare(a.look, b.look), slices.Compare(a.total, b.total))
+	return cmp.Or(m.classes.compare(a.class, b.class), slices.Compare(a.total, b.total))
 }
 
 func (p *pool) groupNumber() int {

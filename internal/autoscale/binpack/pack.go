@@ -2,102 +2,100 @@ package binpack
 
 import "slices"
 
-// Planning again, once the launches are booting, must launch nothing more. A
-// search that is not exhaustive may well miss the tight packing that it found
-// a moment ago, so Pack makes sure of it in one of two ways:
-//
-//   - It plans as if the unused nodes were not there yet, and launches what
-//     they lack of that fleet. The next call repeats the same search, and
-//     finds the fleet complete.
-//   - Where the unused nodes are of other kinds, it plans around them, then
-//     plays the next call itself and adds what that would launch.
-
-// Each rehearsal adds slack, so two are usually enough.
-const mostRehearsals = 8
+// maxStabilityRounds bounds how often solveStably simulates the next call. Each round adds capacity, so two are usually enough.
+const maxStabilityRounds = 8
 
 // Pack decides what to launch. It does not change the problem.
 func Pack(p Problem) Plan {
 	m := newModel(&p)
-	return m.report(m.settle())
+	return m.report(m.solveStably())
 }
 
-func (m *model) settle() *outcome {
-	unused := make(fleetSizes, len(m.groups))
+// solveStably returns a solution after which the next call of Pack launches nothing more. It has two ways to get one:
+//
+//   - It plans from scratch, as if the unused nodes did not exist, and launches the part of that plan that is missing.
+//     The next call repeats the same search, and finds that nothing is missing.
+//   - If the unused nodes do not match that plan, it plans with them in place. It then simulates the next call,
+//     and adds whatever that call would launch.
+func (m *model) solveStably() *solution {
+	unused := make(groupCounts, len(m.groups))
 	for i := range unused {
 		unused[i] = m.pools[i].size
 	}
-	anew := m.solve(make(fleetSizes, len(m.groups)))
+	fromScratch := m.solve(make(groupCounts, len(m.groups)))
 	if unused.isEmpty() {
-		return anew
+		return fromScratch
 	}
-	topUp := anew.fleet.beyond(unused)
-	takesAll := unused.beyond(anew.fleet).isEmpty()
-	canTopUp := takesAll || !anew.compromised && m.affordsAll(topUp)
-	if canTopUp && topUp.isEmpty() && (takesAll || !m.keepsSpares(anew)) {
-		return anew
+	missing := fromScratch.poolSizes.excessOver(unused)
+	usesAllUnused := unused.excessOver(fromScratch.poolSizes).isEmpty()
+	canLaunchMissing := usesAllUnused || !fromScratch.couldUseMoreMachines && m.allowsAll(missing)
+	if canLaunchMissing && missing.isEmpty() && (usesAllUnused || !m.needsSpareNodes(fromScratch)) {
+		return fromScratch
 	}
 
-	around := m.solve(unused)
-	for rehearsal := range mostRehearsals {
-		launches := around.fleet.beyond(unused)
+	withUnused := m.solve(unused)
+	for round := range maxStabilityRounds {
+		launches := withUnused.poolSizes.excessOver(unused)
 		if launches.isEmpty() {
 			break
 		}
-		if canTopUp && m.costOf(topUp) <= m.costOf(launches) {
-			return anew
+		if canLaunchMissing && m.costOf(missing) <= m.costOf(launches) {
+			return fromScratch
 		}
-		next := m.solve(around.fleet)
-		if next.fleet.beyond(around.fleet).isEmpty() {
+		next := m.solve(withUnused.poolSizes)
+		if next.poolSizes.excessOver(withUnused.poolSizes).isEmpty() {
 			break
 		}
-		if around = next; rehearsal < mostRehearsals/2 {
-			m.dropEmptyLaunches(around, unused)
+		if withUnused = next; round < maxStabilityRounds/2 {
+			m.dropEmptyLaunches(withUnused, unused)
 		}
 	}
-	return around
+	return withUnused
 }
 
-// dropEmptyLaunches takes back what an earlier rehearsal launched and a later one found no use for.
-func (m *model) dropEmptyLaunches(o *outcome, unused fleetSizes) {
+// dropEmptyLaunches removes the launches that an earlier round added and a later round left empty.
+func (m *model) dropEmptyLaunches(sol *solution, unused groupCounts) {
 	for i, g := range m.groups {
-		o.fleet[i] = min(o.fleet[i], max(o.needed[i], unused[i]+max(0, g.Min-g.Staying)))
+		sol.poolSizes[i] = min(sol.poolSizes[i], max(sol.needed[i], unused[i]+max(0, g.Min-g.Staying)))
 	}
 }
 
-// fleetSizes is a number of machines for each of the model's groups.
-type fleetSizes []int
+// groupCounts has a number of machines for each of the model's groups.
+type groupCounts []int
 
-func (f fleetSizes) beyond(other fleetSizes) fleetSizes {
-	more := make(fleetSizes, len(f))
-	for i := range f {
-		more[i] = max(0, f[i]-other[i])
+func (c groupCounts) excessOver(other groupCounts) groupCounts {
+	more := make(groupCounts, len(c))
+	for i := range c {
+		more[i] = max(0, c[i]-other[i])
 	}
 	return more
 }
 
-func (f fleetSizes) isEmpty() bool { return !slices.ContainsFunc(f, func(n int) bool { return n > 0 }) }
+func (c groupCounts) isEmpty() bool {
+	return !slices.ContainsFunc(c, func(n int) bool { return n > 0 })
+}
 
-func (m *model) costOf(sizes fleetSizes) (cost float64) {
+func (m *model) costOf(sizes groupCounts) (cost float64) {
 	for i, g := range m.groups {
 		cost += g.cost * float64(sizes[i])
 	}
 	return cost
 }
 
-func (m *model) affordsAll(launches fleetSizes) bool {
-	left := slices.Clone(m.ledger)
+func (m *model) allowsAll(launches groupCounts) bool {
+	left := slices.Clone(m.headroom)
 	for i, g := range m.groups {
-		if left.affords(g.uses) < launches[i] {
+		if left.allows(g.limitUses) < launches[i] {
 			return false
 		}
-		left.spend(g.uses, launches[i])
+		left.consume(g.limitUses, launches[i])
 	}
 	return true
 }
 
-func (m *model) keepsSpares(o *outcome) bool {
+func (m *model) needsSpareNodes(sol *solution) bool {
 	for i, p := range m.pools {
-		if p.spare && o.needed[i] > 0 {
+		if p.spare && sol.needed[i] > 0 {
 			return true
 		}
 	}

@@ -17,8 +17,8 @@ type (
 	launches = map[string]int
 )
 
-// rule is a problem and what its plan must be.
-type rule struct {
+// packCase is a problem and its expected plan.
+type packCase struct {
 	given  problem
 	launch launches
 	// needed is checked if given.
@@ -28,25 +28,25 @@ type rule struct {
 	detail string
 }
 
-func checkRules(t *testing.T, rules map[string]rule) {
+func runCases(t *testing.T, cases map[string]packCase) {
 	t.Helper()
-	for name, r := range rules {
+	for name, c := range cases {
 		t.Run(name, func(t *testing.T) {
-			p := counted(r.given)
+			p := withUsage(c.given)
 			plan := binpack.Pack(p)
 			var unmet []string
 			for _, u := range plan.Unmet {
 				unmet = append(unmet, fmt.Sprintf("%s %d: %d %s", u.Kind, u.Index, u.Count, u.Reason))
 			}
-			diff := cmp.Diff(r.launch, plan.Launch, cmpopts.EquateEmpty()) + cmp.Diff(r.unmet, unmet)
-			if r.needed != nil {
-				diff += cmp.Diff(r.needed, plan.Needed)
+			diff := cmp.Diff(c.launch, plan.Launch, cmpopts.EquateEmpty()) + cmp.Diff(c.unmet, unmet)
+			if c.needed != nil {
+				diff += cmp.Diff(c.needed, plan.Needed)
 			}
 			if diff != "" {
 				t.Fatalf("(-want +got)\n%s", diff)
 			}
-			if r.detail != "" && !strings.Contains(plan.Unmet[0].Detail, r.detail) {
-				t.Errorf("%q does not say %q", plan.Unmet[0].Detail, r.detail)
+			if c.detail != "" && !strings.Contains(plan.Unmet[0].Detail, c.detail) {
+				t.Errorf("%q does not say %q", plan.Unmet[0].Detail, c.detail)
 			}
 			if err := checkPlan(p, plan); err != nil {
 				t.Error(err)
@@ -68,21 +68,21 @@ var (
 
 func TestSelectors(t *testing.T) {
 	groups := list(inA, inB, group("nowhere", cpus(4), 1.5))
-	rules := map[string]rule{}
+	cases := map[string]packCase{}
 	for text, want := range map[string]string{
 		"zone=b": "b", "zone=!a": "nowhere", "zone=in(b,c)": "b", "zone=!in(a,b)": "nowhere",
 		"zone=exists()": "a", "zone=!exists()": "nowhere", "zone=exists() zone=!a": "b", "zone=b disk=!hdd": "b",
 	} {
-		rules[text] = rule{given: problem{Groups: groups, Demands: list(tasks(1, cpus(1), text))}, launch: launches{want: 1}}
+		cases[text] = packCase{given: problem{Groups: groups, Demands: list(tasks(1, cpus(1), text))}, launch: launches{want: 1}}
 	}
-	rules["no resources still need one matching node"] = rule{
+	cases["no resources still need one matching node"] = packCase{
 		given: problem{Groups: groups, Demands: list(tasks(1000, nil, "zone=b"))}, launch: launches{"b": 1},
 	}
-	rules["a full node will do for no resources"] = rule{
+	cases["a task without resources fits a full node"] = packCase{
 		given:  problem{Groups: groups, Nodes: list(running("n", inB, cpus(0))), Demands: list(tasks(5, nil, "zone=b"))},
 		needed: list(1),
 	}
-	checkRules(t, rules)
+	runCases(t, cases)
 }
 
 func TestPreferences(t *testing.T) {
@@ -91,7 +91,7 @@ func TestPreferences(t *testing.T) {
 		return group("b", cpus(4), 2, label("zone", "b"), change)
 	}
 	suspended := zoneB(blocked(scheduling.ReasonSuspended))
-	checkRules(t, map[string]rule{
+	runCases(t, map[string]packCase{
 		"hold whatever the price, and before room elsewhere": {
 			given:  problem{Groups: list(inA, inB), Nodes: list(running("n", inA, cpus(4))), Demands: preferB},
 			launch: launches{"b": 3}, needed: list(0),
@@ -99,10 +99,10 @@ func TestPreferences(t *testing.T) {
 		"hold against priority": {
 			given: problem{Groups: list(inA, zoneB(priority(-1))), Demands: preferB}, launch: launches{"b": 3},
 		},
-		"give way at the limit": {
+		"fall back at the limit": {
 			given: problem{Groups: list(inA, zoneB(atMost(1))), Demands: preferB}, launch: launches{"a": 2, "b": 1},
 		},
-		"give way to a back-off": {
+		"fall back during a back-off": {
 			given: problem{Groups: list(inA, zoneB(blocked(scheduling.ReasonBackedOff))), Demands: preferB}, launch: launches{"a": 3},
 		},
 		"hold on a running node of a group that cannot grow": {
@@ -120,15 +120,15 @@ func TestFallbacksUseRunningNodesHoweverMany(t *testing.T) {
 	for i := range 100 {
 		p.Nodes = append(p.Nodes, running(fmt.Sprint(i), inA, cpus(1+float64(i)/1000)))
 	}
-	checkRules(t, map[string]rule{"100 nodes that differ": {given: p, launch: launches{"b": 1}}})
+	runCases(t, map[string]packCase{"100 nodes that differ": {given: p, launch: launches{"b": 1}}})
 }
 
-func TestPins(t *testing.T) {
+func TestPinnedDemand(t *testing.T) {
 	cluster := func(d scheduling.Demand) problem {
 		return problem{Groups: list(small), Nodes: list(running("n1", small, cpus(1)), running("n2", small, cpus(2))), Demands: list(d)}
 	}
 	byResource := scheduling.Resources{scheduling.CPU: scheduling.One, "node:n1": scheduling.One / 1000}
-	checkRules(t, map[string]rule{
+	runCases(t, map[string]packCase{
 		"by label": {
 			given: cluster(tasks(3, cpus(1), "ray.io/node-id=n1")), needed: list(1, 0),
 			unmet: list("demand 0: 2 pinned"), detail: "ray.io/node-id=n1",
@@ -141,11 +141,11 @@ func TestPins(t *testing.T) {
 
 func TestAmounts(t *testing.T) {
 	huge := group("huge", scheduling.Resources{scheduling.Memory: scheduling.QuantityOf(scheduling.MaxAmount)}, 1)
-	checkRules(t, map[string]rule{
-		"a share of a GPU stays within one device": {
+	runCases(t, map[string]packCase{
+		"a fractional GPU stays within one device": {
 			given: problem{Groups: list(gpu), Demands: list(tasks(3, resources(0, 0.6, 0)))}, launch: launches{"gpu": 2},
 		},
-		"shares fill a device together": {
+		"fractions fill a device together": {
 			given:  problem{Groups: list(gpu), Demands: list(tasks(2, resources(0, 0.6, 0)), tasks(2, resources(0, 0.4, 0)))},
 			launch: launches{"gpu": 1},
 		},
@@ -161,7 +161,7 @@ func TestAmounts(t *testing.T) {
 			launch: launches{"huge": 1_000_000_000},
 		},
 		"nor does the sum of a STRICT_PACK group": {
-			given: problem{Groups: list(huge), PlacementGroups: list(gang(scheduling.StrictPack, tasks(19, huge.Resources)))},
+			given: problem{Groups: list(huge), PlacementGroups: list(placementGroup(scheduling.StrictPack, tasks(19, huge.Resources)))},
 			unmet: list("gang 0: 19 insufficient_resources"),
 		},
 	})
@@ -169,7 +169,7 @@ func TestAmounts(t *testing.T) {
 
 func TestChoiceOfGroup(t *testing.T) {
 	unpricedGPU := group("gpu", resources(96, 1, 384), noPrice)
-	checkRules(t, map[string]rule{
+	runCases(t, map[string]packCase{
 		"the cheapest mix": {
 			given: problem{Groups: list(small, large), Demands: list(tasks(20, cpus(1)))}, launch: launches{"large": 1, "small": 1},
 		},
@@ -189,7 +189,7 @@ func TestChoiceOfGroup(t *testing.T) {
 			given:  problem{Groups: list(unpricedGPU, group("tiny", cpus(1), noPrice)), Demands: list(tasks(96, cpus(1)))},
 			launch: launches{"tiny": 96},
 		},
-		"but it is one": {
+		"without prices a GPU node is launched if nothing else fits": {
 			given:  problem{Groups: list(unpricedGPU, group("tiny", cpus(1), noPrice)), Demands: list(tasks(1, cpus(2)))},
 			launch: launches{"gpu": 1},
 		},
@@ -200,7 +200,7 @@ func TestLimits(t *testing.T) {
 	under := func(limits binpack.Limits, groups ...binpack.Group) problem {
 		return problem{Groups: groups, Demands: list(tasks(20, cpus(4))), Limits: limits}
 	}
-	checkRules(t, map[string]rule{
+	runCases(t, map[string]packCase{
 		"max_workers takes the nodes that serve most": {
 			given:  under(binpack.Limits{MaxWorkers: new(2)}, small, group("large", cpus(16), 30)),
 			launch: launches{"large": 2}, unmet: list("demand 0: 12 max_workers"),
@@ -215,7 +215,7 @@ func TestLimits(t *testing.T) {
 		},
 		"departing nodes count": {
 			given:  under(binpack.Limits{}, group("small", cpus(4), 1, atMost(3), departing(2))),
-			launch: launches{"small": 1}, unmet: list("demand 0: 19 max_replicas"), detail: "departing",
+			launch: launches{"small": 1}, unmet: list("demand 0: 19 max_replicas"), detail: "being removed",
 		},
 		"constrained demand keeps its only group": {
 			given: problem{
@@ -228,7 +228,7 @@ func TestLimits(t *testing.T) {
 }
 
 func TestMinimums(t *testing.T) {
-	checkRules(t, map[string]rule{
+	runCases(t, map[string]packCase{
 		"are launched without demand": {
 			given:  problem{Groups: list(group("small", cpus(4), 1, atLeast(3))), Nodes: list(running("n", small, cpus(4)))},
 			launch: launches{"small": 2}, needed: list(0),
@@ -249,7 +249,7 @@ func TestMinimums(t *testing.T) {
 				Groups: list(group("old", cpus(4), 1, departing(1)), group("small", cpus(4), 1, atLeast(2))),
 				Limits: binpack.Limits{MaxWorkers: new(2)},
 			},
-			launch: launches{"small": 1}, unmet: list("minimum 1: 1 max_workers"), detail: "departing nodes still count",
+			launch: launches{"small": 1}, unmet: list("minimum 1: 1 max_workers"), detail: "being removed still count",
 		},
 	})
 }
@@ -260,33 +260,33 @@ func TestReasons(t *testing.T) {
 	}
 	fixed := group("fixed", cpus(4), 1, atMost(0), func(g *binpack.Group) { g.Fixed = true })
 	backedOff := group("flaky", cpus(4), 2, blocked(scheduling.ReasonBackedOff))
-	checkRules(t, map[string]rule{
+	runCases(t, map[string]packCase{
 		"labels": {
 			given: asking(tasks(1, resources(0, 1, 0), "accelerator=h100"), small, gpu),
-			unmet: list("demand 0: 1 no_matching_labels"), detail: `"gpu", has accelerator=t4 where accelerator=h100 is needed`,
+			unmet: list("demand 0: 1 no_matching_labels"), detail: `"gpu", with accelerator=t4 (needs accelerator=h100)`,
 		},
 		"resources": {
 			given: asking(tasks(2, cpus(20)), small, large),
-			unmet: list("demand 0: 2 insufficient_resources"), detail: `"large", has CPU=16 where 20 is needed`,
+			unmet: list("demand 0: 2 insufficient_resources"), detail: `"large", with CPU=16 (needs 20)`,
 		},
 		"no groups":  {given: asking(tasks(1, cpus(1))), unmet: list("demand 0: 1 insufficient_resources"), detail: "no worker group"},
 		"fixed size": {given: asking(tasks(1, cpus(1)), fixed), unmet: list("demand 0: 1 fixed_size"), detail: `"fixed"`},
 		"suspended": {
 			given: asking(tasks(1, cpus(1)), group("off", cpus(4), 1, blocked(scheduling.ReasonSuspended))), unmet: list("demand 0: 1 suspended"),
 		},
-		"a back-off, which passes, before a fixed size": {
+		"a back-off is reported before a fixed size": {
 			given: asking(tasks(1, cpus(1)), fixed, backedOff), unmet: list("demand 0: 1 backed_off"), detail: `"flaky"`,
 		},
 	})
 }
 
-func TestNeeded(t *testing.T) {
-	checkRules(t, map[string]rule{
+func TestNeededNodes(t *testing.T) {
+	runCases(t, map[string]packCase{
 		"spare nodes are used last": {
 			given:  problem{Groups: list(small, large), Nodes: list(spare("a", small), running("b", large, cpus(2))), Demands: list(tasks(2, cpus(1)))},
 			needed: list(0, 1),
 		},
-		"but before a launch, and the cheapest that will do": {
+		"the cheapest spare node is used before a launch": {
 			given:  problem{Groups: list(small, large), Nodes: list(spare("a", large), spare("c", small), spare("b", small)), Demands: list(tasks(2, cpus(1)))},
 			needed: list(0, 0, 1),
 		},

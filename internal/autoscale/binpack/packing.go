@@ -6,190 +6,194 @@ import (
 	"slices"
 )
 
-// standing says how gladly machines that exist are used.
-type standing int
+// usageTier is the order in which the packer uses existing machines: busy ones first, and spare ones last.
+type usageTier int
 
 const (
-	// busy machines stay whatever the plan does with them.
-	busy standing = iota
-	idle
-	spare
-	standings
+	// tierBusy machines stay in the cluster whatever the plan puts on them.
+	tierBusy usageTier = iota
+	tierIdle
+	tierSpare
+	tierCount
 )
 
-// stock is where a lot's machines come from: spans of pools, or a launch.
-type stock struct {
-	look     look
-	cost     float64
-	standing standing
-	spans    []span
-	launches *group
+// machineOrigin says where a set's machines come from: ranges of existing pools, or a launch of launchGroup.
+type machineOrigin struct {
+	class       nodeClass
+	cost        float64
+	tier        usageTier
+	ranges      []machineRange
+	launchGroup *group
 }
 
-// lot is a number of machines with the same load. Lots share loads, so a load in one is never changed.
-type lot struct {
-	stock *stock
-	load  *load
-	count int
-	// filled says that greedy packing has had its turn here.
+// machineSet is a number of machines with the same load. Sets share loads, so a set's load must never be modified.
+type machineSet struct {
+	origin *machineOrigin
+	load   *machineLoad
+	count  int
+	// filled says that greedy packing has already visited this set.
 	filled bool
 }
 
-// packing is the machines of one workload, as it is being placed.
+// packing is the state of the machines while one workload is being placed.
 type packing struct {
 	*model
-	lots   []lot
-	ledger ledger
-	effort *effort
+	sets     []machineSet
+	headroom headroom
+	budgets  *searchBudgets
 }
 
-// mostOffered bounds the lots that are optimised together with the launches. Others are filled greedily.
-const mostOffered = 64
+// maxOptimisedSets bounds the machine sets that are optimised together with the launches. The others are filled greedily.
+const maxOptimisedSets = 64
 
 func (p *packing) clone() *packing {
-	return &packing{p.model, slices.Clone(p.lots), slices.Clone(p.ledger), p.effort}
+	return &packing{p.model, slices.Clone(p.sets), slices.Clone(p.headroom), p.budgets}
 }
 
-// place puts counted items on machines, launching as few as it can, and returns the counts that found no room.
-func (p *packing) place(items []*item, counts map[*item]int, budget *work) map[*item]int {
-	for i := range p.lots {
-		p.lots[i].filled = false
+// place puts the given number of each item on machines, at the lowest cost that it finds. It returns the counts that did not fit.
+func (p *packing) place(items []*item, counts map[*item]int, budget *stepBudget) map[*item]int {
+	for i := range p.sets {
+		p.sets[i].filled = false
 	}
-	wants := p.assess(items, counts)
-	if offered := p.offer(wants); !p.fitsGreedily(offered, wants) {
-		p.optimiseInBatches(pending(wants), budget)
-		p.finish(pending(wants))
-		// What a launch that is taken back had used of a limit may serve demand that was left waiting.
-		for p.dropRedundantLaunches() && len(pending(wants)) > 0 {
-			p.finish(pending(wants))
+	pendingItems := p.newPendingItems(items, counts)
+	if selected := p.selectForOptimiser(pendingItems); !p.fitsGreedily(selected, pendingItems) {
+		p.optimiseInBatches(unplaced(pendingItems), budget)
+		p.finish(unplaced(pendingItems))
+		// Dropping a launch frees headroom, which may allow a launch for demand that is still unplaced.
+		for p.dropRedundantLaunches() && len(unplaced(pendingItems)) > 0 {
+			p.finish(unplaced(pendingItems))
 		}
 	}
 	left := maps.Clone(counts)
-	for _, w := range wants {
-		left[w.item] = w.left
+	for _, pi := range pendingItems {
+		left[pi.item] = pi.left
 	}
 	return left
 }
 
-func pending(wants []*want) []*want { return slices.DeleteFunc(slices.Clone(wants), isServed) }
+func unplaced(pendingItems []*pendingItem) []*pendingItem {
+	return slices.DeleteFunc(slices.Clone(pendingItems), isPlaced)
+}
 
-// offer returns the lots worth optimising for some wants, having greedily filled any beyond mostOffered.
-func (p *packing) offer(wants []*want) []int {
+// selectForOptimiser returns the sets that can hold some of the items.
+// If there are more than maxOptimisedSets, it fills the others greedily.
+func (p *packing) selectForOptimiser(pendingItems []*pendingItem) []int {
 	var useful []int
-	var one [1]*want
-	list := p.shortlist(wants, atAnyChoice)
-	for i, l := range p.lots {
-		if l.count > 0 && !l.filled && len(list.fitting(one[:0], l.load, l.stock.look, nil)) > 0 {
+	var one [1]*pendingItem
+	index := p.newItemIndex(pendingItems, upToLastSelector)
+	for i, set := range p.sets {
+		if set.count > 0 && !set.filled && len(index.fitting(one[:0], set.load, set.origin.class, nil)) > 0 {
 			useful = append(useful, i)
 		}
 	}
-	if len(useful) <= mostOffered {
+	if len(useful) <= maxOptimisedSets {
 		return useful
 	}
-	// Spare lots come first, since only the optimiser can weigh doing without them.
+	// Spare machines come first, because only the optimiser can decide to leave them empty.
 	slices.SortFunc(useful, func(i, j int) int {
-		a, b := &p.lots[i], &p.lots[j]
-		return cmp.Or(compareBools(b.stock.standing == spare, a.stock.standing == spare), b.count-a.count, j-i)
+		a, b := &p.sets[i], &p.sets[j]
+		return cmp.Or(compareBools(b.origin.tier == tierSpare, a.origin.tier == tierSpare), b.count-a.count, j-i)
 	})
-	end := mostOffered
-	for end > 0 && p.lots[useful[end-1]].count == 1 && p.lots[useful[end-1]].stock.standing != spare {
+	end := maxOptimisedSets
+	for end > 0 && p.sets[useful[end-1]].count == 1 && p.sets[useful[end-1]].origin.tier != tierSpare {
 		end-- // a few single machines out of many would only slow the optimiser
 	}
-	offered, others := useful[:end], useful[end:]
-	slices.Sort(offered)
+	selected, others := useful[:end], useful[end:]
+	slices.Sort(selected)
 	slices.Sort(others)
-	p.fill(others, p.shortlist(wants, atBestChoice))
-	return offered
+	p.fill(others, p.newItemIndex(pendingItems, upToBestSelector))
+	return selected
 }
 
-// fitsGreedily settles the common case, in which there is plenty of room. Otherwise it changes nothing.
-func (p *packing) fitsGreedily(offered []int, wants []*want) bool {
-	trial, copies := p.clone(), copyWants(wants)
-	trial.fill(slices.DeleteFunc(offered, func(i int) bool { return p.lots[i].stock.standing == spare }), p.shortlist(copies, atBestChoice))
-	if len(pending(copies)) > 0 {
+// fitsGreedily handles the common case, in which everything fits on existing machines. Otherwise it changes nothing.
+func (p *packing) fitsGreedily(selected []int, pendingItems []*pendingItem) bool {
+	trial, copies := p.clone(), copyPendingItems(pendingItems)
+	trial.fill(slices.DeleteFunc(selected, func(i int) bool { return p.sets[i].origin.tier == tierSpare }), p.newItemIndex(copies, upToBestSelector))
+	if len(unplaced(copies)) > 0 {
 		return false
 	}
-	p.lots = trial.lots
-	for _, w := range wants {
-		w.left = 0
+	p.sets = trial.sets
+	for _, pi := range pendingItems {
+		pi.left = 0
 	}
 	return true
 }
 
-func copyWants(wants []*want) []*want {
-	copies := make([]*want, len(wants))
-	for i, w := range wants {
-		copies[i] = new(*w)
+func copyPendingItems(pendingItems []*pendingItem) []*pendingItem {
+	copies := make([]*pendingItem, len(pendingItems))
+	for i, pi := range pendingItems {
+		copies[i] = new(*pi)
 	}
 	return copies
 }
 
 // optimise places a batch at the least cost that the budget can find.
-func (p *packing) optimise(batch []*want, budget *work) {
-	offered := p.offer(batch)
-	c := newCutting(p, offered, pending(batch))
+func (p *packing) optimise(batch []*pendingItem, budget *stepBudget) {
+	selected := p.selectForOptimiser(batch)
+	c := newCuttingStock(p, selected, unplaced(batch))
 	c.solve(budget)
-	if p.seatFallbacks(c, offered) {
-		c = newCutting(p, offered, pending(batch))
+	if p.moveFallbacksToExistingMachines(c, selected) {
+		c = newCuttingStock(p, selected, unplaced(batch))
 		c.solve(budget)
 	}
-	for _, cut := range c.cuts {
-		if g := cut.bin.launches; g != nil {
-			p.launch(g, cut.load, cut.count)
+	for _, choice := range c.chosen {
+		if g := choice.bin.launchGroup; g != nil {
+			p.launch(g, choice.load, choice.count)
 		} else {
-			p.split(cut.bin.lot, cut.load, cut.count)
+			p.split(choice.bin.setIndex, choice.load, choice.count)
 		}
 	}
 }
 
-// seatFallbacks moves demand that a solution launches a second choice for to the lots that were not offered.
-// If there is room for any, it gives the solution's units back to the wants and reports true.
-func (p *packing) seatFallbacks(c *cutting, offered []int) bool {
-	fallbacks, accepted := copyWants(c.wants), make([]int, len(c.wants))
-	for _, w := range fallbacks {
-		w.left = 0
+// moveFallbacksToExistingMachines finds the units for which c launches a node that matches only a fallback selector.
+// It tries to put them on existing machines that the optimiser did not see.
+// If any fit, it makes the rest of c's units pending again and returns true, and the caller must solve again.
+func (p *packing) moveFallbacksToExistingMachines(c *cuttingStock, selected []int) bool {
+	fallbacks, accepted := copyPendingItems(c.pendingItems), make([]int, len(c.pendingItems))
+	for _, pi := range fallbacks {
+		pi.left = 0
 	}
-	for _, cut := range c.cuts {
-		for _, pick := range cut.picks {
-			if choice := pick.want.choice(cut.bin.look); cut.bin.launches != nil && choice > pick.want.bestChoice {
-				fallbacks[pick.want.row].left += pick.count * cut.count
-				accepted[pick.want.row] = max(accepted[pick.want.row], choice)
+	for _, choice := range c.chosen {
+		for _, content := range choice.contents {
+			if selectorIndex := content.pending.firstMatch(choice.bin.class); choice.bin.launchGroup != nil && selectorIndex > content.pending.bestSelector {
+				fallbacks[content.pending.row].left += content.count * choice.count
+				accepted[content.pending.row] = max(accepted[content.pending.row], selectorIndex)
 			}
 		}
 	}
-	if len(pending(fallbacks)) == 0 {
+	if len(unplaced(fallbacks)) == 0 {
 		return false
 	}
-	before := copyWants(fallbacks)
-	others := slices.DeleteFunc(p.allLots(), func(i int) bool { return !p.lots[i].filled || slices.Contains(offered, i) })
-	p.fill(others, p.shortlist(fallbacks, func(w *want) int { return accepted[w.row] }))
-	if slices.EqualFunc(before, fallbacks, func(a, b *want) bool { return a.left == b.left }) {
+	before := copyPendingItems(fallbacks)
+	others := slices.DeleteFunc(p.allSetIndexes(), func(i int) bool { return !p.sets[i].filled || slices.Contains(selected, i) })
+	p.fill(others, p.newItemIndex(fallbacks, func(pi *pendingItem) int { return accepted[pi.row] }))
+	if slices.EqualFunc(before, fallbacks, func(a, b *pendingItem) bool { return a.left == b.left }) {
 		return false
 	}
-	for _, cut := range c.cuts {
-		c.book(cut.pattern, -cut.count)
+	for _, choice := range c.chosen {
+		c.reserve(choice.pattern, -choice.count)
 	}
-	for i, w := range c.wants {
-		w.left -= before[i].left - fallbacks[i].left
+	for i, pi := range c.pendingItems {
+		pi.left -= before[i].left - fallbacks[i].left
 	}
 	return true
 }
 
-func (p *packing) allLots() []int {
-	all := make([]int, len(p.lots))
+func (p *packing) allSetIndexes() []int {
+	all := make([]int, len(p.sets))
 	for i := range all {
 		all[i] = i
 	}
 	return all
 }
 
-// split gives count machines of a lot a new load.
-func (p *packing) split(from int, l *load, count int) {
-	p.lots[from].count -= count
-	p.lots = append(p.lots, lot{stock: p.lots[from].stock, load: l, count: count, filled: p.lots[from].filled})
+// split gives count machines of a set a new load.
+func (p *packing) split(from int, l *machineLoad, count int) {
+	p.sets[from].count -= count
+	p.sets = append(p.sets, machineSet{origin: p.sets[from].origin, load: l, count: count, filled: p.sets[from].filled})
 }
 
-func (p *packing) launch(g *group, l *load, count int) {
-	p.ledger.spend(g.uses, count)
-	p.lots = append(p.lots, lot{stock: &stock{look: g.look, cost: g.cost, launches: g}, load: l, count: count})
+func (p *packing) launch(g *group, l *machineLoad, count int) {
+	p.headroom.consume(g.limitUses, count)
+	p.sets = append(p.sets, machineSet{origin: &machineOrigin{class: g.class, cost: g.cost, launchGroup: g}, load: l, count: count})
 }

@@ -6,11 +6,11 @@ import "github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 type Plan struct {
 	// Launch is the number of new nodes by group name, for minimums and for demand. It has no zeros.
 	Launch map[string]int
-	// HourlyCost is that of the launches whose price is known.
+	// HourlyCost is the cost of the launches whose price is known.
 	HourlyCost float64
 	// Placements say where demands and bundles go. CapacityConstraints are not listed.
 	Placements []Placement
-	// Needed says, for each entry of Nodes, how many of its machines hold a placement or part of a floor.
+	// Needed says, for each entry of Nodes, how many of its machines hold a placement or part of a capacity constraint.
 	Needed []int
 	Unmet  []Unmet
 }
@@ -31,13 +31,13 @@ type Placement struct {
 // DemandShare is Count units of one entry of Demands.
 type DemandShare struct{ Demand, Count int }
 
-// BundleShare is Count units of one bundle entry of one gang.
+// BundleShare is Count units of one bundle entry of one placement group.
 type BundleShare struct{ PlacementGroup, Bundle, Count int }
 
 // Kind says which slice of the Problem an Unmet points into.
 type Kind string
 
-// What can be left unmet.
+// The kinds of entry that can be unmet. The values are the keys that `simulate --json` prints.
 const (
 	KindDemand             Kind = "demand"
 	KindPlacementGroup     Kind = "gang"
@@ -45,15 +45,15 @@ const (
 	KindMinimum            Kind = "minimum" // points into Groups
 )
 
-// Unmet is something asked for that the plan does not serve.
+// Unmet is an entry of the Problem that the plan does not satisfy.
 type Unmet struct {
 	Kind  Kind
 	Index int
-	// Count is of tasks, bundles, units of the floor, or missing nodes.
+	// Count is the number of tasks, bundles, units of the capacity constraint, or missing nodes.
 	Count  int
 	Reason scheduling.Reason
-	// Detail is a sentence that names the nearest group and what it lacks.
+	// Detail explains the reason to the user, and names the group that is the closest match.
 	Detail string
-	// Infeasible says that waiting cannot help. Only MarkInfeasible sets it.
+	// Infeasible says that the entry can never fit. Only MarkInfeasible sets it.
 	Infeasible bool
 }

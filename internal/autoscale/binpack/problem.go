@@ -1,16 +1,8 @@
-// Package binpack decides which nodes to launch so that pending demand fits,
-// at the least cost. It is pure: no I/O, no clock, and the same problem in any
-// order gives the same launches.
-//
-// A Problem becomes a model of counted shapes (model.go, workload.go). Each
-// workload is placed (solve.go, gangs.go, packing.go): greedily where there
-// is room, otherwise as a cutting-stock problem (cutting.go) that is relaxed,
-// rounded and repaired. The result is put in the caller's terms (report.go).
 package binpack
 
 import "github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 
-// Problem is a cluster and what is asked of it.
+// Problem is a cluster and the demand on it.
 type Problem struct {
 	Groups          []Group
 	Nodes           []Node
@@ -19,7 +11,7 @@ type Problem struct {
 	// CapacityConstraints must each fit, on its own, in the cluster's total capacity, whatever runs there.
 	CapacityConstraints []CapacityConstraint
 	Limits              Limits
-	// InUse is what existing workers take of Limits, booting and departing ones included.
+	// InUse is what existing workers count against Limits, including booting and departing workers.
 	InUse Usage
 }
 
@@ -47,7 +39,7 @@ type Group struct {
 type Node struct {
 	// ID breaks ties between nodes that are otherwise equal. It may be empty.
 	ID string
-	// Group is empty for the head and for nodes that joined by themselves.
+	// Group is empty for the head and for nodes that Rayfleet did not launch.
 	Group            string
 	Count            int
 	Total, Available scheduling.Resources
@@ -72,7 +64,7 @@ type Limits struct {
 	MaxHourlyCost *float64
 }
 
-// Usage is a sum over workers. Its resources are floats because a fleet's memory overflows a Quantity.
+// Usage is a sum over workers. Its resources are floats because the memory of all workers overflows a Quantity.
 type Usage struct {
 	Workers    int
 	Resources  map[string]float64

@@ -35,7 +35,7 @@ func asScenario(t rapid.TB, p binpack.Problem) string {
 	return string(text)
 }
 
-// forAll checks a property of the plans for drawn problems. A failure prints a scenario for the simulate command.
+// forAll checks a property of the plans for generated problems. A failure prints a scenario for the simulate command.
 func forAll(t *testing.T, b bounds, property func(*rapid.T, binpack.Problem, binpack.Plan)) {
 	forAllDrawn(t, b.draw, property)
 }
@@ -83,7 +83,7 @@ func TestRemovingUnneededSparesLaunchesNothing(t *testing.T) {
 			}
 		}
 		p.Nodes = slices.DeleteFunc(p.Nodes, func(n binpack.Node) bool { return n.Count == 0 })
-		if again := binpack.Pack(counted(p)); unlimited(p, plan) && len(again.Launch) > 0 {
+		if again := binpack.Pack(withUsage(p)); unlimited(p, plan) && len(again.Launch) > 0 {
 			t.Fatalf("without its spare nodes the cluster launches %v", again.Launch)
 		}
 	})
@@ -113,14 +113,15 @@ func TestInputOrderIsIrrelevant(t *testing.T) {
 
 func shuffled[T any](t *rapid.T, list []T) []T { return rapid.Permutation(list).Draw(t, "order") }
 
-// surelyTakes leaves out a GPU that the checker finds only by moving shares between devices, which Ray never does.
-func (m machine) surelyTakes(d scheduling.Demand) bool {
-	holdsShares := slices.ContainsFunc(m.units, func(u unit) bool { return !u.Resources[scheduling.GPU].IsWhole() })
-	return m.with(unit{Demand: d}).fault() == nil && (d.Resources[scheduling.GPU] == 0 || !holdsShares)
+// certainlyFits reports whether one more unit fits. It says no to a GPU request on a machine that holds fractional GPUs,
+// because the checker might fit it by moving fractions between devices, which Ray never does.
+func (m machine) certainlyFits(d scheduling.Demand) bool {
+	holdsFractions := slices.ContainsFunc(m.units, func(u unit) bool { return !u.Resources[scheduling.GPU].IsWhole() })
+	return m.with(unit{Demand: d}).validate() == nil && (d.Resources[scheduling.GPU] == 0 || !holdsFractions)
 }
 
-// roomAfter returns the machines that could take more once a plan is carried out, a further launch included.
-func roomAfter(p binpack.Problem, plan binpack.Plan) []machine {
+// machinesWithCapacityAfter returns the machines that exist after a plan, and one more of each group that the limits allow.
+func machinesWithCapacityAfter(p binpack.Problem, plan binpack.Plan) []machine {
 	var machines []machine
 	used := make([]int, len(p.Nodes))
 	for _, placement := range plan.Placements {
@@ -142,17 +143,17 @@ func roomAfter(p binpack.Problem, plan binpack.Plan) []machine {
 	return machines
 }
 
-func TestNothingWaitsOrFallsBackWhileThereIsRoom(t *testing.T) {
+func TestNoUnmetDemandOrFallbackWhileCapacityIsFree(t *testing.T) {
 	forAll(t, anyProblem, func(t *rapid.T, p binpack.Problem, plan binpack.Plan) {
-		worstChoice := make([]int, len(p.Demands))
+		worstSelector := make([]int, len(p.Demands))
 		for _, placement := range plan.Placements {
 			for _, share := range placement.Demands {
-				worstChoice[share.Demand] = max(worstChoice[share.Demand], machineOf(p, placement).choice(p.Demands[share.Demand]))
+				worstSelector[share.Demand] = max(worstSelector[share.Demand], machineOf(p, placement).firstMatch(p.Demands[share.Demand]))
 			}
 		}
-		for _, m := range roomAfter(p, plan) {
+		for _, m := range machinesWithCapacityAfter(p, plan) {
 			for i, d := range p.Demands {
-				if m.surelyTakes(d) && (unmetOf(plan, binpack.KindDemand, i) > 0 || m.choice(d) < worstChoice[i]) {
+				if m.certainlyFits(d) && (unmetOf(plan, binpack.KindDemand, i) > 0 || m.firstMatch(d) < worstSelector[i]) {
 					t.Fatalf("demand %d would be better off on %+v", i, m)
 				}
 			}
@@ -160,8 +161,8 @@ func TestNothingWaitsOrFallsBackWhileThereIsRoom(t *testing.T) {
 	})
 }
 
-func TestFloorsFitTheNodesThatAreKept(t *testing.T) {
-	forAll(t, bounds{groups: 3, nodes: 3, demands: 2, count: 2, floors: 2}, func(t *rapid.T, p binpack.Problem, plan binpack.Plan) {
+func TestCapacityConstraintsFitTheKeptNodes(t *testing.T) {
+	forAll(t, bounds{groups: 3, nodes: 3, demands: 2, count: 2, capacityConstraints: 2}, func(t *rapid.T, p binpack.Problem, plan binpack.Plan) {
 		var kept []machine
 		for i, n := range afterLaunches(p, plan).Nodes {
 			if n.Available = n.Total; i < len(p.Nodes) {
@@ -169,9 +170,9 @@ func TestFloorsFitTheNodesThatAreKept(t *testing.T) {
 			}
 			kept = append(kept, slices.Repeat([]machine{runningMachine(n)}, n.Count)...)
 		}
-		for i, floor := range p.CapacityConstraints {
-			if unmetOf(plan, binpack.KindCapacityConstraint, i) == 0 && bruteForce(binpack.Problem{}, kept, floor.Demands).unmet > 0 {
-				t.Fatalf("floor %d does not fit", i)
+		for i, constraint := range p.CapacityConstraints {
+			if unmetOf(plan, binpack.KindCapacityConstraint, i) == 0 && bruteForce(binpack.Problem{}, kept, constraint.Demands).unmet > 0 {
+				t.Fatalf("capacity constraint %d does not fit", i)
 			}
 		}
 	})
@@ -193,7 +194,7 @@ func TestTinyPlansAreNearTheOptimum(t *testing.T) {
 	})
 }
 
-// The generated kinds reach what small problems do not: batches, greedy filling and spent budgets.
+// Large problems reach code that small ones do not: batches, greedy filling and exhausted budgets.
 func TestLargePlans(t *testing.T) {
 	halfLaunched := func(p binpack.Problem) binpack.Problem {
 		launch := maps.Clone(binpack.Pack(p).Launch)

@@ -5,95 +5,95 @@ import (
 	"slices"
 )
 
-// The optimiser stops near the best cost, and beside a dear node or a task left waiting, a cheap node is within
-// that margin. This pass takes back each launch whose work fits in the room that the other machines have left.
+// The optimiser stops when it is close to the best cost. Next to an expensive node or an unmet task, a whole cheap node
+// is within that margin. So this pass drops each launch whose tasks fit in the free capacity of the other machines.
 
-// pruner moves the work of launches to other machines. Room only shrinks as it works, so it tries each lot once.
+// pruner moves tasks from new machines to other machines. Free capacity only shrinks as it works, so it tries each set once.
 type pruner struct {
 	*packing
-	// sources are the lots to empty, and hosts those that had room for some of their work.
-	sources, hosts []int
-	// homeless are the items that no host has room for.
-	homeless map[*item]bool
+	// sources are the sets to empty, and destinations the sets that had room for some of their tasks.
+	sources, destinations []int
+	// unplaceable has the items that fit on no destination.
+	unplaceable map[*item]bool
 }
 
-// dropRedundantLaunches reports whether it took any launch back.
+// dropRedundantLaunches reports whether it dropped any launch.
 func (p *packing) dropRedundantLaunches() (dropped bool) {
-	r := &pruner{packing: p, homeless: map[*item]bool{}}
+	r := &pruner{packing: p, unplaceable: map[*item]bool{}}
 	if r.findSources(); len(r.sources) == 0 {
 		return false
 	}
-	r.findHosts()
-	for next := 0; next < len(r.sources) && len(r.hosts) > 0; next++ {
-		for r.empty(r.sources[next]) {
+	r.findDestinations()
+	for next := 0; next < len(r.sources) && len(r.destinations) > 0; next++ {
+		for r.emptyMachine(r.sources[next]) {
 			dropped = true
 		}
 	}
 	return dropped
 }
 
-// groupOf returns the group whose launches can change places with a stock's machines, or nil.
-func (m *model) groupOf(s *stock) *group {
-	if s.launches == nil && s.spans[0].pool < len(m.groups) {
-		return m.groups[s.spans[0].pool]
+// groupOf returns the group whose new nodes are interchangeable with the origin's machines, or nil.
+func (m *model) groupOf(origin *machineOrigin) *group {
+	if origin.launchGroup == nil && origin.ranges[0].pool < len(m.groups) {
+		return m.groups[origin.ranges[0].pool]
 	}
-	return s.launches
+	return origin.launchGroup
 }
 
-// findSources lists the launches, and the unused machines of the same groups, those that are least wanted first.
+// findSources lists the launches, and the unused machines of the same groups. The lowest priority and highest cost come first.
 func (r *pruner) findSources() {
 	launched := map[*group]bool{}
-	for _, l := range r.lots {
-		if l.count > 0 && l.stock.launches != nil {
-			launched[l.stock.launches] = true
+	for _, set := range r.sets {
+		if set.count > 0 && set.origin.launchGroup != nil {
+			launched[set.origin.launchGroup] = true
 		}
 	}
-	for i, l := range r.lots {
-		if l.count > 0 && len(l.load.takes) > 0 && launched[r.groupOf(l.stock)] {
+	for i, set := range r.sets {
+		if set.count > 0 && len(set.load.allocations) > 0 && launched[r.groupOf(set.origin)] {
 			r.sources = append(r.sources, i)
 		}
 	}
 	slices.SortFunc(r.sources, func(i, j int) int {
-		a, b := r.groupOf(r.lots[i].stock), r.groupOf(r.lots[j].stock)
+		a, b := r.groupOf(r.sets[i].origin), r.groupOf(r.sets[j].origin)
 		return cmp.Or(b.rank-a.rank, cmp.Compare(b.cost, a.cost), j-i)
 	})
 }
 
-func (r *pruner) findHosts() {
-	var wants []*want
+func (r *pruner) findDestinations() {
+	var pendingItems []*pendingItem
 	seen := map[*item]bool{}
 	for _, i := range r.sources {
-		for _, t := range r.lots[i].load.takes {
-			if !seen[t.item] {
-				seen[t.item], wants = true, append(wants, &want{item: t.item, left: 1})
+		for _, alloc := range r.sets[i].load.allocations {
+			if !seen[alloc.item] {
+				seen[alloc.item], pendingItems = true, append(pendingItems, &pendingItem{item: alloc.item, left: 1})
 			}
 		}
 	}
-	var one [1]*want
+	var one [1]*pendingItem
 	var spares []int
-	list := r.shortlist(wants, atAnyChoice)
-	for i, l := range r.lots {
+	index := r.newItemIndex(pendingItems, upToLastSelector)
+	for i, set := range r.sets {
 		switch {
-		case l.count == 0 || len(list.fitting(one[:0], l.load, l.stock.look, nil)) == 0:
-		case l.stock.standing == spare && len(l.load.takes) == 0:
+		case set.count == 0 || len(index.fitting(one[:0], set.load, set.origin.class, nil)) == 0:
+		case set.origin.tier == tierSpare && len(set.load.allocations) == 0:
 			spares = append(spares, i)
 		default:
-			r.hosts = append(r.hosts, i)
+			r.destinations = append(r.destinations, i)
 		}
 	}
-	r.hosts = append(r.hosts, spares...)
+	r.destinations = append(r.destinations, spares...)
 }
 
-// empty moves the work of one machine of a lot to others, and repeats those moves as often as the lots allow.
+// emptyMachine moves the tasks of one machine of a set to other machines, and repeats those moves for as many machines as it can.
 // It reports whether that saved a launch.
-func (r *pruner) empty(source int) bool {
-	from := r.lots[source]
-	isHomeless := func(t take) bool { return r.homeless[t.item] }
-	if from.count == 0 || r.effort.forPruning.spent() || slices.ContainsFunc(from.load.takes, isHomeless) {
+func (r *pruner) emptyMachine(source int) bool {
+	from := r.sets[source]
+	isUnplaceable := func(alloc allocation) bool { return r.unplaceable[alloc.item] }
+	if from.count == 0 || r.budgets.forPruning.exhausted() || slices.ContainsFunc(from.load.allocations, isUnplaceable) {
 		return false
 	}
-	g, count := r.groupOf(from.stock), from.count
-	if from.stock.launches == nil {
+	g, count := r.groupOf(from.origin), from.count
+	if from.origin.launchGroup == nil {
 		count = min(count, r.launchesOf(g))
 	}
 	if count == 0 {
@@ -105,95 +105,95 @@ func (r *pruner) empty(source int) bool {
 	}
 	machinesUsed := map[int]int{source: 1}
 	for _, to := range moves {
-		machinesUsed[to.lot]++
+		machinesUsed[to.setIndex]++
 	}
 	for i, machines := range machinesUsed {
-		count = min(count, r.lots[i].count/machines)
+		count = min(count, r.sets[i].count/machines)
 	}
-	r.lots[source].count -= count
+	r.sets[source].count -= count
 	for _, to := range moves {
-		r.reload(to.lot, r.lots[to.lot].stock, to.load, count)
+		r.replaceLoad(to.setIndex, r.sets[to.setIndex].origin, to.load, count)
 	}
-	r.ledger.spend(g.uses, -count)
-	// A machine that is there anyway takes over the work of a launch.
-	for i := 0; from.stock.launches == nil && count > 0; i++ {
-		if l := r.lots[i]; l.stock.launches == g && l.count > 0 {
-			r.reload(i, from.stock, l.load, min(count, l.count))
-			count -= min(count, l.count)
+	r.headroom.consume(g.limitUses, -count)
+	// If the emptied machine already exists, it takes over the tasks of a new machine of the same group.
+	for i := 0; from.origin.launchGroup == nil && count > 0; i++ {
+		if set := r.sets[i]; set.origin.launchGroup == g && set.count > 0 {
+			r.replaceLoad(i, from.origin, set.load, min(count, set.count))
+			count -= min(count, set.count)
 		}
 	}
 	return true
 }
 
 func (r *pruner) launchesOf(g *group) (count int) {
-	r.effort.forPruning.spend(len(r.lots))
-	for _, l := range r.lots {
-		if l.stock.launches == g {
-			count += l.count
+	r.budgets.forPruning.spend(len(r.sets))
+	for _, set := range r.sets {
+		if set.origin.launchGroup == g {
+			count += set.count
 		}
 	}
 	return count
 }
 
-// reload replaces count machines of a lot by a new lot, which may in turn take work or be emptied.
-func (r *pruner) reload(from int, s *stock, l *load, count int) {
-	r.lots[from].count -= count
-	r.hosts = append(r.hosts, len(r.lots))
-	if r.groupOf(s) != nil {
-		r.sources = append(r.sources, len(r.lots))
+// replaceLoad replaces count machines of a set with a new set, which can then be a source or a destination itself.
+func (r *pruner) replaceLoad(from int, origin *machineOrigin, l *machineLoad, count int) {
+	r.sets[from].count -= count
+	r.destinations = append(r.destinations, len(r.sets))
+	if r.groupOf(origin) != nil {
+		r.sources = append(r.sources, len(r.sets))
 	}
-	r.lots = append(r.lots, lot{stock: s, load: l, count: count})
+	r.sets = append(r.sets, machineSet{origin: origin, load: l, count: count})
 }
 
-// target is a number of machines of a lot, with the load that they have at some point of a search.
+// target is a number of machines of a set, with their load at the current point of a search.
 type target struct {
-	lot, count int
-	load       *load
+	setIndex, count int
+	load            *machineLoad
 }
 
-// cargo is the units of one item that must move. They may not go further down their selectors than they were.
-type cargo struct {
-	take
-	worstChoice int
-	// room is for how many units the other machines have room.
+// itemToMove is the units of one item that must move. They may not move to a machine that matches only a later selector.
+type itemToMove struct {
+	allocation
+	worstSelector int
+	// room is the number of units that fit on the other machines.
 	room int
 }
 
-// findMoves returns the single machines that take the work of one machine of a lot, or nil if it finds none.
+// findMoves returns the machines that take over the tasks of one machine of a set, or nil if it finds no way.
 func (r *pruner) findMoves(source int) (moves []target) {
-	from := r.lots[source]
-	s := &moveSearch{lots: r.lots}
-	for _, t := range merged(from.load.takes) {
-		c, anywhere := cargo{take: t, worstChoice: t.item.choice(from.stock.look)}, false
-		r.effort.forPruning.spend(len(r.hosts))
-		for _, i := range r.hosts {
-			host := &r.lots[i]
-			if host.count == 0 || !host.load.fitsOne(t.item) {
+	from := r.sets[source]
+	s := &moveSearch{sets: r.sets}
+	for _, alloc := range mergeAllocations(from.load.allocations) {
+		c, anywhere := itemToMove{allocation: alloc, worstSelector: alloc.item.firstMatch(from.origin.class)}, false
+		r.budgets.forPruning.spend(len(r.destinations))
+		for _, i := range r.destinations {
+			destination := &r.sets[i]
+			if destination.count == 0 || !destination.load.fitsOne(alloc.item) {
 				continue
 			}
-			choice, machines := t.item.choice(host.stock.look), r.machinesBeside(source, i)
-			if anywhere = anywhere || choice != noChoice; choice <= c.worstChoice {
-				c.room += min(host.load.fits(t.item), t.count) * min(machines, t.count)
+			selectorIndex, machines := alloc.item.firstMatch(destination.origin.class), r.otherMachines(source, i)
+			if anywhere = anywhere || selectorIndex != noMatch; selectorIndex <= c.worstSelector {
+				c.room += min(destination.load.fits(alloc.item), alloc.count) * min(machines, alloc.count)
 			}
-			if c.room >= ampleRoom*t.count {
+			if c.room >= maxRoomRatio*alloc.count {
 				break
 			}
 		}
-		if r.homeless[t.item] = !anywhere; c.room < t.count {
+		if r.unplaceable[alloc.item] = !anywhere; c.room < alloc.count {
 			return nil
 		}
-		s.cargoes = append(s.cargoes, c)
+		s.items = append(s.items, c)
 	}
-	slices.SortStableFunc(s.cargoes, func(a, b cargo) int {
+	slices.SortStableFunc(s.items, func(a, b itemToMove) int {
 		return cmp.Compare(float64(a.room)/float64(a.count), float64(b.room)/float64(b.count))
 	})
-	for _, i := range r.hosts {
-		if machines := r.machinesBeside(source, i); machines > 0 {
-			s.targets = append(s.targets, target{i, machines, r.lots[i].load})
+	for _, i := range r.destinations {
+		if machines := r.otherMachines(source, i); machines > 0 {
+			s.targets = append(s.targets, target{i, machines, r.sets[i].load})
 		}
 	}
 	unchanged, found := len(s.targets), false
-	r.effort.forPruning.lend(work(len(s.cargoes)*unchanged)+moveSearchWork, func(budget *work) {
+	r.budgets.forPruning.runLimited(stepBudget(len(s.items)*unchanged)+moveSearchBudget, func(budget *stepBudget) {
 		s.budget = budget
 		found = s.moveFrom(0)
 	})
@@ -203,54 +203,54 @@ func (r *pruner) findMoves(source int) (moves []target) {
 	return slices.DeleteFunc(s.targets[unchanged:], func(t target) bool { return t.count == 0 })
 }
 
-// ampleRoom is the multiple of its own size beyond which a cargo's room is not counted. The scarcest cargo moves first.
-const ampleRoom = 16
+// The item with the least room for its count moves first. Room beyond maxRoomRatio times the count is not counted.
+const maxRoomRatio = 16
 
-// machinesBeside counts a lot's machines, less the one that is being emptied.
-func (r *pruner) machinesBeside(source, i int) int {
+// otherMachines counts a set's machines, except the one that is being emptied.
+func (r *pruner) otherMachines(source, i int) int {
 	if i == source {
-		return r.lots[i].count - 1
+		return r.sets[i].count - 1
 	}
-	return r.lots[i].count
+	return r.sets[i].count
 }
 
-// moveSearch tries the ways to spread the cargoes over the targets, the greedy one first.
-// A machine that takes something leaves its target, and is appended as a target of its own.
+// moveSearch tries the ways to distribute the items over the targets, starting with the greedy one.
+// A machine that receives units is split from its target, and appended as a new target.
 type moveSearch struct {
-	lots    []lot
-	cargoes []cargo
+	sets    []machineSet
+	items   []itemToMove
 	targets []target
-	budget  *work
+	budget  *stepBudget
 }
 
 func (s *moveSearch) moveFrom(next int) bool {
-	return next == len(s.cargoes) || s.move(next, s.cargoes[next].count, 0, len(s.targets))
+	return next == len(s.items) || s.move(next, s.items[next].count, 0, len(s.targets))
 }
 
-// move puts the units that are left of a cargo on the targets from first up to end, and then moves the later cargoes.
+// move puts the remaining units of the current item on targets[first:end], and then moves the later items.
 func (s *moveSearch) move(current, left, first, end int) bool {
 	if left == 0 {
 		return s.moveFrom(current + 1)
 	}
-	c := s.cargoes[current]
-	for i := first; i < end && !s.budget.spent(); i++ {
+	c := s.items[current]
+	for i := first; i < end && !s.budget.exhausted(); i++ {
 		to := s.targets[i]
-		if s.budget.spend(1); to.count == 0 || !to.load.fitsOne(c.item) || c.item.choice(s.lots[to.lot].stock.look) > c.worstChoice {
+		if s.budget.spend(1); to.count == 0 || !to.load.fitsOne(c.item) || c.item.firstMatch(s.sets[to.setIndex].origin.class) > c.worstSelector {
 			continue
 		}
-		for count := min(left, to.load.fits(c.item)); count > 0 && !s.budget.spent(); count-- {
+		for count := min(left, to.load.fits(c.item)); count > 0 && !s.budget.exhausted(); count-- {
 			s.budget.spend(stepsPerMove)
 			l := to.load.clone()
 			l.add(c.item, count)
 			s.targets[i].count--
-			s.targets = append(s.targets, target{to.lot, 1, l})
+			s.targets = append(s.targets, target{to.setIndex, 1, l})
 			if s.move(current, left-count, i, end) {
 				return true
 			}
 			s.targets = s.targets[:len(s.targets)-1]
 			s.targets[i].count++
-			if current == len(s.cargoes)-1 {
-				return false // nothing comes after the last cargo, so no other way to spread it can do better
+			if current == len(s.items)-1 {
+				return false // no item follows the last one, so placing fewer units here cannot help
 			}
 		}
 	}

@@ -33,9 +33,9 @@ func machinesAfter(p binpack.Problem, plan binpack.Plan) []machine {
 	return machines
 }
 
-// takeOver reports whether the hosts have room for all that a machine holds, with no unit on a later selector than before.
-// It gives up after a number of steps, so it can miss a way, but never invents one.
-func takeOver(hosts []machine, from machine) bool {
+// canMoveAll reports whether all units of a machine fit on the hosts, with no unit on a later selector than before.
+// It gives up after 500 steps, so it can wrongly say no, but never wrongly say yes.
+func canMoveAll(hosts []machine, from machine) bool {
 	steps := 0
 	var move func(next, firstHost int) bool
 	move = func(next, firstHost int) bool {
@@ -43,21 +43,21 @@ func takeOver(hosts []machine, from machine) bool {
 			return true
 		}
 		u, count := from.units[next], 1
-		for u.gang != nil && u.gang.Strategy == scheduling.StrictPack && next+count < len(from.units) && from.units[next+count].gang == u.gang {
+		for u.placementGroup != nil && u.placementGroup.Strategy == scheduling.StrictPack && next+count < len(from.units) && from.units[next+count].placementGroup == u.placementGroup {
 			count++
 		}
 		for i := firstHost; i < len(hosts) && steps < 500; i++ {
 			before, fits := hosts[i], true
 			for _, u := range from.units[next : next+count] {
-				fits = fits && hosts[i].choice(u.Demand) <= from.choice(u.Demand) && hosts[i].surelyTakes(u.Demand)
+				fits = fits && hosts[i].firstMatch(u.Demand) <= from.firstMatch(u.Demand) && hosts[i].certainlyFits(u.Demand)
 				hosts[i] = hosts[i].with(u)
 			}
-			// Equal tasks take the hosts in order, which spares the search their permutations.
+			// Equal tasks use the hosts in order, so that the search does not try their permutations.
 			again := 0
-			if rest := from.units[next+count:]; len(rest) > 0 && u.gang == nil && rest[0].gang == nil && rest[0].Shape() == u.Shape() {
+			if rest := from.units[next+count:]; len(rest) > 0 && u.placementGroup == nil && rest[0].placementGroup == nil && rest[0].Shape() == u.Shape() {
 				again = i
 			}
-			if steps++; fits && hosts[i].fault() == nil && move(next+count, again) {
+			if steps++; fits && hosts[i].validate() == nil && move(next+count, again) {
 				return true
 			}
 			hosts[i] = before
@@ -67,7 +67,7 @@ func takeOver(hosts []machine, from machine) bool {
 	return move(0, 0)
 }
 
-func floorsFit(p binpack.Problem, plan binpack.Plan, without *binpack.Group) bool {
+func capacityConstraintsFit(p binpack.Problem, plan binpack.Plan, without *binpack.Group) bool {
 	var machines []machine
 	for _, n := range p.Nodes {
 		n.Available = n.Total
@@ -80,12 +80,12 @@ func floorsFit(p binpack.Problem, plan binpack.Plan, without *binpack.Group) boo
 		}
 		machines = append(machines, slices.Repeat(list(newMachine(&p.Groups[i])), count)...)
 	}
-	return !slices.ContainsFunc(p.CapacityConstraints, func(f binpack.CapacityConstraint) bool {
-		return bruteForce(binpack.Problem{}, machines, f.Demands).unmet > 0
+	return !slices.ContainsFunc(p.CapacityConstraints, func(c binpack.CapacityConstraint) bool {
+		return bruteForce(binpack.Problem{}, machines, c.Demands).unmet > 0
 	})
 }
 
-// checkNoRedundantLaunch fails if a new machine is needed neither for its work, nor for a minimum, nor for a floor.
+// checkNoRedundantLaunch fails if a new machine is not needed for its tasks, a minimum or a capacity constraint.
 func checkNoRedundantLaunch(p binpack.Problem, plan binpack.Plan) error {
 	machines, tried := machinesAfter(p, plan), map[string]bool{}
 	for i, m := range machines {
@@ -94,7 +94,7 @@ func checkNoRedundantLaunch(p binpack.Problem, plan binpack.Plan) error {
 			continue
 		}
 		content := fmt.Sprint(g.Name, m.units)
-		if !tried[content] && takeOver(slices.Delete(slices.Clone(machines), i, i+1), m) && floorsFit(p, plan, g) {
+		if !tried[content] && canMoveAll(slices.Delete(slices.Clone(machines), i, i+1), m) && capacityConstraintsFit(p, plan, g) {
 			return fmt.Errorf("a new node of %s is redundant; it holds %v", g.Name, m.units)
 		}
 		tried[content] = true
@@ -102,43 +102,44 @@ func checkNoRedundantLaunch(p binpack.Problem, plan binpack.Plan) error {
 	return nil
 }
 
-// drawLopsided draws cheap nodes beside far dearer ones, with more demand than the exact search takes, under each limit.
-func drawLopsided(t *rapid.T) binpack.Problem {
-	d := drawer{t, anyProblem}
+// drawUnevenPrices generates very cheap and very expensive groups, with too much demand for the exact search.
+// The groups may have no prices, and the cluster may have any one of its three limits.
+func drawUnevenPrices(t *rapid.T) binpack.Problem {
+	gen := generator{t, anyProblem}
 	p := binpack.Problem{Groups: list(
-		group("cpu", resources(pick(d, 16.0, 4, 8), 0, 64), pick(d, 0.7, 0.05, 0), label("zone", "a")),
-		group("gpu", resources(pick(d, 32.0, 96), pick(d, 8.0, 4), 512), pick(d, 30.0, 3, 98), label("zone", "a")),
-		group("large", resources(48, 0, pick(d, 96.0, 384)), pick(d, 2.0, 3), label("zone", "b")),
+		group("cpu", resources(pick(gen, 16.0, 4, 8), 0, 64), pick(gen, 0.7, 0.05, 0), label("zone", "a")),
+		group("gpu", resources(pick(gen, 32.0, 96), pick(gen, 8.0, 4), 512), pick(gen, 30.0, 3, 98), label("zone", "a")),
+		group("large", resources(48, 0, pick(gen, 96.0, 384)), pick(gen, 2.0, 3), label("zone", "b")),
 	)}
-	unpriced := d.oneIn(2)
+	unpriced := gen.oneIn(2)
 	for i := range p.Groups {
-		if p.Groups[i].Max = pick(d, 1000, 1000, 12, 5); unpriced {
+		if p.Groups[i].Max = pick(gen, 1000, 1000, 12, 5); unpriced {
 			p.Groups[i].HourlyPrice = nil
 		}
 	}
-	for i := range d.between(0, 2) {
-		p.Nodes = append(p.Nodes, d.node(i, pick(d, p.Groups...)))
+	for i := range gen.between(0, 2) {
+		p.Nodes = append(p.Nodes, gen.node(i, pick(gen, p.Groups...)))
 	}
-	p.Demands = list(tasks(d.between(1, 12)*8, resources(pick(d, 0.0, 1, 2), 1, 0)))
-	for range d.between(1, 3) {
-		p.Demands = append(p.Demands, tasks(d.between(1, 30)*10, resources(pick(d, 1.0, 2, 3), 0, pick(d, 0.0, 2, 7)), pick(d, "", "", "zone=a")))
+	p.Demands = list(tasks(gen.between(1, 12)*8, resources(pick(gen, 0.0, 1, 2), 1, 0)))
+	for range gen.between(1, 3) {
+		p.Demands = append(p.Demands, tasks(gen.between(1, 30)*10, resources(pick(gen, 1.0, 2, 3), 0, pick(gen, 0.0, 2, 7)), pick(gen, "", "", "zone=a")))
 	}
-	switch d.between(0, 3) {
+	switch gen.between(0, 3) {
 	case 1:
-		p.Limits.MaxWorkers = new(d.between(5, 30))
+		p.Limits.MaxWorkers = new(gen.between(5, 30))
 	case 2:
-		p.Limits.MaxHourlyCost = new(float64(d.between(1, 40) * 10))
+		p.Limits.MaxHourlyCost = new(float64(gen.between(1, 40) * 10))
 	case 3:
-		p.Limits.MaxResources = scheduling.Resources{scheduling.CPU: scheduling.Units(int64(d.between(10, 100) * 10))}
+		p.Limits.MaxResources = scheduling.Resources{scheduling.CPU: scheduling.Units(int64(gen.between(10, 100) * 10))}
 	}
-	return counted(p)
+	return withUsage(p)
 }
 
 func TestNoLaunchIsRedundant(t *testing.T) {
 	for name, draw := range map[string]func(*rapid.T) binpack.Problem{
-		"tasks and gangs": bounds{groups: 4, nodes: 5, demands: 5, count: 9, gangs: 3}.draw,
-		"floors":          bounds{groups: 3, nodes: 2, demands: 3, count: 4, floors: 2, plain: true}.draw,
-		"lopsided costs":  drawLopsided,
+		"tasks and placement groups": bounds{groups: 4, nodes: 5, demands: 5, count: 9, placementGroups: 3}.draw,
+		"capacity constraints":       bounds{groups: 3, nodes: 2, demands: 3, count: 4, capacityConstraints: 2, plain: true}.draw,
+		"uneven prices":              drawUnevenPrices,
 	} {
 		t.Run(name, func(t *testing.T) {
 			forAllDrawn(t, draw, func(t *rapid.T, p binpack.Problem, plan binpack.Plan) {
@@ -157,7 +158,7 @@ func TestCPUWorkUsesTheRoomOnNewGPUNodes(t *testing.T) {
 	unpriced := list(group("cpu", cpus(8), noPrice), group("gpu", resources(48, 8, 0), noPrice))
 	priced := list(group("cpu", cpus(8), 0.3), group("gpu", resources(48, 8, 0), 12))
 	gpuTasks, cpuTasks := tasks(96, resources(0, 1, 0)), tasks(550, cpus(1))
-	checkRules(t, map[string]rule{
+	runCases(t, map[string]packCase{
 		"without prices": {given: problem{Groups: unpriced, Demands: list(gpuTasks, cpuTasks)}, launch: launches{"gpu": 12}},
 		"with prices, under max_workers": {
 			given: problem{
@@ -166,10 +167,10 @@ func TestCPUWorkUsesTheRoomOnNewGPUNodes(t *testing.T) {
 			},
 			launch: launches{"gpu": 1, "cpu": 3},
 		},
-		"when the GPU nodes are for a floor, and other demand waits for a limit": {
+		"when the GPU nodes are for a capacity constraint, and other demand waits for a limit": {
 			given: problem{
 				Groups:  append(slices.Clone(priced), group("tpu", scheduling.Resources{"TPU": scheduling.One}, 1, atMost(0))),
-				Demands: list(cpuTasks, tasks(1, scheduling.Resources{"TPU": scheduling.One})), CapacityConstraints: list(floor(gpuTasks)),
+				Demands: list(cpuTasks, tasks(1, scheduling.Resources{"TPU": scheduling.One})), CapacityConstraints: list(capacityConstraint(gpuTasks)),
 			},
 			launch: launches{"gpu": 12}, unmet: list("demand 1: 1 max_replicas"),
 		},

@@ -5,111 +5,110 @@ import (
 	"slices"
 )
 
-// relaxation is the cutting problem with fractions of machines allowed. Its
-// dual prices say what each want is worth, a knapsack search under those
-// prices finds better patterns, and the two take turns.
+// relaxation is the cutting-stock problem with fractional machines allowed. It is solved by column generation:
+// the simplex method gives each item a dual price, a knapsack search uses those prices to find better patterns, and the two alternate.
 type relaxation struct {
-	*cutting
+	*cuttingStock
 	lp *simplex
-	// open are the wants with units left, and usable the bins that the limits still allow.
-	open   []*want
+	// open has the items with units left, and usable the bins that the limits still allow.
+	open   []*pendingItem
 	usable []*bin
-	// wantRows and limitRows give the program's row for a want's row and for a row of the ledger, or -1.
-	wantRows, limitRows []int
+	// itemRows and limitRows map an item's row and a headroom row to a row of the linear program, or to -1.
+	itemRows, limitRows []int
 }
 
-// newRelaxation starts from what is left of earlier patterns, and one pattern for each want alone.
-func newRelaxation(c *cutting, open []*want, earlier []pattern) *relaxation {
+// newRelaxation starts from the earlier patterns that are still usable, and one single-item pattern for each item.
+func newRelaxation(c *cuttingStock, open []*pendingItem, earlier []pattern) *relaxation {
 	r := &relaxation{
-		cutting: c, open: open,
-		wantRows: slices.Repeat([]int{-1}, len(c.wants)), limitRows: slices.Repeat([]int{-1}, len(c.ledger)),
+		cuttingStock: c, open: open,
+		itemRows: slices.Repeat([]int{-1}, len(c.pendingItems)), limitRows: slices.Repeat([]int{-1}, len(c.headroom)),
 	}
 	var totals, costs []float64
 	units := 0
-	for _, w := range open {
-		r.wantRows[w.row] = len(totals)
-		totals, costs = append(totals, float64(w.left)), append(costs, c.scale.unmet*w.weight)
-		units += w.left
+	for _, pi := range open {
+		r.itemRows[pi.row] = len(totals)
+		totals, costs = append(totals, float64(pi.left)), append(costs, c.weights.unmet*pi.weight)
+		units += pi.left
 	}
 	for _, b := range c.bins {
-		if c.ledger.affords(b.uses) == 0 {
+		if c.headroom.allows(b.limitUses) == 0 {
 			continue
 		}
 		r.usable = append(r.usable, b)
-		for _, u := range b.uses {
-			if r.limitRows[u.row] < 0 && c.ledger[u.row] < u.amount*float64(units) {
+		for _, u := range b.limitUses {
+			if r.limitRows[u.row] < 0 && c.headroom[u.row] < u.amount*float64(units) {
 				r.limitRows[u.row] = len(totals)
-				totals, costs = append(totals, c.ledger[u.row]/r.largestUse[u.row]), append(costs, 0)
+				totals, costs = append(totals, c.headroom[u.row]/r.maxUse[u.row]), append(costs, 0)
 			}
 		}
 	}
 	r.lp = newSimplex(totals, costs)
 	for row := range open {
-		r.lp.columns = append(r.lp.columns, &column{entries: []use{{row, -1}}})
+		r.lp.columns = append(r.lp.columns, &column{entries: []rowAmount{{row, -1}}})
 	}
-	for _, w := range open {
-		r.addAlone(w)
+	for _, pi := range open {
+		r.addAlone(pi)
 	}
 	for _, p := range earlier {
-		if c.ledger.affords(p.bin.uses) > 0 {
+		if c.headroom.allows(p.bin.limitUses) > 0 {
 			r.add(p)
 		}
 	}
 	return r
 }
 
-// addAlone adds the cheapest launch for a want by itself.
-func (r *relaxation) addAlone(w *want) {
+// addAlone adds the cheapest launch that holds only this item.
+func (r *relaxation) addAlone(pi *pendingItem) {
 	var best pattern
 	least := math.Inf(1)
 	for _, b := range r.usable {
-		if b.launches == nil || math.IsInf(b.penalties[w.row], 1) {
+		if b.launchGroup == nil || math.IsInf(b.penalties[pi.row], 1) {
 			continue
 		}
-		count := min(w.left, b.base.fits(w.item))
-		if each := b.cost/float64(count) + b.penalties[w.row]; each < least {
-			best, least = pattern{b, []pick{{w, count}}}, each
+		count := min(pi.left, b.base.fits(pi.item))
+		if each := b.cost/float64(count) + b.penalties[pi.row]; each < least {
+			best, least = pattern{b, []patternItem{{pi, count}}}, each
 		}
 	}
 	r.add(best)
 }
 
-// add makes a column of as much of a pattern as is still wanted.
+// add adds a pattern as a column, trimmed to the units that are still pending.
 func (r *relaxation) add(p pattern) {
-	if len(p.picks) == 0 {
+	if len(p.contents) == 0 {
 		return
 	}
-	trimmed := &pattern{bin: p.bin, picks: make([]pick, 0, len(p.picks))}
-	entries := make([]use, 0, len(p.picks)+len(p.bin.uses))
-	for _, pick := range p.picks {
-		if pick.count = min(pick.count, pick.want.left); pick.count > 0 {
-			trimmed.picks = append(trimmed.picks, pick)
-			entries = append(entries, use{r.wantRows[pick.want.row], float64(pick.count)})
+	trimmed := &pattern{bin: p.bin, contents: make([]patternItem, 0, len(p.contents))}
+	entries := make([]rowAmount, 0, len(p.contents)+len(p.bin.limitUses))
+	for _, content := range p.contents {
+		if content.count = min(content.count, content.pending.left); content.count > 0 {
+			trimmed.contents = append(trimmed.contents, content)
+			entries = append(entries, rowAmount{r.itemRows[content.pending.row], float64(content.count)})
 		}
 	}
 	if len(entries) == 0 {
 		return
 	}
-	for _, u := range p.bin.uses {
+	for _, u := range p.bin.limitUses {
 		if row := r.limitRows[u.row]; row >= 0 {
-			entries = append(entries, use{row, u.amount / r.largestUse[u.row]})
+			entries = append(entries, rowAmount{row, u.amount / r.maxUse[u.row]})
 		}
 	}
 	r.lp.columns = append(r.lp.columns, &column{cost: trimmed.cost(), entries: entries, pattern: trimmed})
 }
 
 const (
-	// A new pattern must be worth this much more than its machine, or it would only slow the end.
-	leastGain = 0.004
-	// Varying every pattern in every round floods the program with columns that are nearly the same.
+	// A new pattern's value must exceed its cost by this fraction. Smaller gains only slow convergence.
+	minGain = 0.004
+	// Each round varies one pattern in this many. Varying all of them would add many nearly identical columns.
 	variedOneIn = 8
-	// A pattern that costs at most this much more than it is worth is kept for the next relaxation.
+	// A pattern whose reduced cost is below this fraction of its cost is kept for the next relaxation.
 	nearlyUsed = 0.02
 )
 
-func (r *relaxation) solve(budget *work) {
+func (r *relaxation) solve(budget *stepBudget) {
 	r.lp.minimise(budget)
-	for round, thorough := 0, false; !budget.spent(); round++ {
+	for round, thorough := 0, false; !budget.exhausted(); round++ {
 		columns := len(r.lp.columns)
 		r.knapsack.steps = 0
 		for _, b := range r.usable {
@@ -131,19 +130,19 @@ func (r *relaxation) solve(budget *work) {
 // generate adds patterns for a bin that are worth more than it costs: a new one, and variations of those in use.
 func (r *relaxation) generate(b *bin, round int, thorough bool) {
 	r.candidates = r.candidates[:0]
-	for _, w := range b.takers {
-		if w.left > 0 && r.valueOn(b, w) > 0 {
-			r.candidates = append(r.candidates, candidate{w, r.valueOn(b, w), w.left})
+	for _, pi := range b.fittingItems {
+		if pi.left > 0 && r.valueOn(b, pi) > 0 {
+			r.candidates = append(r.candidates, candidate{pi, r.valueOn(b, pi), pi.left})
 		}
 	}
-	r.knapsack.steps += len(b.takers) / 2
-	detours := 0
+	r.knapsack.steps += len(b.fittingItems) / 2
+	backtracks := 0
 	if thorough {
-		detours = detoursAmong(r.candidates)
+		backtracks = backtracksFor(r.candidates)
 	}
-	threshold := b.cost*(1+leastGain) + r.rentOf(b)*(1+1e-6)
-	picks, _ := r.knapsack.best(b.base, r.candidates, threshold, detours)
-	r.add(pattern{b, picks})
+	threshold := b.cost*(1+minGain) + r.limitPriceOf(b)*(1+1e-6)
+	contents, _ := r.knapsack.best(b.base, r.candidates, threshold, backtracks)
+	r.add(pattern{b, contents})
 	for row, c := range r.lp.basis {
 		if c.pattern != nil && c.pattern.bin == b && (thorough || (row+round)%variedOneIn == 0) {
 			r.add(pattern{b, r.vary(*c.pattern, threshold)})
@@ -151,65 +150,65 @@ func (r *relaxation) generate(b *bin, round int, thorough bool) {
 	}
 }
 
-func (r *relaxation) valueOn(b *bin, w *want) float64 {
-	return r.lp.prices[r.wantRows[w.row]] - b.penalties[w.row]
+func (r *relaxation) valueOn(b *bin, pi *pendingItem) float64 {
+	return r.lp.prices[r.itemRows[pi.row]] - b.penalties[pi.row]
 }
 
-// vary takes one unit off a pattern and fills the room again. It returns the best result above the threshold, or nil.
-func (r *relaxation) vary(p pattern, threshold float64) (best []pick) {
-	for i := range p.picks {
-		kept := slices.Clone(p.picks)
+// vary removes one unit from a pattern and refills the machine. It returns the best result above the threshold, or nil.
+func (r *relaxation) vary(p pattern, threshold float64) (best []patternItem) {
+	for i := range p.contents {
+		kept := slices.Clone(p.contents)
 		kept[i].count--
 		l, kept := p.bin.base.with(kept)
 		value := 0.0
 		for _, k := range kept {
-			value += float64(k.count) * r.valueOn(p.bin, k.want)
-			k.want.left -= k.count
+			value += float64(k.count) * r.valueOn(p.bin, k.pending)
+			k.pending.left -= k.count
 		}
 		for j, c := range r.candidates {
-			r.candidates[j].most = c.want.left
+			r.candidates[j].maxCount = c.pending.left
 		}
 		for _, k := range kept {
-			k.want.left += k.count
+			k.pending.left += k.count
 		}
 		r.knapsack.steps += 4 * len(kept)
 		if more, gain := r.knapsack.best(l, r.candidates, threshold-value, 0); len(more) > 0 {
-			best, threshold = sum(kept, more), value+gain
+			best, threshold = addContents(kept, more), value+gain
 		}
 	}
 	return best
 }
 
-func (r *relaxation) rentOf(b *bin) (rent float64) {
-	for _, u := range b.uses {
+func (r *relaxation) limitPriceOf(b *bin) (limitPrice float64) {
+	for _, u := range b.limitUses {
 		if row := r.limitRows[u.row]; row >= 0 {
-			rent += max(0, -r.lp.prices[row]) * u.amount / r.largestUse[u.row]
+			limitPrice += max(0, -r.lp.prices[row]) * u.amount / r.maxUse[u.row]
 		}
 	}
-	return rent
+	return limitPrice
 }
 
-// publishPrices leaves the dual prices with the wants and bins, to guide the search that follows.
+// publishPrices stores the dual prices in the items and bins, for the local search and the exact search to use.
 func (r *relaxation) publishPrices() {
-	for _, w := range r.open {
-		w.price = max(0, r.lp.prices[r.wantRows[w.row]])
+	for _, pi := range r.open {
+		pi.dualPrice = max(0, r.lp.prices[r.itemRows[pi.row]])
 	}
 	for _, b := range r.usable {
-		b.rent = r.rentOf(b)
+		b.limitPrice = r.limitPriceOf(b)
 	}
 }
 
-func (r *relaxation) used() []share {
-	var shares []share
+func (r *relaxation) used() []fractionalPattern {
+	var fractions []fractionalPattern
 	for row, c := range r.lp.basis {
 		if c.pattern != nil {
-			shares = append(shares, share{*c.pattern, r.lp.amounts[row]})
+			fractions = append(fractions, fractionalPattern{*c.pattern, r.lp.amounts[row]})
 		}
 	}
-	return shares
+	return fractions
 }
 
-// patterns returns those worth starting from next time.
+// patterns returns the patterns that the next relaxation starts from.
 func (r *relaxation) patterns() []pattern {
 	var patterns []pattern
 	for _, c := range r.lp.columns {

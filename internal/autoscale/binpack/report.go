@@ -6,25 +6,25 @@ import (
 )
 
 // report turns pools and items back into the entries of the Problem.
-func (m *model) report(o *outcome) Plan {
+func (m *model) report(sol *solution) Plan {
 	plan := Plan{Launch: map[string]int{}, Needed: make([]int, len(m.problem.Nodes))}
 	for i, g := range m.groups {
-		if count := o.fleet[i] - m.pools[i].size; count > 0 {
+		if count := sol.poolSizes[i] - m.pools[i].size; count > 0 {
 			plan.Launch[g.Name] = count
 			plan.HourlyCost += g.knownPrice() * float64(count)
 		}
 	}
 	for i, p := range m.pools {
-		needed := o.needed[i]
+		needed := sol.needed[i]
 		for _, node := range p.nodes {
 			plan.Needed[node] = min(needed, m.problem.Nodes[node].Count)
 			needed -= plan.Needed[node]
 		}
 	}
-	plan.Placements = m.placements(o)
-	for _, s := range o.unmet {
-		reason, detail := m.explain(s)
-		plan.Unmet = append(plan.Unmet, Unmet{Kind: s.kind, Index: s.index, Count: s.count, Reason: reason, Detail: detail})
+	plan.Placements = m.placements(sol)
+	for _, u := range sol.unmet {
+		reason, detail := m.explain(u)
+		plan.Unmet = append(plan.Unmet, Unmet{Kind: u.kind, Index: u.index, Count: u.count, Reason: reason, Detail: detail})
 	}
 	slices.SortStableFunc(plan.Unmet, func(a, b Unmet) int {
 		return cmp.Or(cmp.Compare(a.Kind, b.Kind), a.Index-b.Index)
@@ -32,28 +32,28 @@ func (m *model) report(o *outcome) Plan {
 	return plan
 }
 
-// claimQueues hands out each item's placed units to the entries that asked for them.
-type claimQueues map[*item][]servedClaim
+// shareQueues holds, for each item, the entries of the Problem that its placed units are assigned to, in order.
+type shareQueues map[*item][]placedShare
 
-func (m *model) placements(o *outcome) []Placement {
-	queues := claimQueues{}
-	for _, c := range o.claims {
-		if c.count > 0 {
-			queues[c.item] = append(queues[c.item], c)
+func (m *model) placements(sol *solution) []Placement {
+	queues := shareQueues{}
+	for _, share := range sol.shares {
+		if share.count > 0 {
+			queues[share.item] = append(queues[share.item], share)
 		}
 	}
-	slices.SortFunc(o.seats, func(a, b seat) int { return cmp.Or(a.pool-b.pool, a.first-b.first) })
+	slices.SortFunc(sol.assignments, func(a, b assignment) int { return cmp.Or(a.pool-b.pool, a.first-b.first) })
 
 	var placements []Placement
-	// nodes are the entries of the current pool that have not been passed, and the first begins at machine number start.
+	// nodes are the current pool's remaining entries of the Problem. The first of them starts at machine number start.
 	var nodes []int
 	var start int
-	for i, s := range o.seats {
-		if i == 0 || s.pool != o.seats[i-1].pool {
-			nodes, start = m.pools[s.pool].nodes, 0
+	for i, a := range sol.assignments {
+		if i == 0 || a.pool != sol.assignments[i-1].pool {
+			nodes, start = m.pools[a.pool].nodes, 0
 		}
-		takes := merged(s.takes)
-		for next, end := s.first, s.first+s.count; next < end; {
+		allocations := mergeAllocations(a.allocations)
+		for next, end := a.first, a.first+a.count; next < end; {
 			for len(nodes) > 0 && start+m.problem.Nodes[nodes[0]].Count <= next {
 				nodes, start = nodes[1:], start+m.problem.Nodes[nodes[0]].Count
 			}
@@ -62,52 +62,53 @@ func (m *model) placements(o *outcome) []Placement {
 				node := &m.problem.Nodes[nodes[0]]
 				p.Node, p.Group, p.Count = nodes[0], node.Group, min(p.Count, start+node.Count-next)
 			} else {
-				p.Group = m.groups[s.pool].Name
+				p.Group = m.groups[a.pool].Name
 			}
-			m.handOut(&p, takes, queues)
+			m.assignShares(&p, allocations, queues)
 			placements = append(placements, p)
 			next += p.Count
 		}
 	}
-	return joined(placements)
+	return mergePlacements(placements)
 }
 
-func merged(takes []take) []take {
-	var sums []take
-	for _, t := range slices.SortedFunc(slices.Values(takes), func(a, b take) int { return a.item.number - b.item.number }) {
-		if last := len(sums) - 1; last >= 0 && sums[last].item == t.item {
-			sums[last].count += t.count
+func mergeAllocations(allocations []allocation) []allocation {
+	var sums []allocation
+	for _, alloc := range slices.SortedFunc(slices.Values(allocations), func(a, b allocation) int { return a.item.number - b.item.number }) {
+		if last := len(sums) - 1; last >= 0 && sums[last].item == alloc.item {
+			sums[last].count += alloc.count
 		} else {
-			sums = append(sums, t)
+			sums = append(sums, alloc)
 		}
 	}
 	return sums
 }
 
-// handOut fills in a placement, lowering its count to the machines that get units of the same entries.
-func (m *model) handOut(p *Placement, takes []take, queues claimQueues) {
-	for _, t := range takes {
-		p.Count = min(p.Count, max(1, queues[t.item][0].count/t.count))
+// assignShares fills in a placement's demands and bundles.
+// It lowers the placement's count to the number of machines that get units of the same entries.
+func (m *model) assignShares(p *Placement, allocations []allocation, queues shareQueues) {
+	for _, alloc := range allocations {
+		p.Count = min(p.Count, max(1, queues[alloc.item][0].count/alloc.count))
 	}
-	for _, t := range takes {
-		for left := t.count; left > 0; {
-			c := &queues[t.item][0]
-			each := min(left, c.count)
+	for _, alloc := range allocations {
+		for left := alloc.count; left > 0; {
+			share := &queues[alloc.item][0]
+			each := min(left, share.count)
 			switch {
-			case c.gang == nil:
-				p.Demands = append(p.Demands, DemandShare{c.entry, each})
-			case c.entry != wholeGang:
-				p.Bundles = append(p.Bundles, BundleShare{c.gang.index, c.entry, each})
+			case share.placementGroup == nil:
+				p.Demands = append(p.Demands, DemandShare{share.entry, each})
+			case share.entry != allBundles:
+				p.Bundles = append(p.Bundles, BundleShare{share.placementGroup.index, share.entry, each})
 			default:
-				for i, bundle := range m.problem.PlacementGroups[c.gang.index].Bundles {
+				for i, bundle := range m.problem.PlacementGroups[share.placementGroup.index].Bundles {
 					if bundle.Count > 0 {
-						p.Bundles = append(p.Bundles, BundleShare{c.gang.index, i, bundle.Count})
+						p.Bundles = append(p.Bundles, BundleShare{share.placementGroup.index, i, bundle.Count})
 					}
 				}
 			}
 			left -= each
-			if c.count -= each * p.Count; c.count == 0 {
-				queues[t.item] = queues[t.item][1:]
+			if share.count -= each * p.Count; share.count == 0 {
+				queues[alloc.item] = queues[alloc.item][1:]
 			}
 		}
 	}
@@ -115,8 +116,8 @@ func (m *model) handOut(p *Placement, takes []take, queues claimQueues) {
 	slices.SortFunc(p.Bundles, compareBundleShares)
 }
 
-// joined sorts placements, new nodes first, and counts equal ones together.
-func joined(placements []Placement) []Placement {
+// mergePlacements sorts placements with new nodes first, and merges equal ones.
+func mergePlacements(placements []Placement) []Placement {
 	compare := func(a, b Placement) int {
 		if a.Node != b.Node {
 			return a.Node - b.Node

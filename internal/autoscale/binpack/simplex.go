@@ -7,10 +7,9 @@ import (
 	"gonum.org/v1/gonum/floats"
 )
 
-// simplex minimises the cost of columns that add up to given totals. It keeps
-// its basis while columns are added, which column generation needs and the
-// general solvers for Go do not offer. Rounding errors can cost money but not
-// validity, since its result only guides what is placed.
+// simplex minimises the cost of columns that add up to given totals. It keeps its basis while columns are added,
+// which column generation needs and Go's general solvers do not offer. Its result only guides the packing,
+// so a rounding error can make a plan more expensive but never invalid.
 type simplex struct {
 	columns []*column
 	// basis, amounts and prices have an entry for each row; inverse holds the basis' inverse by columns.
@@ -23,11 +22,11 @@ type simplex struct {
 
 type column struct {
 	cost    float64
-	entries []use
+	entries []rowAmount
 	// pattern is nil for the columns that stand for slack, surplus and unmet demand.
 	pattern *pattern
 	basic   bool
-	// reduced is the reduced cost when it was last worked out.
+	// reduced is the reduced cost as last computed.
 	reduced float64
 }
 
@@ -42,9 +41,9 @@ func newSimplex(totals, costs []float64) *simplex {
 	s := &simplex{amounts: totals, prices: slices.Clone(costs), direction: make([]float64, rows)}
 	cells := make([]float64, rows*rows)
 	for row, cost := range costs {
-		// Slightly uneven totals keep the search from circling among equal solutions.
+		// Perturbing the totals keeps the method from cycling among degenerate solutions.
 		s.amounts[row] += 1e-7 * (1 + math.Mod(float64(row)*math.Phi, 1))
-		s.basis = append(s.basis, &column{cost: cost, entries: []use{{row, 1}}, basic: true})
+		s.basis = append(s.basis, &column{cost: cost, entries: []rowAmount{{row, 1}}, basic: true})
 		s.inverse = append(s.inverse, cells[row*rows:(row+1)*rows])
 		s.inverse[row][row] = 1
 	}
@@ -53,14 +52,14 @@ func newSimplex(totals, costs []float64) *simplex {
 }
 
 // minimise pivots until no column lowers the cost, or the budget is spent.
-func (s *simplex) minimise(budget *work) {
-	for !budget.spent() {
+func (s *simplex) minimise(budget *stepBudget) {
+	for !budget.exhausted() {
 		// Pricing every column costs more than a pivot, so those that look good are worked through first.
 		promising := s.improving(slices.Clone(s.columns), budget)
 		if len(promising) == 0 {
 			return
 		}
-		for len(promising) > 0 && !budget.spent() {
+		for len(promising) > 0 && !budget.exhausted() {
 			entering := promising[0]
 			for _, c := range promising {
 				if c.reduced < entering.reduced {
@@ -76,7 +75,7 @@ func (s *simplex) minimise(budget *work) {
 }
 
 // improving keeps the columns with a negative reduced cost.
-func (s *simplex) improving(columns []*column, budget *work) []*column {
+func (s *simplex) improving(columns []*column, budget *stepBudget) []*column {
 	budget.spend(len(columns))
 	return slices.DeleteFunc(columns, func(c *column) bool {
 		reduced, magnitude := c.cost, c.cost
@@ -90,7 +89,7 @@ func (s *simplex) improving(columns []*column, budget *work) []*column {
 }
 
 // pivot brings a column into the basis, and reports false if rounding errors leave no row for it.
-func (s *simplex) pivot(entering *column, budget *work) bool {
+func (s *simplex) pivot(entering *column, budget *stepBudget) bool {
 	direction := s.direction
 	clear(direction)
 	for _, e := range entering.entries {
@@ -132,8 +131,8 @@ func (s *simplex) pivot(entering *column, budget *work) bool {
 
 const cellsPerStep = 32
 
-// refreshPrices works the prices out afresh, since they drift after a start from very high costs.
-func (s *simplex) refreshPrices(budget *work) {
+// refreshPrices recomputes the dual prices, because rounding errors accumulate after a start from very high costs.
+func (s *simplex) refreshPrices(budget *stepBudget) {
 	for row, c := range s.basis {
 		s.direction[row] = c.cost
 	}

@@ -5,247 +5,251 @@ import (
 	"slices"
 )
 
-// outcome is one way to serve all workloads.
-type outcome struct {
-	// fleet is the size of each group's pool: its unused nodes and the launches.
-	fleet  fleetSizes
-	ledger ledger
-	// needed is how many machines of each pool hold something. They are the pool's first.
+// solution is one way to place all workloads.
+type solution struct {
+	// poolSizes is the size of each group's pool: its unused nodes plus its launches.
+	poolSizes groupCounts
+	headroom  headroom
+	// needed is the number of machines in each pool that hold something. They are the first machines of the pool.
 	needed []int
-	// seats and claims are those of the pending demand.
-	seats  []seat
-	claims []servedClaim
-	unmet  []shortfall
-	// compromised says that demand waits or falls back, so that more machines might serve it better.
-	compromised bool
-	// unserved counts the units that wait, and fallbacks the steps that units have gone down their selectors.
+	// assignments and shares describe the pending demand only, not the capacity constraints.
+	assignments []assignment
+	shares      []placedShare
+	unmet       []unmetEntry
+	// couldUseMoreMachines says that some demand is unmet or on a fallback selector, and that more machines might help it.
+	couldUseMoreMachines bool
+	// unserved counts the unmet units. fallbacks sums, over the placed units, the index of the selector that each matched.
 	unserved, fallbacks int
 }
 
-// span is a run of one pool's machines.
-type span struct{ pool, first, count int }
+// machineRange is a range of consecutive machines in one pool.
+type machineRange struct{ pool, first, count int }
 
-// seat says that each machine of a span holds the same things.
-type seat struct {
-	span
-	takes []take
+// assignment says that every machine of a range holds the same allocations.
+type assignment struct {
+	machineRange
+	allocations []allocation
 }
 
-// servedClaim is as much of a claim as was placed. Its gang is nil for plain demand.
-type servedClaim struct {
-	claim
-	gang *gang
+// placedShare is the part of a demandShare that was placed. Its placementGroup is nil for tasks and actors.
+type placedShare struct {
+	demandShare
+	placementGroup *placementGroup
 }
 
-// shortfall is an Unmet that has yet to be put in words.
-type shortfall struct {
+// unmetEntry is an Unmet before its reason and detail are computed.
+type unmetEntry struct {
 	kind         Kind
 	index, count int
-	// Either an item found no room, or a group could not reach its minimum.
+	// Either item did not fit, or group could not reach its minimum.
 	item  *item
 	group *group
-	// ledger is the state of the limits at that moment.
-	ledger ledger
+	// headroom is the state of the limits when the entry failed.
+	headroom headroom
 }
 
-// solve serves everything, given the number of unused machines in each group.
-func (m *model) solve(unused fleetSizes) *outcome {
-	best, launchers := m.solveInOrder(unused, m.workloads, newEffort())
-	if launchers <= 1 {
+// solve places all workloads, given the number of unused machines in each group.
+func (m *model) solve(unused groupCounts) *solution {
+	best, launchingWorkloads := m.solveInOrder(unused, m.workloads, newSearchBudgets())
+	if launchingWorkloads <= 1 {
 		return best
 	}
-	// Workloads overlap, so what a later one launched might have served an earlier one too.
+	// Workloads share machines, so a launch for a later workload might have held an earlier one too. Try the reverse order.
 	reversed := slices.Clone(m.workloads)
 	slices.Reverse(reversed)
-	other, _ := m.solveInOrder(unused, reversed, newEffort())
-	if len(other.unmet) <= len(best.unmet) && !other.compromised && m.costOf(other.fleet) < m.costOf(best.fleet) {
+	other, _ := m.solveInOrder(unused, reversed, newSearchBudgets())
+	if len(other.unmet) <= len(best.unmet) && !other.couldUseMoreMachines && m.costOf(other.poolSizes) < m.costOf(best.poolSizes) {
 		best = other
 	}
-	return m.relaunchEachGroup(best, unused)
+	return m.replanEachGroup(best, unused)
 }
 
-// mostRelaunches bounds the work where many groups launch for several workloads.
-const mostRelaunches = 8
+// maxReplans bounds the planning time when many groups launch for several workloads.
+const maxReplans = 8
 
-// relaunchEachGroup plans again without the launches of one group at a time, the dearest first.
-// Every workload can then use the room on the other groups' launches, whichever workload those were for.
-func (m *model) relaunchEachGroup(best *outcome, unused fleetSizes) *outcome {
-	launched := slices.DeleteFunc(slices.Clone(m.groups), func(g *group) bool { return best.fleet[g.number] == unused[g.number] })
+// replanEachGroup plans again without the launches of one group at a time, starting with the most expensive.
+// Every workload can then use the other groups' launches, whichever workload they were for.
+func (m *model) replanEachGroup(best *solution, unused groupCounts) *solution {
+	launched := slices.DeleteFunc(slices.Clone(m.groups), func(g *group) bool { return best.poolSizes[g.number] == unused[g.number] })
 	slices.SortStableFunc(launched, func(a, b *group) int { return cmp.Compare(b.cost, a.cost) })
-	effort := newRelaunchEffort()
-	for _, g := range launched[:min(len(launched), mostRelaunches)] {
-		given := slices.Clone(best.fleet)
+	budgets := newReplanBudgets()
+	for _, g := range launched[:min(len(launched), maxReplans)] {
+		given := slices.Clone(best.poolSizes)
 		given[g.number] = unused[g.number]
-		other, _ := m.solveInOrder(given, m.workloads, effort)
-		if other.unserved <= best.unserved && other.fallbacks <= best.fallbacks && m.costOf(other.fleet) < m.costOf(best.fleet) {
+		other, _ := m.solveInOrder(given, m.workloads, budgets)
+		if other.unserved <= best.unserved && other.fallbacks <= best.fallbacks && m.costOf(other.poolSizes) < m.costOf(best.poolSizes) {
 			best = other
 		}
 	}
 	return best
 }
 
-func (m *model) solveInOrder(unused fleetSizes, workloads []*workload, effort *effort) (o *outcome, launchers int) {
-	o = &outcome{fleet: slices.Clone(unused), ledger: slices.Clone(m.ledger), needed: make([]int, len(m.pools))}
+func (m *model) solveInOrder(unused groupCounts, workloads []*workload, budgets *searchBudgets) (sol *solution, launchingWorkloads int) {
+	sol = &solution{poolSizes: slices.Clone(unused), headroom: slices.Clone(m.headroom), needed: make([]int, len(m.pools))}
 	for i, g := range m.groups {
-		o.ledger.spend(g.uses, unused[i]-m.pools[i].size)
+		sol.headroom.consume(g.limitUses, unused[i]-m.pools[i].size)
 	}
-	m.launchMinimums(o)
+	m.launchMinimums(sol)
 	for _, w := range workloads {
-		before := slices.Clone(o.fleet)
-		m.serve(o, w, effort)
-		if !slices.Equal(before, o.fleet) {
-			launchers++
+		before := slices.Clone(sol.poolSizes)
+		m.placeWorkload(sol, w, budgets)
+		if !slices.Equal(before, sol.poolSizes) {
+			launchingWorkloads++
 		}
 	}
-	return o, launchers
+	return sol, launchingWorkloads
 }
 
-func (m *model) launchMinimums(o *outcome) {
+func (m *model) launchMinimums(sol *solution) {
 	byPriority := slices.Clone(m.groups)
 	slices.SortStableFunc(byPriority, func(a, b *group) int { return cmp.Compare(b.Priority, a.Priority) })
 	for _, g := range byPriority {
-		missing := max(0, g.Min-(g.Staying-m.pools[g.number].size+o.fleet[g.number]))
-		count := min(missing, o.ledger.affords(g.uses))
-		o.ledger.spend(g.uses, count)
-		o.fleet[g.number] += count
+		missing := max(0, g.Min-(g.Staying-m.pools[g.number].size+sol.poolSizes[g.number]))
+		count := min(missing, sol.headroom.allows(g.limitUses))
+		sol.headroom.consume(g.limitUses, count)
+		sol.poolSizes[g.number] += count
 		if count < missing {
-			o.unmet = append(o.unmet, shortfall{kind: KindMinimum, index: g.index, count: missing - count, group: g, ledger: slices.Clone(o.ledger)})
-			o.compromised = o.compromised || g.Blocked == ""
-			o.unserved += missing - count
+			sol.unmet = append(sol.unmet, unmetEntry{kind: KindMinimum, index: g.index, count: missing - count, group: g, headroom: slices.Clone(sol.headroom)})
+			sol.couldUseMoreMachines = sol.couldUseMoreMachines || g.Blocked == ""
+			sol.unserved += missing - count
 		}
 	}
 }
 
-// serve places one workload, and adds what that launches and leaves unmet to the outcome.
-func (m *model) serve(o *outcome, w *workload, effort *effort) {
-	start := &packing{model: m, lots: m.lotsFor(o, w), ledger: o.ledger, effort: effort}
+// placeWorkload places one workload, and adds its launches and unmet entries to the solution.
+func (m *model) placeWorkload(sol *solution, w *workload, budgets *searchBudgets) {
+	start := &packing{model: m, sets: m.machineSetsFor(sol, w), headroom: sol.headroom, budgets: budgets}
 	admission := admit(start, w)
 	done := admission.packing
-	o.ledger = slices.Clone(done.ledger)
-	seats := m.seat(o, done.lots)
+	sol.headroom = slices.Clone(done.headroom)
+	assignments := m.assignMachines(sol, done.sets)
 
-	unmet, claims := admission.refused, []servedClaim(nil)
-	for _, g := range admission.admitted {
-		for _, c := range g.claims {
-			claims = append(claims, servedClaim{c, g})
+	unmet, shares := admission.rejected, []placedShare(nil)
+	for _, pg := range admission.admitted {
+		for _, share := range pg.shares {
+			shares = append(shares, placedShare{share, pg})
 		}
 	}
-	for _, c := range slices.Backward(w.claims) {
-		left := min(c.count, admission.left[c.item])
-		admission.left[c.item] -= left
-		if left > 0 && w.floor == pendingDemand {
-			unmet = append(unmet, shortfall{kind: KindDemand, index: c.entry, count: left, item: c.item, ledger: done.ledger})
+	for _, share := range slices.Backward(w.shares) {
+		left := min(share.count, admission.left[share.item])
+		admission.left[share.item] -= left
+		if left > 0 && w.constraintIndex == pendingDemand {
+			unmet = append(unmet, unmetEntry{kind: KindDemand, index: share.entry, count: left, item: share.item, headroom: done.headroom})
 		} else if left > 0 {
-			unmet = append(unmet, shortfall{kind: KindCapacityConstraint, index: w.floor, count: left, item: c.item, ledger: done.ledger})
+			unmet = append(unmet, unmetEntry{kind: KindCapacityConstraint, index: w.constraintIndex, count: left, item: share.item, headroom: done.headroom})
 		}
-		c.count -= left
-		claims = append(claims, servedClaim{claim: c})
+		share.count -= left
+		shares = append(shares, placedShare{demandShare: share})
 	}
-	if w.floor == pendingDemand {
-		o.seats, o.claims = seats, claims
+	if w.constraintIndex == pendingDemand {
+		sol.assignments, sol.shares = assignments, shares
 	}
-	o.unmet = append(o.unmet, unmet...)
-	for _, s := range unmet {
-		o.unserved += s.count
+	sol.unmet = append(sol.unmet, unmet...)
+	for _, u := range unmet {
+		sol.unserved += u.count
 	}
-	for _, s := range seats {
-		for _, t := range s.takes {
-			o.fallbacks += s.count * t.count * t.item.choice(m.pools[s.pool].look)
+	for _, a := range assignments {
+		for _, alloc := range a.allocations {
+			sol.fallbacks += a.count * alloc.count * alloc.item.firstMatch(m.pools[a.pool].class)
 		}
 	}
-	o.compromised = o.compromised || m.couldDoBetter(start, seats, unmet)
+	sol.couldUseMoreMachines = sol.couldUseMoreMachines || m.couldDoBetter(start, assignments, unmet)
 }
 
-// couldDoBetter reports whether anything waits or falls back that, on its own, has a better place.
-func (m *model) couldDoBetter(before *packing, seats []seat, unmet []shortfall) bool {
+// couldDoBetter reports whether any unmet or fallback item would get a better machine if it were the only demand.
+func (m *model) couldDoBetter(before *packing, assignments []assignment, unmet []unmetEntry) bool {
 	worst := map[*item]int{}
-	for _, s := range seats {
-		for _, t := range s.takes {
-			if choice := t.item.choice(m.pools[s.pool].look); choice > 0 {
-				worst[t.item] = max(worst[t.item], choice)
+	for _, a := range assignments {
+		for _, alloc := range a.allocations {
+			if selectorIndex := alloc.item.firstMatch(m.pools[a.pool].class); selectorIndex > 0 {
+				worst[alloc.item] = max(worst[alloc.item], selectorIndex)
 			}
 		}
 	}
-	for _, s := range unmet {
-		worst[s.item] = noChoice
+	for _, u := range unmet {
+		worst[u.item] = noMatch
 	}
-	running := &roomByLook{packing: before}
-	for it, choice := range worst {
-		if slices.ContainsFunc(m.groups, func(g *group) bool { return g.Blocked == "" && it.choice(g.look) < choice && g.empty.fitsOne(it) }) ||
-			running.bestChoice(it, choice) < choice {
+	running := &capacityByClass{packing: before}
+	for it, selectorIndex := range worst {
+		isBetter := func(g *group) bool {
+			return g.Blocked == "" && it.firstMatch(g.class) < selectorIndex && g.empty.fitsOne(it)
+		}
+		if slices.ContainsFunc(m.groups, isBetter) || running.bestSelector(it, selectorIndex) < selectorIndex {
 			return true
 		}
 	}
 	return false
 }
 
-// lotsFor lists the machines that a workload can have without a launch, in the order in which to use them.
-func (m *model) lotsFor(o *outcome, w *workload) []lot {
-	var byStanding [standings][]lot
-	add := func(s span, as standing) {
+// machineSetsFor lists the machines that a workload can use without a launch, in the order in which to use them.
+func (m *model) machineSetsFor(sol *solution, w *workload) []machineSet {
+	var byTier [tierCount][]machineSet
+	add := func(s machineRange, tier usageTier) {
 		if s.count == 0 {
 			return
 		}
-		p, lots := m.pools[s.pool], byStanding[as]
+		p, sets := m.pools[s.pool], byTier[tier]
 		room := p.available
-		if w.floor != pendingDemand {
+		if w.constraintIndex != pendingDemand {
 			room = p.total
-			if last := len(lots) - 1; last >= 0 && m.compareKinds(m.pools[lots[last].stock.spans[0].pool], p) == 0 {
-				lots[last].stock.spans = append(lots[last].stock.spans, s)
-				lots[last].count += s.count
+			if last := len(sets) - 1; last >= 0 && m.compareKinds(m.pools[sets[last].origin.ranges[0].pool], p) == 0 {
+				sets[last].origin.ranges = append(sets[last].origin.ranges, s)
+				sets[last].count += s.count
 				return
 			}
 		}
-		source := &stock{look: p.look, standing: as, spans: []span{s}}
+		origin := &machineOrigin{class: p.class, tier: tier, ranges: []machineRange{s}}
 		if p.group != nil {
-			source.cost = p.group.cost
+			origin.cost = p.group.cost
 		}
-		byStanding[as] = append(lots, lot{stock: source, load: emptyLoad(room), count: s.count})
+		byTier[tier] = append(sets, machineSet{origin: origin, load: emptyLoad(room), count: s.count})
 	}
 	for i, p := range m.pools {
-		size, rest := p.size, idle
-		if i < len(o.fleet) {
-			size = o.fleet[i]
+		size, otherTier := p.size, tierIdle
+		if i < len(sol.poolSizes) {
+			size = sol.poolSizes[i]
 		}
 		if p.spare {
-			rest = spare
+			otherTier = tierSpare
 		} else if p.busy {
-			rest = busy
+			otherTier = tierBusy
 		}
-		add(span{i, 0, o.needed[i]}, busy)
-		add(span{i, o.needed[i], size - o.needed[i]}, rest)
+		add(machineRange{i, 0, sol.needed[i]}, tierBusy)
+		add(machineRange{i, sol.needed[i], size - sol.needed[i]}, otherTier)
 	}
-	for _, lots := range byStanding {
-		slices.SortStableFunc(lots, func(a, b lot) int { return cmp.Compare(a.stock.cost, b.stock.cost) })
+	for _, sets := range byTier {
+		slices.SortStableFunc(sets, func(a, b machineSet) int { return cmp.Compare(a.origin.cost, b.origin.cost) })
 	}
-	return slices.Concat(byStanding[:]...)
+	return slices.Concat(byTier[:]...)
 }
 
-// seat names the machines of the lots that hold something, and marks them as needed.
-func (m *model) seat(o *outcome, lots []lot) []seat {
-	var seats []seat
-	slices.SortStableFunc(lots, func(a, b lot) int { return compareBools(a.stock.launches != nil, b.stock.launches != nil) })
-	for _, l := range lots {
-		if len(l.load.takes) == 0 {
+// assignMachines maps each set that holds something to machines of the pools, and marks those machines as needed.
+func (m *model) assignMachines(sol *solution, sets []machineSet) []assignment {
+	var assignments []assignment
+	slices.SortStableFunc(sets, func(a, b machineSet) int {
+		return compareBools(a.origin.launchGroup != nil, b.origin.launchGroup != nil)
+	})
+	for _, set := range sets {
+		if len(set.load.allocations) == 0 {
 			continue
 		}
-		if g := l.stock.launches; g != nil {
-			// A machine of the same group that the search left empty saves a launch.
-			saved := min(l.count, o.fleet[g.number]-o.needed[g.number])
-			o.ledger.spend(g.uses, -saved)
-			o.fleet[g.number] += l.count - saved
-			l.stock.spans = []span{{g.number, o.needed[g.number], l.count}}
+		if g := set.origin.launchGroup; g != nil {
+			// An existing machine of the same group that the search left empty replaces a launch.
+			saved := min(set.count, sol.poolSizes[g.number]-sol.needed[g.number])
+			sol.headroom.consume(g.limitUses, -saved)
+			sol.poolSizes[g.number] += set.count - saved
+			set.origin.ranges = []machineRange{{g.number, sol.needed[g.number], set.count}}
 		}
-		for left := l.count; left > 0; {
-			next := &l.stock.spans[0]
-			taken := span{next.pool, next.first, min(left, next.count)}
-			seats = append(seats, seat{taken, l.load.takes})
-			o.needed[taken.pool] = max(o.needed[taken.pool], taken.first+taken.count)
+		for left := set.count; left > 0; {
+			next := &set.origin.ranges[0]
+			taken := machineRange{next.pool, next.first, min(left, next.count)}
+			assignments = append(assignments, assignment{taken, set.load.allocations})
+			sol.needed[taken.pool] = max(sol.needed[taken.pool], taken.first+taken.count)
 			next.first, next.count, left = next.first+taken.count, next.count-taken.count, left-taken.count
 			if next.count == 0 {
-				l.stock.spans = l.stock.spans[1:]
+				set.origin.ranges = set.origin.ranges[1:]
 			}
 		}
 	}
-	return seats
+	return assignments
 }

@@ -13,92 +13,92 @@ import (
 
 // item is one shape of task or bundle.
 type item struct {
-	// number is the item's place in its workload.
-	number int
-	needs  []need
-	gpus   int64
-	// choices holds a growing set of looks for each selector in turn.
-	choices []bitset
-	// spread is not 0 for the bundles of a STRICT_SPREAD group. A machine holds one item with the same number.
-	spread int
+	// number is the item's index in its workload.
+	number       int
+	requirements []requirement
+	gpus         int64
+	// acceptedClasses holds, for each selector, the node classes that it or an earlier selector accepts.
+	acceptedClasses []bitset
+	// spreadID is not 0 for the bundles of a STRICT_SPREAD group. A machine holds at most one unit with the same spreadID.
+	spreadID int
 	// weight multiplies the cost of leaving one unit unmet.
 	weight float64
-	// shape is kept for explanations, and joins says that only the node with the rest of its group will do.
-	shape scheduling.Demand
-	joins bool
+	// shape is kept for explanations. pinnedToBundles says that the item must go on the node that holds the rest of its placement group.
+	shape           scheduling.Demand
+	pinnedToBundles bool
 }
 
-const noChoice = math.MaxInt
+const noMatch = math.MaxInt
 
-// choice returns the number of the first selector that accepts a look, or noChoice.
-func (it *item) choice(l look) int {
-	for i, set := range it.choices {
-		if set.has(int(l)) {
+// firstMatch returns the index of the first selector that accepts a node class, or noMatch.
+func (it *item) firstMatch(class nodeClass) int {
+	for i, set := range it.acceptedClasses {
+		if set.has(int(class)) {
 			return i
 		}
 	}
-	return noChoice
+	return noMatch
 }
 
-// claim is the part of an item's units that one entry of the Problem asks for.
-type claim struct {
+// demandShare is the number of an item's units that one entry of the Problem asks for.
+type demandShare struct {
 	item *item
-	// entry is the index of the demand, or of the bundle in its gang, or wholeGang.
+	// entry is the index of the demand, or of the bundle in its placement group, or allBundles.
 	entry, count int
 }
 
-// wholeGang is the entry of a STRICT_PACK group, whose bundles travel as one item.
-const wholeGang = -1
+// allBundles is the entry of a STRICT_PACK group, whose bundles are combined into one item.
+const allBundles = -1
 
-type gang struct {
+type placementGroup struct {
 	index  int
-	claims []claim
-	// key is equal for gangs that can stand in for each other.
+	shares []demandShare
+	// key is equal for placement groups that are interchangeable.
 	key   string
 	units int
 }
 
 // workload is demand that must fit at the same time.
 type workload struct {
-	// floor is an index into the Problem's floors, or pendingDemand.
-	floor  int
-	items  []*item
-	claims []claim
-	// gangs come in the order in which they are served when not all can be.
-	gangs []*gang
-	key   string
+	// constraintIndex is an index into the Problem's capacity constraints, or pendingDemand.
+	constraintIndex int
+	items           []*item
+	shares          []demandShare
+	// placementGroups are in the order in which they are admitted when not all of them fit.
+	placementGroups []*placementGroup
+	key             string
 }
 
 const (
 	pendingDemand = -1
-	// A bundle outweighs a task, since without it the rest of its gang is of no use.
+	// A bundle outweighs a task, because the rest of its placement group cannot start without it.
 	bundleWeight = 8
 )
 
-// itemSet gives equal shapes one item.
+// itemSet creates one item for each distinct shape.
 type itemSet struct {
 	*model
 	byKey map[string]*item
 }
 
-func (m *model) gatherWorkloads() {
-	for i, floor := range m.problem.CapacityConstraints {
-		m.workloads = append(m.workloads, m.newWorkload(i, floor.Demands, nil))
+func (m *model) buildWorkloads() {
+	for i, constraint := range m.problem.CapacityConstraints {
+		m.workloads = append(m.workloads, m.newWorkload(i, constraint.Demands, nil))
 	}
 	slices.SortStableFunc(m.workloads, func(a, b *workload) int { return strings.Compare(a.key, b.key) })
 	m.workloads = slices.Insert(m.workloads, 0, m.newWorkload(pendingDemand, m.problem.Demands, m.problem.PlacementGroups))
 	m.workloads = slices.DeleteFunc(m.workloads, func(w *workload) bool { return len(w.items) == 0 })
 }
 
-func (m *model) newWorkload(floor int, demands []scheduling.Demand, gangs []scheduling.PlacementGroup) *workload {
+func (m *model) newWorkload(constraintIndex int, demands []scheduling.Demand, placementGroups []scheduling.PlacementGroup) *workload {
 	set := itemSet{m, map[string]*item{}}
-	w := &workload{floor: floor, key: describeAll(demands)}
+	w := &workload{constraintIndex: constraintIndex, key: describeAll(demands)}
 	for i, d := range demands {
 		if d.Count > 0 {
-			w.claims = append(w.claims, claim{set.get("task", d, 1, nil), i, d.Count})
+			w.shares = append(w.shares, demandShare{set.get("task", d, 1, nil), i, d.Count})
 		}
 	}
-	w.gangs = set.gangs(gangs)
+	w.placementGroups = set.placementGroups(placementGroups)
 	for i, key := range slices.Sorted(maps.Keys(set.byKey)) {
 		set.byKey[key].number = i
 		w.items = append(w.items, set.byKey[key])
@@ -124,8 +124,8 @@ func (s itemSet) get(kind string, d scheduling.Demand, weight float64, adjust fu
 	key := kind + " " + d.Shape()
 	if s.byKey[key] == nil {
 		s.byKey[key] = &item{
-			needs: s.axes.needs(d.Resources), gpus: max(0, int64(d.Resources[scheduling.GPU])),
-			choices: s.looks.choices(d), weight: weight, shape: d,
+			requirements: s.dimensions.requirements(d.Resources), gpus: max(0, int64(d.Resources[scheduling.GPU])),
+			acceptedClasses: s.classes.acceptedClasses(d), weight: weight, shape: d,
 		}
 		if adjust != nil {
 			adjust(s.byKey[key])
@@ -134,89 +134,89 @@ func (s itemSet) get(kind string, d scheduling.Demand, weight float64, adjust fu
 	return s.byKey[key]
 }
 
-func (s itemSet) gangs(asked []scheduling.PlacementGroup) []*gang {
-	var gangs []*gang
+func (s itemSet) placementGroups(asked []scheduling.PlacementGroup) []*placementGroup {
+	var placementGroups []*placementGroup
 	for i, source := range asked {
-		g := &gang{index: i, key: string(source.Strategy) + " " + describeAll(source.Bundles)}
+		pg := &placementGroup{index: i, key: string(source.Strategy) + " " + describeAll(source.Bundles)}
 		for _, bundle := range source.Bundles {
-			g.units += max(0, bundle.Count)
+			pg.units += max(0, bundle.Count)
 		}
-		if s.holders(source).size() > 0 {
-			g.key += " of " + source.ID
+		if s.classesWithBundles(source).size() > 0 {
+			pg.key += " of " + source.ID
 		}
-		if g.units > 0 {
-			gangs = append(gangs, g)
+		if pg.units > 0 {
+			placementGroups = append(placementGroups, pg)
 		}
 	}
-	slices.SortStableFunc(gangs, func(a, b *gang) int {
+	slices.SortStableFunc(placementGroups, func(a, b *placementGroup) int {
 		return cmp.Or(a.units-b.units, strings.Compare(a.key, b.key), strings.Compare(asked[a.index].ID, asked[b.index].ID))
 	})
-	for turn, g := range gangs {
-		// Earlier gangs weigh a little more, so that scarce room completes some instead of starting all.
-		weight := bundleWeight * (2 - float64(turn)/float64(len(gangs)))
-		if source := asked[g.index]; source.Strategy == scheduling.StrictPack {
-			g.claims = []claim{{s.packed(g.key, source, weight), wholeGang, 1}}
+	for position, pg := range placementGroups {
+		// Earlier placement groups weigh a little more, so that scarce capacity completes some of them instead of starting all.
+		weight := bundleWeight * (2 - float64(position)/float64(len(placementGroups)))
+		if source := asked[pg.index]; source.Strategy == scheduling.StrictPack {
+			pg.shares = []demandShare{{s.strictPackItem(pg.key, source, weight), allBundles, 1}}
 		} else {
-			g.claims = s.bundles(source, turn, weight)
+			pg.shares = s.bundleShares(source, position, weight)
 		}
 	}
-	return gangs
+	return placementGroups
 }
 
-// holders returns the looks of the nodes that already hold bundles of a strict gang.
-func (s itemSet) holders(g scheduling.PlacementGroup) bitset {
-	return s.looks.with(trait{kind: holdsGang, name: g.ID})
+// classesWithBundles returns the classes of the nodes that already hold bundles of a STRICT_PACK or STRICT_SPREAD group.
+func (s itemSet) classesWithBundles(pg scheduling.PlacementGroup) bitset {
+	return s.classes.with(attribute{kind: holdsPlacementGroup, name: pg.ID})
 }
 
-func (s itemSet) bundles(g scheduling.PlacementGroup, turn int, weight float64) []claim {
+func (s itemSet) bundleShares(pg scheduling.PlacementGroup, position int, weight float64) []demandShare {
 	kind, adjust := "bundle", (func(*item))(nil)
-	if g.Strategy == scheduling.StrictSpread {
-		kind = fmt.Sprintf("spread %09d", turn)
+	if pg.Strategy == scheduling.StrictSpread {
+		kind = fmt.Sprintf("spread %09d", position)
 		adjust = func(it *item) {
-			it.spread = turn + 1
-			restrict(it.choices, s.looks.without(trait{kind: holdsGang, name: g.ID}))
+			it.spreadID = position + 1
+			restrict(it.acceptedClasses, s.classes.without(attribute{kind: holdsPlacementGroup, name: pg.ID}))
 		}
 	}
-	var claims []claim
-	for i, bundle := range g.Bundles {
+	var shares []demandShare
+	for i, bundle := range pg.Bundles {
 		if bundle.Count > 0 {
-			claims = append(claims, claim{s.get(kind, bundle, weight, adjust), i, bundle.Count})
+			shares = append(shares, demandShare{s.get(kind, bundle, weight, adjust), i, bundle.Count})
 		}
 	}
-	return claims
+	return shares
 }
 
-// packed returns one item that stands for all bundles of a STRICT_PACK group.
-func (s itemSet) packed(key string, g scheduling.PlacementGroup, weight float64) *item {
-	bundles := slices.DeleteFunc(slices.Clone(g.Bundles), func(b scheduling.Demand) bool { return b.Count <= 0 })
+// strictPackItem returns one item that stands for all bundles of a STRICT_PACK group.
+func (s itemSet) strictPackItem(key string, pg scheduling.PlacementGroup, weight float64) *item {
+	bundles := slices.DeleteFunc(slices.Clone(pg.Bundles), func(b scheduling.Demand) bool { return b.Count <= 0 })
 	return s.get(key, sumOf(bundles), weight, func(it *item) {
 		for _, bundle := range bundles {
-			own := s.looks.choices(bundle)
-			for len(it.choices) < len(own) {
-				it.choices = append(it.choices, slices.Clone(it.choices[len(it.choices)-1]))
+			own := s.classes.acceptedClasses(bundle)
+			for len(it.acceptedClasses) < len(own) {
+				it.acceptedClasses = append(it.acceptedClasses, slices.Clone(it.acceptedClasses[len(it.acceptedClasses)-1]))
 			}
-			for i, choice := range it.choices {
-				choice.keepOnly(own[min(i, len(own)-1)])
+			for i, accepted := range it.acceptedClasses {
+				accepted.intersect(own[min(i, len(own)-1)])
 			}
 		}
-		if holders := s.holders(g); holders.size() > 0 {
-			it.joins = true
-			restrict(it.choices, holders)
+		if holders := s.classesWithBundles(pg); holders.size() > 0 {
+			it.pinnedToBundles = true
+			restrict(it.acceptedClasses, holders)
 		}
 	})
 }
 
-// sumOf adds bundles up, with the selectors of those that have no other choice.
+// sumOf adds up the bundles' resources, and combines the selectors of the bundles that have no fallback.
 func sumOf(bundles []scheduling.Demand) scheduling.Demand {
 	sum := scheduling.Demand{Resources: scheduling.Resources{}, Count: 1}
 	var required []scheduling.Constraint
-	shares := map[int64]int64{}
+	fractions := map[int64]int64{}
 	for _, bundle := range bundles {
 		count := scheduling.Quantity(bundle.Count)
 		for name, amount := range bundle.Resources {
-			if share := amount % scheduling.One; name == scheduling.GPU && share > 0 {
-				shares[int64(share)] += int64(count)
-				amount -= share
+			if fraction := amount % scheduling.One; name == scheduling.GPU && fraction > 0 {
+				fractions[int64(fraction)] += int64(count)
+				amount -= fraction
 			}
 			sum.Resources[name] = addTimes(sum.Resources[name], amount, count)
 		}
@@ -224,7 +224,7 @@ func sumOf(bundles []scheduling.Demand) scheduling.Demand {
 			required = append(required, bundle.Selectors[0]...)
 		}
 	}
-	sum.Resources[scheduling.GPU] = addTimes(sum.Resources[scheduling.GPU], devicesFor(shares), 1)
+	sum.Resources[scheduling.GPU] = addTimes(sum.Resources[scheduling.GPU], gpusForFractions(fractions), 1)
 	sum.Selectors = []scheduling.Selector{scheduling.NewSelector(required...)}
 	return sum
 }
@@ -237,19 +237,19 @@ func addTimes(sum, amount, count scheduling.Quantity) scheduling.Quantity {
 	return sum + max(0, amount)*count
 }
 
-// devicesFor returns the GPUs that counted shares need together: whole devices, and a share of the emptiest.
-func devicesFor(shares map[int64]int64) scheduling.Quantity {
-	var fragments []fragment
+// gpusForFractions returns the GPUs that the counted fractions need together: whole devices, plus the used part of the emptiest one.
+func gpusForFractions(fractions map[int64]int64) scheduling.Quantity {
+	var partialGPUs []partialGPU
 	var total int64
-	for _, share := range slices.Backward(slices.Sorted(maps.Keys(shares))) {
-		fragments = takeShares(fragments, share, shares[share])
-		total += share * shares[share]
+	for _, fraction := range slices.Backward(slices.Sorted(maps.Keys(fractions))) {
+		partialGPUs = allocateGPUFractions(partialGPUs, fraction, fractions[fraction])
+		total += fraction * fractions[fraction]
 	}
-	for _, f := range fragments {
-		total += f.size * f.devices
+	for _, f := range partialGPUs {
+		total += f.free * f.devices
 	}
-	if len(fragments) > 0 {
-		total -= fragments[len(fragments)-1].size
+	if len(partialGPUs) > 0 {
+		total -= partialGPUs[len(partialGPUs)-1].free
 	}
 	return scheduling.Quantity(total)
 }

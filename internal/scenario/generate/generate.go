@@ -82,43 +82,43 @@ func groupsIn(zones ...string) []binpack.Group {
 	return groups
 }
 
-type dice struct{ *rand.Rand }
+type random struct{ *rand.Rand }
 
-func newDice(seed uint64) dice { return dice{rand.New(rand.NewPCG(seed, 0))} }
+func newRandom(seed uint64) random { return random{rand.New(rand.NewPCG(seed, 0))} }
 
-func oneOf[T any](d dice, options ...T) T { return options[d.IntN(len(options))] }
+func oneOf[T any](r random, options ...T) T { return options[r.IntN(len(options))] }
 
-func (d dice) chance(probability float64) bool { return d.Float64() < probability }
+func (r random) chance(probability float64) bool { return r.Float64() < probability }
 
 // task draws a shape of 1 to 8 CPUs, often with GPUs, and sometimes with conditions on accelerator and zone.
-func (d dice) task(zones []string) scheduling.Demand {
-	cpus := oneOf[int64](d, 1, 1, 2, 3, 4, 6, 8)
+func (r random) task(zones []string) scheduling.Demand {
+	cpus := oneOf[int64](r, 1, 1, 2, 3, 4, 6, 8)
 	task := scheduling.Demand{Resources: scheduling.Resources{
-		scheduling.CPU: scheduling.Units(cpus), scheduling.Memory: scheduling.Units(cpus * oneOf[int64](d, 1, 2, 4, 6, 8, 14) * gib / 2),
+		scheduling.CPU: scheduling.Units(cpus), scheduling.Memory: scheduling.Units(cpus * oneOf[int64](r, 1, 2, 4, 6, 8, 14) * gib / 2),
 	}}
 	var constraints []scheduling.Constraint
-	if d.chance(0.45) {
-		task.Resources[scheduling.GPU] = scheduling.Units(oneOf[int64](d, 1, 1, 2))
-		if d.chance(0.7) {
-			constraints = append(constraints, oneOf(d,
+	if r.chance(0.45) {
+		task.Resources[scheduling.GPU] = scheduling.Units(oneOf[int64](r, 1, 1, 2))
+		if r.chance(0.7) {
+			constraints = append(constraints, oneOf(r,
 				scheduling.NewConstraint(accelerator, false, "T4"), scheduling.NewConstraint(accelerator, true, "T4"),
 				scheduling.NewConstraint(accelerator, false, "A10G"), scheduling.NewConstraint(accelerator, false, "T4", "A10G")))
 		}
 	}
-	if d.chance(0.3) {
-		constraints = append(constraints, scheduling.NewConstraint(zone, d.chance(0.5), oneOf(d, zones...)))
+	if r.chance(0.3) {
+		constraints = append(constraints, scheduling.NewConstraint(zone, r.chance(0.5), oneOf(r, zones...)))
 	}
 	task.Selectors = scheduling.Preferring(scheduling.NewSelector(constraints...), nil)
 	return task
 }
 
-// Mixed is an empty cluster of 26 groups, asked for some shapes with up to mostEach tasks each.
-func Mixed(seed uint64, shapes, mostEach int) binpack.Problem {
-	d, zones := newDice(seed), []string{"a", "b"}
+// Mixed is an empty cluster of 26 groups, asked for some shapes with up to maxEach tasks each.
+func Mixed(seed uint64, shapes, maxEach int) binpack.Problem {
+	r, zones := newRandom(seed), []string{"a", "b"}
 	p := binpack.Problem{Groups: groupsIn(zones...)}
 	for range shapes {
-		task := d.task(zones)
-		task.Count = 1 + d.IntN(mostEach)
+		task := r.task(zones)
+		task.Count = 1 + r.IntN(maxEach)
 		p.Demands = append(p.Demands, task)
 	}
 	return p
@@ -127,14 +127,14 @@ func Mixed(seed uint64, shapes, mostEach int) binpack.Problem {
 // Skewed is an empty cluster, asked for tasks of odd sizes: a few shapes are common and most are rare.
 func Skewed(seed uint64, tasks int) binpack.Problem {
 	const shapes, skew = 400, 1.2
-	d, zones := newDice(seed), []string{"a", "b"}
+	r, zones := newRandom(seed), []string{"a", "b"}
 	catalogue := make([]scheduling.Demand, shapes)
 	for i := range catalogue {
-		catalogue[i] = d.task(zones)
-		catalogue[i].Resources[scheduling.CPU] += scheduling.Quantity(d.IntN(100)) * scheduling.One / 10
-		catalogue[i].Resources[scheduling.Memory] += scheduling.Units(d.Int64N(32*gib/mib) * mib)
+		catalogue[i] = r.task(zones)
+		catalogue[i].Resources[scheduling.CPU] += scheduling.Quantity(r.IntN(100)) * scheduling.One / 10
+		catalogue[i].Resources[scheduling.Memory] += scheduling.Units(r.Int64N(32*gib/mib) * mib)
 	}
-	popularity := rand.NewZipf(d.Rand, skew, 2, shapes-1)
+	popularity := rand.NewZipf(r.Rand, skew, 2, shapes-1)
 	for range tasks {
 		catalogue[popularity.Uint64()].Count++
 	}
@@ -149,32 +149,32 @@ func Skewed(seed uint64, tasks int) binpack.Problem {
 
 // Backlog is 300 nearly full nodes of one group, and 3,000 equal tasks.
 func Backlog(seed uint64) binpack.Problem {
-	d := newDice(seed)
+	r := newRandom(seed)
 	p := binpack.Problem{
 		Groups:  []binpack.Group{instanceType{"m6i-4xlarge", 16, 64, 0, "", 0.768}.group("a")},
 		Demands: []scheduling.Demand{{Resources: scheduling.Resources{scheduling.CPU: scheduling.Units(2)}, Count: 3000}},
 	}
 	for range 300 {
-		addNode(&p, 0, scheduling.Resources{scheduling.CPU: scheduling.Units(oneOf[int64](d, 0, 0, 1, 1, 2, 4)), scheduling.Memory: scheduling.Units(8 * gib)})
+		addNode(&p, 0, scheduling.Resources{scheduling.CPU: scheduling.Units(oneOf[int64](r, 0, 0, 1, 1, 2, 4)), scheduling.Memory: scheduling.Units(8 * gib)})
 	}
 	return p
 }
 
 // Busy is a cluster of 52 groups whose nodes are all half full or more, asked for 1,000 tasks of each shape.
 func Busy(seed uint64, nodes, shapes int) binpack.Problem {
-	d, zones := newDice(seed), []string{"a", "b", "c", "d"}
+	r, zones := newRandom(seed), []string{"a", "b", "c", "d"}
 	p := binpack.Problem{Groups: groupsIn(zones...)}
 	for range nodes {
-		group := d.IntN(len(p.Groups))
+		group := r.IntN(len(p.Groups))
 		available := scheduling.Resources{}
 		for _, name := range []string{scheduling.CPU, scheduling.Memory, scheduling.GPU} {
-			available[name] = scheduling.QuantityOf(math.Floor(p.Groups[group].Resources[name].Float() * d.Float64() / 2))
+			available[name] = scheduling.QuantityOf(math.Floor(p.Groups[group].Resources[name].Float() * r.Float64() / 2))
 		}
 		addNode(&p, group, available)
 	}
 	for range shapes {
-		task := d.task(zones)
-		task.Resources[scheduling.Memory] += scheduling.Units(d.Int64N(256) * mib)
+		task := r.task(zones)
+		task.Resources[scheduling.Memory] += scheduling.Units(r.Int64N(256) * mib)
 		task.Count = 1000
 		p.Demands = append(p.Demands, task)
 	}

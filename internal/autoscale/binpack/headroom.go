@@ -8,34 +8,34 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
-// ledger holds what is left under each limit. It is negative where a limit is already passed.
-type ledger []float64
+// headroom has one row for each limit, which holds the amount left under it. A row is negative if its limit is already exceeded.
+type headroom []float64
 
-// use is what one machine takes from one row of a ledger.
-type use struct {
+// rowAmount is an entry of a sparse vector: what one machine uses of one limit, or a coefficient of a simplex column.
+type rowAmount struct {
 	row    int
 	amount float64
 }
 
-// limit says what a row of the ledger stands for.
+// limit says which setting a row of the headroom stands for.
 type limit struct {
 	reason   scheduling.Reason
 	resource string
 }
 
-// affords returns how many more machines with these uses stay within every limit.
-func (l ledger) affords(uses []use) int {
+// allows returns how many more machines fit within every limit, if each uses the given amounts.
+func (h headroom) allows(limitUses []rowAmount) int {
 	most := float64(math.MaxInt32)
-	for _, u := range uses {
-		most = min(most, l[u.row]/u.amount)
+	for _, u := range limitUses {
+		most = min(most, h[u.row]/u.amount)
 	}
 	return int(max(0, most))
 }
 
-// spend books machines, or with a negative count gives them back.
-func (l ledger) spend(uses []use, count int) {
-	for _, u := range uses {
-		l[u.row] -= u.amount * float64(count)
+// consume subtracts what count machines use. A negative count adds it back.
+func (h headroom) consume(limitUses []rowAmount, count int) {
+	for _, u := range limitUses {
+		h[u.row] -= u.amount * float64(count)
 	}
 }
 
@@ -52,15 +52,15 @@ func stepsPerUnit(resource string) float64 {
 	return float64(scheduling.One)
 }
 
-// openLedger adds a row for each group and for each limit of the cluster.
-func (m *model) openLedger() {
+// buildHeadroom adds a row for each group's own limit, and then one for each of the cluster's limits.
+func (m *model) buildHeadroom() {
 	add := func(what limit, left float64, amount func(*group) float64) {
 		for _, g := range m.groups {
 			if taken := math.Ceil(amount(g) - roundingNoise); taken > 0 {
-				g.uses = append(g.uses, use{len(m.ledger), taken})
+				g.limitUses = append(g.limitUses, rowAmount{len(m.headroom), taken})
 			}
 		}
-		m.limits, m.ledger = append(m.limits, what), append(m.ledger, math.Floor(left+roundingNoise))
+		m.limits, m.headroom = append(m.limits, what), append(m.headroom, math.Floor(left+roundingNoise))
 	}
 	for _, g := range m.groups {
 		what, left := limit{reason: scheduling.ReasonMaxReplicas}, min(g.Max, math.MaxInt32)-g.Staying-g.Departing
@@ -69,8 +69,8 @@ func (m *model) openLedger() {
 		} else if g.Fixed {
 			what.reason = scheduling.ReasonFixedSize
 		}
-		g.uses = []use{{len(m.ledger), 1}}
-		m.limits, m.ledger = append(m.limits, what), append(m.ledger, float64(left))
+		g.limitUses = []rowAmount{{len(m.headroom), 1}}
+		m.limits, m.headroom = append(m.limits, what), append(m.headroom, float64(left))
 	}
 	limits, inUse := m.problem.Limits, m.problem.InUse
 	if limits.MaxWorkers != nil {

@@ -30,8 +30,8 @@ func selector(text string) scheduling.Selector {
 	return scheduling.NewSelector(constraints...)
 }
 
-// counted works out Staying and InUse from the nodes.
-func counted(p binpack.Problem) binpack.Problem {
+// withUsage computes Staying and InUse from the nodes.
+func withUsage(p binpack.Problem) binpack.Problem {
 	p.Groups, p.InUse = slices.Clone(p.Groups), binpack.Usage{}
 	for i := range p.Groups {
 		g := &p.Groups[i]
@@ -47,8 +47,8 @@ func counted(p binpack.Problem) binpack.Problem {
 }
 
 // group returns a group with no limit of its own.
-func group(name string, offers scheduling.Resources, price float64, changes ...func(*binpack.Group)) binpack.Group {
-	g := binpack.Group{Name: name, Resources: offers, Labels: scheduling.Labels{}, Max: math.MaxInt}
+func group(name string, capacity scheduling.Resources, price float64, changes ...func(*binpack.Group)) binpack.Group {
+	g := binpack.Group{Name: name, Resources: capacity, Labels: scheduling.Labels{}, Max: math.MaxInt}
 	if price != noPrice {
 		g.HourlyPrice = &price
 	}
@@ -82,18 +82,18 @@ func tasks(count int, each scheduling.Resources, selectors ...string) scheduling
 	return d
 }
 
-func gang(strategy scheduling.Strategy, bundles ...scheduling.Demand) scheduling.PlacementGroup {
+func placementGroup(strategy scheduling.Strategy, bundles ...scheduling.Demand) scheduling.PlacementGroup {
 	return scheduling.PlacementGroup{ID: "pg", Strategy: strategy, Bundles: bundles}
 }
 
-func floor(demands ...scheduling.Demand) binpack.CapacityConstraint {
+func capacityConstraint(demands ...scheduling.Demand) binpack.CapacityConstraint {
 	return binpack.CapacityConstraint{Demands: demands}
 }
 
 // running returns one machine that has joined, with its own node ID and node:ID resource.
-func running(id string, g binpack.Group, available scheduling.Resources, gangs ...string) binpack.Node {
+func running(id string, g binpack.Group, available scheduling.Resources, placementGroups ...string) binpack.Node {
 	n := binpack.Node{
-		ID: id, Group: g.Name, Count: 1, PlacementGroups: gangs,
+		ID: id, Group: g.Name, Count: 1, PlacementGroups: placementGroups,
 		Total: maps.Clone(g.Resources), Available: maps.Clone(available), Labels: maps.Clone(g.Labels),
 	}
 	n.Labels[scheduling.LabelNodeID] = id
