@@ -1,4 +1,9 @@
 // Package gcs keeps a store in a Cloud Storage bucket. An object's version is its generation.
+//
+// It uses Google's generated client, google.golang.org/api/storage/v1, and not cloud.google.com/go/storage.
+// That client (v1.72.0) links in over 200 more packages, mostly for gRPC's xDS and OpenTelemetry. They grow the program,
+// which every VM downloads, from 76 MB to 95 MB, and add 11 MB to the resident memory of each process.
+// The generated client does not retry these calls, so pace.go does.
 package gcs
 
 import (
