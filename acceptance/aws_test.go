@@ -31,7 +31,7 @@ func TestVMsThatEC2EndsAfterTheLaunchAreExplainedAndMoveOn(t *testing.T) {
 	s.eventually("the events give EC2's reason for the head and the worker", func() bool {
 		events, err := s.rayfleet("events", s.name)
 		s.must(err)
-		return strings.Contains(events, fleet.EventBootFailed) && strings.Contains(events, "launch refused") && strings.Contains(events, awstest.NoCapacity.Code)
+		return strings.Contains(events, string(fleet.EventBootFailed)) && strings.Contains(events, "launch refused") && strings.Contains(events, awstest.NoCapacity.Code)
 	})
 
 	ec2.UseOwnDiskKey(nil)

@@ -16,7 +16,7 @@ import (
 )
 
 // awaitEvent returns once `rayfleet events` prints an event of a node whose reason has all the phrases.
-func (s *site) awaitEvent(node, what string, phrases ...string) {
+func (s *site) awaitEvent(node string, what fleet.EventKind, phrases ...string) {
 	s.Helper()
 	s.eventually(fmt.Sprintf("%s has the event %q with %q", node, what, phrases), func() bool {
 		output, err := s.rayfleet("events", "--json", "--node", node, s.name)
@@ -24,7 +24,7 @@ func (s *site) awaitEvent(node, what string, phrases ...string) {
 		return slices.ContainsFunc(slices.Collect(strings.Lines(output)), func(line string) bool {
 			var event fleet.Event
 			s.must(json.Unmarshal([]byte(line), &event))
-			return event.What == what && !slices.ContainsFunc(phrases, func(phrase string) bool { return !strings.Contains(event.Reason, phrase) })
+			return event.Kind == what && !slices.ContainsFunc(phrases, func(phrase string) bool { return !strings.Contains(event.Reason, phrase) })
 		})
 	})
 }

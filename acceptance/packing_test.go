@@ -50,9 +50,8 @@ resource "rayfleet_worker_group" "%[1]s" {
 func (s *site) launches() map[string]int {
 	counts := map[string]int{}
 	for _, event := range s.events() {
-		var count int
-		if _, err := fmt.Sscanf(event.What, "launching %d", &count); err == nil {
-			counts[event.Group] += count
+		if event.Kind == fleet.EventLaunching {
+			counts[event.Group] += event.Count
 		}
 	}
 	return counts

@@ -132,16 +132,16 @@ func probe[Result surroundings | string](t *testing.T, c *cluster, args ...strin
 }
 
 // awaitEvent returns the reason of a VM's event. It fails if an unwanted event comes first.
-func (c *cluster) awaitEvent(t *testing.T, m *machine, wanted string, unwanted ...string) (reason string) {
+func (c *cluster) awaitEvent(t *testing.T, m *machine, wanted fleet.EventKind, unwanted ...fleet.EventKind) (reason string) {
 	t.Helper()
-	eventually(t, m.ID+" has the event "+wanted, func() bool {
+	eventually(t, m.ID+" has the event "+string(wanted), func() bool {
 		for line := range strings.Lines(c.run(t, *program, "events", "--json", "--node", m.ID, clusterName)) {
 			var event fleet.Event
 			must(t, json.Unmarshal([]byte(line), &event))
-			if slices.Contains(unwanted, event.What) {
-				t.Fatalf("%s: %s\n%s", event.What, event.Reason, lastLines(m.Console()))
+			if slices.Contains(unwanted, event.Kind) {
+				t.Fatalf("%s: %s\n%s", event.Kind, event.Reason, lastLines(m.Console()))
 			}
-			if reason = event.Reason; event.What == wanted {
+			if reason = event.Reason; event.Kind == wanted {
 				return true
 			}
 		}

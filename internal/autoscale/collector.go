@@ -18,7 +18,7 @@ const (
 // PaceCollector fits the process's garbage collector to the size of its heap, until the context ends.
 func PaceCollector(ctx context.Context) {
 	live, current := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}, 0
-	for running := true; running; running = (machine{}).Pause(ctx, time.Second) {
+	for running := true; running; running = (systemClock{}).Pause(ctx, time.Second) {
 		wanted := smallHeapGCPercent
 		if metrics.Read(live); live[0].Value.Uint64() > largeHeapBytes {
 			wanted = largeHeapGCPercent

@@ -25,8 +25,8 @@ type Ray interface {
 type Monitor interface {
 	// Update takes each tick's report, and the cluster's spend so far. It returns where they are served, or why they are not.
 	Update(report fleet.Report, spent fleet.Tally) (url string, err error)
-	// Count takes an event's What.
-	Count(what string)
+	// Count is called once for each event.
+	Count(kind fleet.EventKind)
 }
 
 // Config is what the loop is made of.
@@ -40,6 +40,6 @@ type Config struct {
 	Log       hclog.Logger
 	// Monitor may be nil.
 	Monitor Monitor
-	// Scheduler is the machine's own if it is nil.
-	Scheduler Scheduler
+	// Clock is the machine's own if it is nil.
+	Clock Clock
 }

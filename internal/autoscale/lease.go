@@ -1,15 +1,12 @@
 package autoscale
 
 import (
-	"bytes"
-	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"reflect"
 	"time"
 
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/decide"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/store"
 )
@@ -49,42 +46,17 @@ func acquireLease(ctx context.Context, docs store.Cluster, config Config) (*leas
 	if _, err := docs.LeaseBackup().Write(ctx, l.mine, store.Overwrite); err != nil {
 		return nil, err
 	}
-	taken := inherit(l.ledger, l.mine, config.Scheduler.Now())
-	taken.ClusterID, l.auditedAt = head.Cluster.ID, config.Scheduler.Now()
+	taken := decide.Inherit(l.ledger, l.mine, config.Clock.Now(), actionLife)
+	taken.ClusterID, l.auditedAt = head.Cluster.ID, config.Clock.Now()
 	if err := l.record(ctx, taken, true); err != nil {
 		return nil, err
 	}
 	return l, nil
 }
 
-// inherit readies another holder's ledger. That one may still carry out what it had recorded, and its clock may have differed.
-func inherit(ledger fleet.Ledger, heir fleet.Lease, now time.Time) fleet.Ledger {
-	ledger = cloneLedger(ledger)
-	for i := range ledger.Launches {
-		launch := &ledger.Launches[i]
-		if launch.AnsweredAt.IsZero() {
-			launch.DoubtUntil = now.Add(actionLife)
-		} else {
-			launch.AnsweredAt = now
-		}
-		if ledger.Lease.Epoch != heir.Epoch {
-			launch.Abandoned, launch.Lease = true, cmp.Or(launch.Lease, new(ledger.Lease))
-		}
-	}
-	ledger.Jobs = fleet.Merge(ledger.Jobs)
-	for name, record := range ledger.Jobs {
-		if record.Attempt != nil && !record.Attempt.Seen {
-			record.Attempt = new(*record.Attempt)
-			record.Attempt.DoubtUntil, ledger.Jobs[name] = now.Add(actionLife), record
-		}
-	}
-	ledger.Lease = heir
-	return ledger
-}
-
 // record writes the ledger if it has changed. Before an action it writes in any case, as proof of the lease.
 func (l *lease) record(ctx context.Context, ledger fleet.Ledger, beforeAction bool) error {
-	if !beforeAction && sameDocument(ledger, l.ledger) {
+	if !beforeAction && fleet.SameDocument(ledger, l.ledger) {
 		l.ledger = ledger
 		return nil
 	}
@@ -148,14 +120,4 @@ func writeOwned[T any](ctx context.Context, held *lease, document store.Document
 		return store.Absent, err
 	}
 	return document.Write(ctx, value, version)
-}
-
-// sameDocument reports whether two values would be stored alike.
-func sameDocument[T any](a, b T) bool {
-	if reflect.DeepEqual(a, b) {
-		return true
-	}
-	encodedA, errA := json.Marshal(a)
-	encodedB, errB := json.Marshal(b)
-	return errA == nil && errB == nil && bytes.Equal(encodedA, encodedB)
 }

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"sync"
 
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/decide"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 )
@@ -22,7 +23,7 @@ type lister struct {
 }
 
 // await takes a decision whose ledger has been recorded.
-func (l *lister) await(decision Decision) {
+func (l *lister) await(decision decide.Decision) {
 	awaited := map[string]bool{}
 	for _, launch := range decision.Ledger.Launches {
 		for _, id := range launch.Unlisted {

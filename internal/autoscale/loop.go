@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/decide"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/jobs"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
@@ -40,10 +41,10 @@ type loop struct {
 	jobs      *poller[[]fleet.RayJob]
 	prices    *priceFinder
 	holders   *holderReader
-	actor     *actor
+	executor  *executor
 	publisher *publisher
-	memory    Memory
-	idle      idleDecision
+	state     decide.TickState
+	idle      decide.IdleDecision
 
 	logReader *nodeLogReader
 	logs      *poller[[]nodeLogUpdate]
@@ -59,11 +60,11 @@ var ErrAsleep = errors.New("the cluster has gone to sleep")
 
 // Run scales the cluster until the context ends, another autoscaler takes over, or the cluster goes to sleep.
 func Run(ctx context.Context, config Config) error {
-	if config.Scheduler == nil {
-		config.Scheduler = machine{}
+	if config.Clock == nil {
+		config.Clock = systemClock{}
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	calls := &background{Scheduler: config.Scheduler, ctx: ctx}
+	calls := &background{Clock: config.Clock, ctx: ctx}
 	defer calls.running.Wait()
 	defer cancel()
 
@@ -86,7 +87,7 @@ func Run(ctx context.Context, config Config) error {
 	l.holders = &holderReader{poller: newPoller(calls, config.Ray.Holders)}
 	l.logReader = &nodeLogReader{docs: docs, headVM: config.Head.ID}
 	l.logs = newPoller(calls, l.logReader.read)
-	l.actor = newActor(calls, config, held, l.listing.refreshSoon)
+	l.executor = newExecutor(calls, config, held, l.listing.refreshSoon)
 
 	for {
 		if held.ledger.HeadHasStopped(config.Head.Tags.Epoch) {
@@ -97,7 +98,7 @@ func Run(ctx context.Context, config Config) error {
 			return err
 		}
 		// A large cluster's slow ticks must leave Ray time for other work.
-		if took := time.Since(started); !l.Scheduler.Pause(ctx, max(tickInterval-took, took)) {
+		if took := time.Since(started); !l.Clock.Pause(ctx, max(tickInterval-took, took)) {
 			return nil
 		}
 	}
@@ -126,7 +127,7 @@ func (l *loop) tick(ctx context.Context) error {
 
 // followNodeLogs waits for the stored events, which say what an earlier autoscaler has copied. It also runs while scaling is stalled.
 func (l *loop) followNodeLogs() {
-	if !l.publisher.chronicle.loaded {
+	if !l.publisher.recorder.loaded {
 		return
 	}
 	interval := l.pace.idleLogs
@@ -139,44 +140,44 @@ func (l *loop) followNodeLogs() {
 	}
 }
 
-func (l *loop) decideAndAct(ctx context.Context) (Decision, error) {
-	if err := l.lease.catchUp(ctx, l.Scheduler.Now()); err != nil {
-		return Decision{}, err
+func (l *loop) decideAndAct(ctx context.Context) (decide.Decision, error) {
+	if err := l.lease.catchUp(ctx, l.Clock.Now()); err != nil {
+		return decide.Decision{}, err
 	}
 	snapshot, err := l.gather(ctx)
 	if err != nil {
-		return Decision{}, err
+		return decide.Decision{}, err
 	}
-	decision, reused := l.idle.reuse(snapshot)
+	decision, reused := l.idle.Reuse(snapshot)
 	if !reused {
-		decision = Decide(snapshot)
+		decision = decide.Decide(snapshot)
 		if err := l.act(ctx, snapshot, decision); err != nil {
-			return Decision{}, err
+			return decide.Decision{}, err
 		}
-		l.idle = keepIfIdle(snapshot, decision)
+		l.idle = decide.KeepIfIdle(snapshot, decision)
 	}
 	decision.Report.Problems = slices.Concat(decision.Report.Problems, l.failures(snapshot))
 	return decision, nil
 }
 
-func (l *loop) act(ctx context.Context, snapshot Snapshot, decision Decision) error {
-	due := l.actor.due(decision.Actions)
-	if err := l.lease.record(ctx, decision.Ledger, !due.empty()); err != nil {
+func (l *loop) act(ctx context.Context, snapshot decide.Snapshot, decision decide.Decision) error {
+	due := l.executor.due(decision.Actions)
+	if err := l.lease.record(ctx, decision.Ledger, !due.Empty()); err != nil {
 		return err
 	}
-	l.memory = decision.Memory
+	l.state = decision.State
 	l.lister.await(decision)
 	l.prices.find(decision.MissingPrices)
-	l.actor.forget(snapshot.Answers)
+	l.executor.forget(snapshot.Answers)
 	l.publisher.record(slices.Concat(snapshot.Answers.Failures, decision.Events))
-	l.actor.start(due, snapshot)
+	l.executor.start(due, snapshot)
 	return nil
 }
 
 // failures are those of the reads and actions that run in the background.
-func (l *loop) failures(snapshot Snapshot) (failures []string) {
+func (l *loop) failures(snapshot decide.Snapshot) (failures []string) {
 	errs := []error{l.listing.failure(), l.logs.failure()}
-	if wantsJobs(snapshot) {
+	if snapshot.NeedsJobs() {
 		errs = append(errs, l.jobs.failure())
 	}
 	for _, err := range errs {
@@ -184,13 +185,13 @@ func (l *loop) failures(snapshot Snapshot) (failures []string) {
 			failures = append(failures, err.Error())
 		}
 	}
-	return append(failures, l.actor.failures()...)
+	return append(failures, l.executor.failures()...)
 }
 
 // gather fails unless it has all that a decision needs. An old listing will do, because the ledger covers what it lacks.
-func (l *loop) gather(ctx context.Context) (Snapshot, error) {
-	snapshot := Snapshot{
-		HeadVM: l.Head.ID, ListingDelay: l.Cloud.Traits().ListingDelay, Ledger: l.lease.ledger, Answers: l.actor.answers(), Memory: l.memory,
+func (l *loop) gather(ctx context.Context) (decide.Snapshot, error) {
+	snapshot := decide.Snapshot{
+		HeadVM: l.Head.ID, ListingDelay: l.Cloud.Traits().ListingDelay, Ledger: l.lease.ledger, Answers: l.executor.answers(), State: l.state,
 		Prices: l.prices.latest(),
 	}
 	listingInterval := l.pace.idleListing
@@ -201,8 +202,8 @@ func (l *loop) gather(ctx context.Context) (Snapshot, error) {
 	snapshot.Specs, snapshot.SpecsReadAt, specsErr = l.specs.latest(l.pace.specs)
 	snapshot.Listing.VMs, snapshot.Listing.At, listingErr = l.listing.latest(listingInterval)
 	snapshot.Ray, rayErr = l.Ray.State(ctx)
-	snapshot.Now = l.Scheduler.Now()
-	l.headJoined = l.headJoined || snapshot.headNode() != nil
+	snapshot.Now = l.Clock.Now()
+	l.headJoined = l.headJoined || snapshot.HeadNode() != nil
 
 	for _, err := range []error{rayErr, l.specs.failure(), specsErr, listingErr} {
 		if err != nil {
@@ -212,7 +213,7 @@ func (l *loop) gather(ctx context.Context) (Snapshot, error) {
 	switch {
 	case !l.headJoined:
 		return snapshot, errNotYet
-	case snapshot.headNode() == nil:
+	case snapshot.HeadNode() == nil:
 		return snapshot, errors.New("the head is missing from Ray's list of nodes, so the rest of that list is not trusted")
 	case snapshot.Specs.Cluster == nil:
 		return snapshot, errors.New("the cluster's spec is missing or damaged, so every VM is kept as it is; apply again to restore it")
@@ -220,15 +221,10 @@ func (l *loop) gather(ctx context.Context) (Snapshot, error) {
 		return snapshot, errors.New("the cluster is being destroyed")
 	}
 	snapshot.Holders = l.holders.latest(snapshot)
-	if wantsJobs(snapshot) {
+	if snapshot.NeedsJobs() {
 		if listed, at, err := l.jobs.latest(jobsInterval); err == nil && snapshot.Now.Sub(at) < jobsMaxAge {
 			snapshot.Jobs = &jobs.Listing{At: at, Jobs: listed}
 		}
 	}
 	return snapshot, nil
-}
-
-// wantsJobs spares Ray's dashboard from listing jobs that decide nothing.
-func wantsJobs(snapshot Snapshot) bool {
-	return len(snapshot.Specs.Jobs)+len(snapshot.Ledger.Jobs) > 0 || snapshot.Ledger.Hold != nil || snapshot.Specs.Cluster.Suspension.On
 }

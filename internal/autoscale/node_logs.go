@@ -7,16 +7,9 @@ import (
 	"maps"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/store"
-)
-
-const (
-	// warningLife is how long the death of one of Ray's processes stays in the report.
-	warningLife = time.Hour
-	maxWarnings = 10
 )
 
 // nodeLogUpdate is what the autoscaler takes from a VM's log that has changed.
@@ -93,11 +86,11 @@ func (r *nodeLogReader) read(ctx context.Context) ([]nodeLogUpdate, error) {
 	return updates, nil
 }
 
-// copyNodeLogs adds the nodes' new events to the cluster's. The chronicle must be loaded.
+// copyNodeLogs adds the nodes' new events to the cluster's. The historyRecorder must be loaded.
 func (p *publisher) copyNodeLogs(updates []nodeLogUpdate) {
 	for _, update := range updates {
 		for _, event := range update.events {
-			if p.chronicle.events.value.Lacks(event) {
+			if p.recorder.events.value.Lacks(event) {
 				p.recordWithItsTime(event)
 			}
 		}
@@ -109,7 +102,7 @@ func (p *publisher) copyNodeLogs(updates []nodeLogUpdate) {
 
 // writePython adds what new nodes have installed to the cluster's Python environment, which later nodes install.
 func (p *publisher) writePython(ctx context.Context) error {
-	if len(p.newPythons) == 0 || p.Scheduler.Now().Sub(p.pythonFailedAt) < chronicleRetry {
+	if len(p.newPythons) == 0 || p.Clock.Now().Sub(p.pythonFailedAt) < storeRetry {
 		return nil
 	}
 	stored, version, err := p.docs.Python().ReadOrZero(ctx)
@@ -123,29 +116,9 @@ func (p *publisher) writePython(ctx context.Context) error {
 		}
 	}
 	if err != nil {
-		p.pythonFailedAt = p.Scheduler.Now()
+		p.pythonFailedAt = p.Clock.Now()
 		return err
 	}
 	p.newPythons = nil
 	return nil
-}
-
-// processWarnings names each of Ray's processes that has lately died on a node which still runs, newest first.
-func processWarnings(events []fleet.Event, headVM string, workers []fleet.NodeReport, now time.Time) []string {
-	var warnings []string
-	named := map[[2]string]bool{}
-	for _, event := range slices.Backward(events) {
-		key := [2]string{event.Node, event.Reason}
-		if event.What != fleet.EventProcessDied || now.Sub(event.At) > warningLife || named[key] {
-			continue
-		}
-		named[key] = true
-		if event.Node == headVM || slices.ContainsFunc(workers, func(worker fleet.NodeReport) bool { return worker.ID == event.Node }) {
-			warnings = append(warnings, fmt.Sprintf("%s at %s: %s", event.Subject(), event.At.UTC().Format(time.RFC3339), event.Reason))
-		}
-		if len(warnings) == maxWarnings {
-			break
-		}
-	}
-	return warnings
 }

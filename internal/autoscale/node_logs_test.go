@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/status"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 )
 
@@ -19,19 +20,19 @@ func (r *rig) startWithWorker() (worker string, stop func() error) {
 }
 
 // storedEvents returns the stored events of one kind.
-func (r *rig) storedEvents(what string) []fleet.Event {
+func (r *rig) storedEvents(kind fleet.EventKind) []fleet.Event {
 	log, err := r.docs.Events().Read(r.Context())
 	if err != nil {
 		r.Fatal(err)
 	}
-	return slices.DeleteFunc(log.Events, func(event fleet.Event) bool { return event.What != what })
+	return slices.DeleteFunc(log.Events, func(event fleet.Event) bool { return event.Kind != kind })
 }
 
 func TestANodesEventsAreCopiedOnce(t *testing.T) {
 	withRig(t, func(r *rig) {
 		worker, stop := r.startWithWorker()
-		booted := fleet.Event{At: time.Now().UTC(), What: fleet.EventBooted, Group: "a", Node: "another-vm", Reason: "it took 3s"}
-		forged := fleet.Event{At: booted.At, What: fleet.EventStalled, Group: "a"}
+		booted := fleet.Event{At: time.Now().UTC(), Kind: fleet.EventBooted, Group: "a", Node: "another-vm", Reason: "it took 3s"}
+		forged := fleet.Event{At: booted.At, Kind: fleet.EventStalled, Group: "a"}
 		write(r, r.docs.Log(worker), fleet.NodeLog{Events: []fleet.Event{booted, forged}})
 		r.after(10*time.Second, 1, 1)
 
@@ -57,16 +58,16 @@ func TestADeadProcessIsAWarningForAnHour(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.cloud.Remote = true
 		r.startWithWorker()
-		died := fleet.Event{At: time.Now().UTC(), What: fleet.EventProcessDied, Group: fleet.HeadGroup, Reason: "the dashboard died"}
+		died := fleet.Event{At: time.Now().UTC(), Kind: fleet.EventProcessDied, Group: fleet.HeadGroup, Reason: "the dashboard died"}
 		again := died
 		again.At = died.At.Add(time.Second)
 		write(r, r.docs.Log(r.head.ID), fleet.NodeLog{Events: []fleet.Event{died, again}})
-		write(r, r.docs.Log("terminated-vm"), fleet.NodeLog{Events: []fleet.Event{{At: died.At, What: fleet.EventProcessDied, Group: "a"}}})
+		write(r, r.docs.Log("terminated-vm"), fleet.NodeLog{Events: []fleet.Event{{At: died.At, Kind: fleet.EventProcessDied, Group: "a"}}})
 		r.after(remotePace.idleLogs+fleet.ReportInterval, 1, 1)
 		if report := r.report(); len(report.Warnings) != 1 || !strings.HasSuffix(report.Warnings[0], died.Reason) || len(report.Problems) > 0 {
 			r.Fatalf("the warnings are %q, and the problems %q", report.Warnings, report.Problems)
 		}
-		if later := processWarnings(r.storedEvents(fleet.EventProcessDied), r.head.ID, nil, time.Now().Add(warningLife)); len(later) > 0 {
+		if later := status.ProcessWarnings(r.storedEvents(fleet.EventProcessDied), r.head.ID, nil, time.Now().Add(time.Hour)); len(later) > 0 {
 			r.Errorf("after an hour the warnings are %q", later)
 		}
 	})
@@ -74,7 +75,7 @@ func TestADeadProcessIsAWarningForAnHour(t *testing.T) {
 
 func TestANewHeadStoresTheLastEventsOfTheOldOne(t *testing.T) {
 	withRig(t, func(r *rig) {
-		death := fleet.Event{At: time.Now().UTC(), What: fleet.EventHeadDied, Group: fleet.HeadGroup, Node: "old-head", Reason: "the raylet died"}
+		death := fleet.Event{At: time.Now().UTC(), Kind: fleet.EventHeadDied, Group: fleet.HeadGroup, Node: "old-head", Reason: "the raylet died"}
 		write(r, r.docs.Head(), fleet.HeadRecord{ClusterID: r.head.Tags.Cluster.ID, Epoch: 1, EarlierEvents: []fleet.Event{death}})
 		// The log of a head that was replaced on purpose also says that it died.
 		write(r, r.docs.Log("replaced-head"), fleet.NodeLog{Events: []fleet.Event{death}})
@@ -97,7 +98,7 @@ func TestTheFirstVersionOfEachPackageIsStored(t *testing.T) {
 		write(r, r.docs.Log(worker), fleet.NodeLog{Python: python(map[string]fleet.Package{"click": {Version: "8.2"}, "pandas": {Version: "2.3"}})})
 		r.after(5*time.Second, 1, 1)
 		r.writesFail.Store(false)
-		r.after(chronicleRetry+time.Second, 1, 1)
+		r.after(storeRetry+time.Second, 1, 1)
 		want := python(map[string]fleet.Package{"click": {Version: "8.1"}, "pandas": {Version: "2.3"}})
 		if stored, _, err := r.docs.Python().Read(r.Context()); !stored.Equal(want) {
 			r.Errorf("the cluster's environment is %+v (%v)", stored, err)

@@ -4,20 +4,15 @@ import (
 	"context"
 	"slices"
 	"sync/atomic"
-	"time"
 
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/view"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
-)
-
-const (
-	priceRetry     = 10 * time.Minute
-	priceRetryText = "10 minutes"
 )
 
 // priceFinder looks up, in the background, the prices that Terraform could not.
 type priceFinder struct {
 	// lookups is nil on a cloud that has no prices.
-	lookups *poller[map[string]PriceLookup]
+	lookups *poller[map[string]view.PriceLookup]
 	// missing are sorted instance types.
 	missing atomic.Pointer[[]string]
 }
@@ -26,11 +21,11 @@ func newPriceFinder(calls *background, c cloud.Cloud) *priceFinder {
 	f := &priceFinder{}
 	f.missing.Store(new([]string))
 	if list, hasPrices := c.(cloud.PriceList); hasPrices {
-		f.lookups = newPoller(calls, func(ctx context.Context) (map[string]PriceLookup, error) {
-			lookups := map[string]PriceLookup{}
+		f.lookups = newPoller(calls, func(ctx context.Context) (map[string]view.PriceLookup, error) {
+			lookups := map[string]view.PriceLookup{}
 			for _, instanceType := range *f.missing.Load() {
 				prices, err := list.Prices(ctx, instanceType)
-				lookup := PriceLookup{Prices: prices}
+				lookup := view.PriceLookup{Prices: prices}
 				if err != nil {
 					lookup.Failure = err.Error()
 				}
@@ -55,10 +50,10 @@ func (f *priceFinder) find(missing []string) {
 }
 
 // latest returns the last answers by instance type, and makes no call unless a price is missing.
-func (f *priceFinder) latest() map[string]PriceLookup {
+func (f *priceFinder) latest() map[string]view.PriceLookup {
 	if f.lookups == nil || len(*f.missing.Load()) == 0 {
 		return nil
 	}
-	lookups, _, _ := f.lookups.latest(priceRetry)
+	lookups, _, _ := f.lookups.latest(view.PriceRetry)
 	return lookups
 }

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/binpack"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/decide"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/status"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/scenario"
@@ -32,7 +34,7 @@ type publisher struct {
 	docs  store.Cluster
 	lease *lease
 
-	chronicle chronicle
+	recorder historyRecorder
 	// decided is the latest tick's report, and report the one in the store.
 	decided  fleet.Report
 	report   fleet.Report
@@ -59,9 +61,9 @@ type publisher struct {
 }
 
 // publish fails only when the lease is lost.
-func (p *publisher) publish(ctx context.Context, decision Decision) error {
+func (p *publisher) publish(ctx context.Context, decision decide.Decision) error {
 	if p.decided.Stalled != "" {
-		p.record([]fleet.Event{{What: "scaling again", Group: fleet.HeadGroup, Reason: "the trouble has passed"}})
+		p.record([]fleet.Event{{Kind: fleet.EventScalingAgain, Group: fleet.HeadGroup, Reason: "the trouble has passed"}})
 	}
 	p.decided = decision.Report
 	// Ray is told first, because an apply ends when the report shows its group, and work for that group can then start.
@@ -70,13 +72,13 @@ func (p *publisher) publish(ctx context.Context, decision Decision) error {
 	if err == nil {
 		err = errors.Join(p.writeScenario(ctx, decision), p.writePython(ctx))
 	}
-	return p.warn(errors.Join(capacityErr, err, p.show(ctx, progressOf(decision.Report))))
+	return p.warn(errors.Join(capacityErr, err, p.show(ctx, status.Progress(decision.Report))))
 }
 
 // stalled publishes the last report again, with the reason that there is no new one.
 func (p *publisher) stalled(ctx context.Context, cause error) error {
 	if p.decided.Stalled == "" {
-		p.record([]fleet.Event{{What: fleet.EventStalled, Group: fleet.HeadGroup, Reason: cause.Error()}})
+		p.record([]fleet.Event{{Kind: fleet.EventStalled, Group: fleet.HeadGroup, Reason: cause.Error()}})
 	}
 	p.decided.Stalled = cause.Error()
 	return p.warn(errors.Join(cause, p.write(ctx)))
@@ -86,14 +88,14 @@ func (p *publisher) stalled(ctx context.Context, cause error) error {
 func (p *publisher) write(ctx context.Context) error {
 	report := p.decided
 	report.ClusterID, report.Epoch, report.Endpoints = p.Head.Tags.Cluster.ID, p.Head.Tags.Epoch, p.Endpoints
-	err := p.writeChronicle(ctx)
+	err := p.writeHistory(ctx)
 	if errors.Is(err, ErrSuperseded) {
 		return err
 	}
 	if err != nil {
 		report.Problems = append(slices.Clip(report.Problems), "keeping the events and the history: "+err.Error())
 	}
-	report.Warnings = slices.Concat(report.Warnings, processWarnings(p.chronicle.events.value.Events, p.Head.ID, report.Nodes, p.Scheduler.Now()))
+	report.Warnings = slices.Concat(report.Warnings, status.ProcessWarnings(p.recorder.events.value.Events, p.Head.ID, report.Nodes, p.Clock.Now()))
 	if p.Monitor != nil {
 		// While the store refuses the report, only the health check can say so.
 		served := report
@@ -101,18 +103,18 @@ func (p *publisher) write(ctx context.Context) error {
 			served.Stalled = cmp.Or(report.Stalled, p.reportErr.Error())
 		}
 		var unserved error
-		if report.MetricsURL, unserved = p.Monitor.Update(served, p.chronicle.spent); unserved != nil {
+		if report.MetricsURL, unserved = p.Monitor.Update(served, p.recorder.spent); unserved != nil {
 			report.Problems = append(slices.Clip(report.Problems), unserved.Error())
 		}
 	}
 	return errors.Join(err, p.writeReport(ctx, report))
 }
 
-func (p *publisher) writeChronicle(ctx context.Context) error {
+func (p *publisher) writeHistory(ctx context.Context) error {
 	last := p.lease.ledger.HeadHasStopped(p.Head.Tags.Epoch)
 	for try := 1; ; try++ {
-		err := p.chronicle.update(ctx, p.lease, p.docs, p.Scheduler, p.decided.Load, last)
-		if err == nil || !last || try == lastTries || errors.Is(err, ErrSuperseded) || !p.Scheduler.Pause(ctx, lastTryPause) {
+		err := p.recorder.update(ctx, p.lease, p.docs, p.Clock, p.decided.Load, last)
+		if err == nil || !last || try == lastTries || errors.Is(err, ErrSuperseded) || !p.Clock.Pause(ctx, lastTryPause) {
 			return err
 		}
 	}
@@ -133,35 +135,35 @@ func (p *publisher) warn(err error) error {
 }
 
 func (p *publisher) writeReport(ctx context.Context, report fleet.Report) error {
-	age := p.Scheduler.Now().Sub(p.report.At)
+	age := p.Clock.Now().Sub(p.report.At)
 	compared := report
 	if compared.At = p.report.At; age < loadInterval {
 		compared.Load = p.report.Load
 	}
-	if slices.EqualFunc(report.Nodes, p.report.Nodes, sameButForSizes) {
+	if slices.EqualFunc(report.Nodes, p.report.Nodes, status.SameButForSizes) {
 		compared.Nodes = p.report.Nodes
 	}
-	if age < fleet.ReportInterval && sameDocument(compared, p.report) {
+	if age < fleet.ReportInterval && fleet.SameDocument(compared, p.report) {
 		return nil
 	}
-	report.At = p.Scheduler.Now()
+	report.At = p.Clock.Now()
 	version, err := writeOwned(ctx, p.lease, p.docs.Report(), report, p.version)
 	switch {
 	case err == nil:
 		p.report, p.version = report, version
 	case p.reportErr == nil && !errors.Is(err, ErrSuperseded):
 		// The event is stored when the store takes writes again, and then explains the gap.
-		p.record([]fleet.Event{{What: "report failed", Group: fleet.HeadGroup, Reason: err.Error()}})
+		p.record([]fleet.Event{{Kind: fleet.EventReportFailed, Group: fleet.HeadGroup, Reason: err.Error()}})
 	}
 	p.reportErr = err
 	return err
 }
 
-func (p *publisher) writeScenario(ctx context.Context, decision Decision) error {
-	if p.Scheduler.Now().Sub(p.scenarioAt) < scenarioInterval {
+func (p *publisher) writeScenario(ctx context.Context, decision decide.Decision) error {
+	if p.Clock.Now().Sub(p.scenarioAt) < scenarioInterval {
 		return nil
 	}
-	if p.scenarioAt = p.Scheduler.Now(); p.problem != nil && reflect.DeepEqual(decision.Problem, *p.problem) {
+	if p.scenarioAt = p.Clock.Now(); p.problem != nil && reflect.DeepEqual(decision.Problem, *p.problem) {
 		return nil
 	}
 	encoded, err := json.Marshal(scenario.FromProblem(decision.Problem))
@@ -180,18 +182,18 @@ func (p *publisher) writeScenario(ctx context.Context, decision Decision) error 
 }
 
 func (p *publisher) show(ctx context.Context, progress raystate.Progress) error {
-	if p.Scheduler.Now().Sub(p.shownAt) < fleet.ReportInterval && reflect.DeepEqual(progress, p.progress) {
+	if p.Clock.Now().Sub(p.shownAt) < fleet.ReportInterval && reflect.DeepEqual(progress, p.progress) {
 		return nil
 	}
 	if err := p.Ray.Show(ctx, progress); err != nil {
 		return err
 	}
-	p.progress, p.shownAt = progress, p.Scheduler.Now()
+	p.progress, p.shownAt = progress, p.Clock.Now()
 	return nil
 }
 
 func (p *publisher) reportCapacity(ctx context.Context, capacity raystate.Capacity) error {
-	if p.Scheduler.Now().Sub(p.capacityAt) < fleet.ReportInterval && reflect.DeepEqual(capacity, p.capacity) {
+	if p.Clock.Now().Sub(p.capacityAt) < fleet.ReportInterval && reflect.DeepEqual(capacity, p.capacity) {
 		return nil
 	}
 	// A call that hangs must leave time to write the report.
@@ -200,22 +202,22 @@ func (p *publisher) reportCapacity(ctx context.Context, capacity raystate.Capaci
 	if err := p.Ray.ReportCapacity(ctx, capacity); err != nil {
 		return err
 	}
-	p.capacity, p.capacityAt = capacity, p.Scheduler.Now()
+	p.capacity, p.capacityAt = capacity, p.Clock.Now()
 	return nil
 }
 
 // record takes the events of a decision whose ledger has been written. The tick's publish or stalled stores them.
 func (p *publisher) record(events []fleet.Event) {
 	for _, event := range events {
-		event.At = p.Scheduler.Now().UTC()
+		event.At = p.Clock.Now().UTC()
 		p.recordWithItsTime(event)
 	}
 }
 
 func (p *publisher) recordWithItsTime(event fleet.Event) {
-	p.chronicle.note(event)
+	p.recorder.note(event)
 	if p.Monitor != nil {
-		p.Monitor.Count(event.What)
+		p.Monitor.Count(event.Kind)
 	}
 	log := p.Log.With("group", event.Group)
 	if event.Job != "" {
@@ -224,5 +226,5 @@ func (p *publisher) recordWithItsTime(event fleet.Event) {
 	if event.Node != "" {
 		log = log.With("vm", event.Node)
 	}
-	log.Info(event.What, "reason", event.Reason)
+	log.Info(event.What(), "reason", event.Reason)
 }

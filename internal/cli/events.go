@@ -106,7 +106,7 @@ func (p *eventPrinter) print(out io.Writer, event fleet.Event) error {
 		return printJSONLine(out, event)
 	}
 	// The width is fixed, because later events must line up with those already printed.
-	what := fmt.Sprintf("%-18s", oneLine(event.What))
+	what := fmt.Sprintf("%-18s", oneLine(event.What()))
 	if event.Failed() {
 		what = screenOf(out).colourize(red, what)
 	}

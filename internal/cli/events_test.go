@@ -22,9 +22,9 @@ func TestEventsCanBeFiltered(t *testing.T) {
 	withFixture(t, func(f *fixture) {
 		f.run("events", "demo").exits(0).prints("").says("no matching events")
 		log := fleet.EventLog{ClusterID: clusterID}
-		f.addEvents(&log, fleet.Event{What: "launching 2", Group: "gpu", Reason: "for\ndemand"})
+		f.addEvents(&log, fleet.Event{Kind: fleet.EventLaunching, Count: 2, Group: "gpu", Reason: "for\ndemand"})
 		time.Sleep(48 * time.Hour)
-		f.addEvents(&log, fleet.Event{What: "draining", Group: "cpu", Node: "vm-7", Reason: "idle"}, fleet.Event{What: "job failed", Job: "train"})
+		f.addEvents(&log, fleet.Event{Kind: fleet.EventDraining, Group: "cpu", Node: "vm-7", Reason: "idle"}, fleet.Event{Kind: fleet.EventJobFailed, Job: "train"})
 		const (
 			launch = "2000-01-01T00:00:00Z  launching 2         gpu: for demand\n"
 			drain  = "2000-01-03T00:00:00Z  draining            cpu vm-7: idle\n"
@@ -45,13 +45,13 @@ func TestEventsCanBeFiltered(t *testing.T) {
 func TestFollowPrintsEachEventOnce(t *testing.T) {
 	withFixture(t, func(f *fixture) {
 		log := fleet.EventLog{ClusterID: clusterID}
-		f.addEvents(&log, fleet.Event{What: "first"})
+		f.addEvents(&log, fleet.Event{Kind: "first"})
 		following := f.run("events", "--follow", "demo")
-		f.addEvents(&log, fleet.Event{What: "dropped"}, fleet.Event{What: "second"})
+		f.addEvents(&log, fleet.Event{Kind: "dropped"}, fleet.Event{Kind: "second"})
 		log.Events = log.Events[2:]
 		f.addEvents(&log)
 		f.refresh()
-		f.addEvents(&fleet.EventLog{ClusterID: clusterID}, fleet.Event{What: "afresh"})
+		f.addEvents(&fleet.EventLog{ClusterID: clusterID}, fleet.Event{Kind: "afresh"})
 		f.refresh()
 		f.refresh()
 		following.says("1 event omitted here")
@@ -64,8 +64,8 @@ func TestFollowPrintsEachEventOnce(t *testing.T) {
 func TestFollowedEventsSurviveAClockThatGoesBack(t *testing.T) {
 	withFixture(t, func(f *fixture) {
 		log := fleet.EventLog{ClusterID: clusterID}
-		log.Add(fleet.Event{What: "first", At: time.Now().Add(time.Hour)})
-		f.addEvents(&log, fleet.Event{What: "second"})
+		log.Add(fleet.Event{Kind: "first", At: time.Now().Add(time.Hour)})
+		f.addEvents(&log, fleet.Event{Kind: "second"})
 		following := f.run("events", "--follow", "demo")
 		f.refresh()
 		f.refresh()

@@ -1,7 +1,9 @@
 package fleet
 
 import (
+	"encoding/json"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -11,43 +13,64 @@ const (
 	MaxEvents = 2000
 	// MaxNodeEvents is how many of its latest events a VM keeps in its log.
 	MaxNodeEvents = 20
-	// EventStalled is the What of the event with which the autoscaler stops deciding.
-	EventStalled = "not scaling"
-	// EventWorkKilled is the What of the event with which a VM is terminated at a deadline, while work or objects are still on it.
-	EventWorkKilled = "work killed"
-	// EventInfeasible is the What of the event with which demand appears that can never fit.
-	EventInfeasible = "infeasible demand"
-	// maxReasonBytes keeps a cloud's or a job's long message from swelling the log.
+	// maxReasonBytes limits the size of the log, because a cloud's or a job's message can be long.
 	maxReasonBytes = 600
 )
-
-// The What of the events that a node's agent records in its NodeLog.
-const (
-	EventBooted         = "booted"
-	EventBootFailed     = "boot failed"
-	EventStartFailed    = "ray start failed"
-	EventProcessDied    = "process died"
-	EventNodeDied       = "node died"
-	EventHeadDied       = "head died"
-	EventFilesUpdated   = "files updated"
-	EventFilesFailed    = "file update failed"
-	EventPackagesDiffer = "packages differ"
-)
-
-var nodeEvents = []string{
-	EventBooted, EventBootFailed, EventStartFailed, EventProcessDied, EventNodeDied, EventHeadDied, EventFilesUpdated, EventFilesFailed, EventPackagesDiffer,
-}
 
 // Event is something that the autoscaler decided or saw fail, or that happened on a node.
 type Event struct {
 	// Number counts the cluster's events from 1, so a gap shows what is no longer kept.
-	Number int64     `json:"number"`
-	At     time.Time `json:"at"`
-	What   string    `json:"what"`
-	Group  string    `json:"group,omitzero"`
-	Node   string    `json:"node,omitzero"`
-	Job    string    `json:"job,omitzero"`
-	Reason string    `json:"reason"`
+	Number int64
+	At     time.Time
+	Kind   EventKind
+	// Count is the number of VMs in an EventLaunching.
+	Count int
+	// Group, Node and Job name what the event is about.
+	Group, Node, Job string
+	// Reason is a sentence for the user. No code may depend on its words.
+	Reason string
+	// Removal is set in the events that start and end the removal of a worker.
+	Removal RemovalKind
+}
+
+// What returns the event's title, such as "draining" or "launching 3".
+func (e Event) What() string {
+	if e.Count > 0 {
+		return string(e.Kind) + " " + strconv.Itoa(e.Count)
+	}
+	return string(e.Kind)
+}
+
+// storedEvent is an Event in JSON. The released format has the kind and the count in one string.
+type storedEvent struct {
+	Number  int64       `json:"number"`
+	At      time.Time   `json:"at"`
+	What    string      `json:"what"`
+	Group   string      `json:"group,omitzero"`
+	Node    string      `json:"node,omitzero"`
+	Job     string      `json:"job,omitzero"`
+	Reason  string      `json:"reason"`
+	Removal RemovalKind `json:"removal,omitzero"`
+}
+
+// MarshalJSON writes the released format.
+func (e Event) MarshalJSON() ([]byte, error) {
+	return json.Marshal(storedEvent{Number: e.Number, At: e.At, What: e.What(), Group: e.Group, Node: e.Node, Job: e.Job, Reason: e.Reason, Removal: e.Removal})
+}
+
+// UnmarshalJSON reads the released format. It keeps a kind that this version does not know.
+func (e *Event) UnmarshalJSON(data []byte) error {
+	var s storedEvent
+	if err := json.Unmarshal(data, &s); err != nil {
+		return err
+	}
+	*e = Event{Number: s.Number, At: s.At, Kind: EventKind(s.What), Group: s.Group, Node: s.Node, Job: s.Job, Reason: s.Reason, Removal: s.Removal}
+	if digits, isLaunch := strings.CutPrefix(s.What, string(EventLaunching)+" "); isLaunch {
+		if count, err := strconv.Atoi(digits); err == nil && count > 0 {
+			e.Kind, e.Count = EventLaunching, count
+		}
+	}
+	return nil
 }
 
 // Subject says which group, node or job the event is about.
@@ -59,10 +82,7 @@ func (e Event) Subject() string {
 }
 
 // Failed reports whether the event is something that went wrong.
-func (e Event) Failed() bool {
-	return strings.HasSuffix(e.What, "failed") || strings.HasSuffix(e.What, "died") ||
-		slices.Contains([]string{"launch refused", "lost", "will try again", EventInfeasible, EventStalled, EventWorkKilled}, e.What)
-}
+func (e Event) Failed() bool { return slices.Contains(failureEvents, e.Kind) }
 
 // EventLog is a cluster's latest events, oldest first.
 type EventLog struct {
@@ -87,6 +107,6 @@ func (l *EventLog) Lacks(event Event) bool {
 		return false
 	}
 	return !slices.ContainsFunc(l.Events, func(kept Event) bool {
-		return kept.At.Equal(event.At) && kept.Node == event.Node && kept.What == event.What
+		return kept.At.Equal(event.At) && kept.Node == event.Node && kept.Kind == event.Kind
 	})
 }

@@ -164,8 +164,8 @@ type JobAttempt struct {
 	Epoch        int    `json:"epoch"`
 	// Ray is the ID of the head's Ray node, which is new if Ray has restarted and forgotten its jobs.
 	Ray string `json:"ray,omitzero"`
-	// DoubtUntil is how long an earlier autoscaler may still submit the attempt.
-	DoubtUntil time.Time `json:"doubt_until,omitzero"`
+	// InFlightUntil is how long an earlier autoscaler may still submit the attempt.
+	InFlightUntil time.Time `json:"doubt_until,omitzero"`
 	// Seen is set once Ray has listed the attempt, after which it is never submitted again.
 	Seen bool `json:"seen,omitzero"`
 	// Stopping is why the attempt is being stopped, if it is.

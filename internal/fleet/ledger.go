@@ -16,9 +16,9 @@ type Ledger struct {
 	Launches []Launch `json:"launches,omitempty"`
 	// Removals are keyed by VM.
 	Removals map[string]Removal     `json:"removals,omitempty"`
-	Groups   map[string]GroupMemory `json:"groups,omitempty"`
-	// SoldOut holds back launches by instance type, market and place.
-	SoldOut map[string]Backoff `json:"sold_out,omitempty"`
+	Groups   map[string]GroupRecord `json:"groups,omitempty"`
+	// UnavailableOfferings delays launches that the cloud has refused for capacity or quota. Its keys name an instance type, a market and perhaps a zone.
+	UnavailableOfferings map[string]Backoff `json:"sold_out,omitempty"`
 	// Measured is the least memory that joined nodes have had since MeasuredAt, by launch hash.
 	Measured   map[string]scheduling.Resources `json:"measured,omitempty"`
 	MeasuredAt map[string]time.Time            `json:"measured_at,omitempty"`
@@ -59,18 +59,23 @@ type Launch struct {
 	AnsweredAt time.Time `json:"answered_at,omitzero"`
 	// Unlisted are the VMs of the answer that no listing has shown yet.
 	Unlisted []string `json:"unlisted,omitempty"`
-	// DoubtUntil is how long an earlier autoscaler may still make the launch, whatever this one is told.
-	DoubtUntil time.Time `json:"doubt_until,omitzero"`
+	// InFlightUntil is how long an earlier autoscaler may still make the launch, whatever this one is told.
+	InFlightUntil time.Time `json:"doubt_until,omitzero"`
 	// An Abandoned launch is not repeated, and counts against the limits but not as capacity.
 	Abandoned bool `json:"abandoned,omitzero"`
 	// Lease is set, and stands in for the ledger's, if the launch was for an earlier head.
 	Lease *Lease `json:"lease,omitzero"`
 }
 
+// RemovalKind is why a VM is removed. Package disrupt declares the values.
+type RemovalKind string
+
 // Removal is the intent to drain and terminate a VM.
 type Removal struct {
-	Reason string    `json:"reason"`
-	At     time.Time `json:"at"`
+	// Kind is empty in a removal that version 0.1.0 recorded. Reason says the same in words, with the details.
+	Kind   RemovalKind `json:"kind,omitzero"`
+	Reason string      `json:"reason"`
+	At     time.Time   `json:"at"`
 	// IfIdle lets Ray refuse, which keeps the node.
 	IfIdle bool `json:"if_idle,omitzero"`
 	// Suspended says that Deadline follows the options of a suspension.
@@ -83,14 +88,15 @@ type Removal struct {
 	Deadlines []time.Time `json:"deadlines,omitempty"`
 }
 
-// GroupMemory is what the autoscaler must not forget about a group.
-type GroupMemory struct {
+// GroupRecord is what the autoscaler must not forget about a group.
+type GroupRecord struct {
 	UID string `json:"uid"`
 	// Seeded says that replicas has been used as the starting size.
 	Seeded bool `json:"seeded,omitzero"`
 	// Target is a size to reach once, by TargetUntil: the starting size, or that before a node was taken out.
-	Target      int       `json:"target,omitzero"`
-	TargetUntil time.Time `json:"target_until,omitzero"`
+	Target      int        `json:"target,omitzero"`
+	TargetUntil time.Time  `json:"target_until,omitzero"`
+	TargetKind  TargetKind `json:"target_kind,omitzero"`
 	// AutoscalingSince restarts the idle clock, so that switching autoscaling on removes no node.
 	AutoscalingSince time.Time `json:"autoscaling_since,omitzero"`
 	SuspendedSince   time.Time `json:"suspended_since,omitzero"`
@@ -99,6 +105,15 @@ type GroupMemory struct {
 	Configuration string    `json:"configuration"`
 	Backoff       *Backoff  `json:"backoff,omitzero"`
 }
+
+// TargetKind is why a group has a target. It is empty for a target that version 0.1.0 recorded.
+type TargetKind string
+
+// The kinds of target.
+const (
+	TargetInitialSize TargetKind = "initial_size"
+	TargetReplacement TargetKind = "replacement"
+)
 
 // Backoff holds a group's launches back after failures.
 type Backoff struct {

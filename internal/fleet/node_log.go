@@ -25,8 +25,8 @@ type NodeLog struct {
 func (l NodeLog) EventsOf(vm string) []Event {
 	var events []Event
 	for _, event := range l.Events[max(len(l.Events)-MaxNodeEvents, 0):] {
-		if slices.Contains(nodeEvents, event.What) && CheckName(event.Group) == nil {
-			events = append(events, Event{At: event.At, What: event.What, Group: event.Group, Node: vm, Reason: event.Reason})
+		if slices.Contains(nodeEvents, event.Kind) && CheckName(event.Group) == nil {
+			events = append(events, Event{At: event.At, Kind: event.Kind, Group: event.Group, Node: vm, Reason: event.Reason})
 		}
 	}
 	return events

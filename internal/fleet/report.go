@@ -65,10 +65,25 @@ type GroupReport struct {
 	Generation int    `json:"generation"`
 	// Launching counts VMs that were asked for and are not listed yet.
 	Launching int `json:"launching,omitzero"`
-	// Waiting says why the group cannot reach its minimum or launch at all.
-	Waiting string   `json:"waiting,omitzero"`
-	Backoff *Backoff `json:"backoff,omitzero"`
+	// WaitingKind is why the group cannot reach its minimum or launch at all, and Waiting says that in words. Version 0.1.0 wrote only Waiting.
+	WaitingKind WaitingKind `json:"waiting_kind,omitzero"`
+	Waiting     string      `json:"waiting,omitzero"`
+	Backoff     *Backoff    `json:"backoff,omitzero"`
 }
+
+// WaitingKind is why a group launches fewer VMs than it needs.
+type WaitingKind string
+
+// The reasons for which a group waits.
+const (
+	WaitingSuspended      WaitingKind = "suspended"
+	WaitingForNodeType    WaitingKind = "node_type"
+	WaitingBelowMinimum   WaitingKind = "below_minimum"
+	WaitingForDepartures  WaitingKind = "departures"
+	WaitingForMeasurement WaitingKind = "measurement"
+	WaitingRollHalted     WaitingKind = "roll_halted"
+	WaitingRolling        WaitingKind = "rolling"
+)
 
 // NodeState is where a worker is in its life.
 type NodeState string

@@ -111,7 +111,7 @@ func (c Cluster) awaitStart(ctx context.Context, record *fleet.HeadRecord) error
 	}
 	cause := head.StopReason.Explain(fmt.Sprintf("the cloud stopped the head %s in %s before it booted", head.ID, head.Zone))
 	record.EarlierEvents = append(record.EarlierEvents, fleet.Event{
-		At: time.Now().UTC(), What: fleet.EventBootFailed, Group: fleet.HeadGroup, Node: head.ID, Reason: cause,
+		At: time.Now().UTC(), Kind: fleet.EventBootFailed, Group: fleet.HeadGroup, Node: head.ID, Reason: cause,
 	})
 	return cloud.Refuse(head.StopReason.Kind, "%s", cause)
 }

@@ -49,7 +49,7 @@ func (c Cluster) earlierEvents(ctx context.Context, previous fleet.HeadRecord, r
 	events := slices.Concat(previous.EarlierEvents, log.EventsOf(vm))
 	if replaced.died && log.Cause == "" {
 		events = append(events, fleet.Event{
-			At: time.Now().UTC(), What: fleet.EventHeadDied, Group: fleet.HeadGroup, Node: vm,
+			At: time.Now().UTC(), Kind: fleet.EventHeadDied, Group: fleet.HeadGroup, Node: vm,
 			Reason: replaced.stopReason.Explain("the VM was found stopped, frozen or terminated, and its log gives no cause"),
 		})
 	}

@@ -14,11 +14,11 @@ var (
 	badKey     = cloud.StopReason{Kind: cloud.Forbidden, Message: "Client.InvalidKMSKey.InvalidState"}
 )
 
-func (r *rig) requireLastEvent(what, reason string) {
+func (r *rig) requireLastEvent(what fleet.EventKind, reason string) {
 	r.Helper()
 	events, err := r.Events(r.Context())
 	r.must(err)
-	if len(events) == 0 || events[len(events)-1].What != what || !strings.Contains(events[len(events)-1].Reason, reason) {
+	if len(events) == 0 || events[len(events)-1].Kind != what || !strings.Contains(events[len(events)-1].Reason, reason) {
 		r.Fatalf("the events are %+v, want %q for %s", events, what, reason)
 	}
 }

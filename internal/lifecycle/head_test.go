@@ -23,7 +23,7 @@ func (r *rig) requireDeaths(reasons ...string) {
 		r.Fatalf("the events are %+v (%v), want %q", events, err, reasons)
 	}
 	for i, event := range events {
-		if event.What != fleet.EventHeadDied || event.Number != int64(i+1) || !strings.Contains(event.Reason, reasons[i]) {
+		if event.Kind != fleet.EventHeadDied || event.Number != int64(i+1) || !strings.Contains(event.Reason, reasons[i]) {
 			r.Fatalf("the events are %+v, want %q", events, reasons)
 		}
 	}
@@ -32,7 +32,7 @@ func (r *rig) requireDeaths(reasons ...string) {
 func TestAHeadsDeathIsAnEvent(t *testing.T) {
 	withRig(t, func(r *rig) {
 		const cause = "the raylet of Ray died"
-		death := fleet.Event{At: time.Now().UTC(), What: fleet.EventHeadDied, Group: fleet.HeadGroup, Reason: cause}
+		death := fleet.Event{At: time.Now().UTC(), Kind: fleet.EventHeadDied, Group: fleet.HeadGroup, Reason: cause}
 		write(r, r.Docs.Log(r.headVM()), fleet.NodeLog{Cause: cause, Events: []fleet.Event{death}})
 		r.must(r.sweep(r.Context(), cloud.VM.IsHead))
 		r.requireDeaths(cause)

@@ -59,8 +59,8 @@ func (s scrape) addAll(r snapshot, now time.Time) {
 	s.counter("spend_total", "Estimated spend over the cluster's life.")(r.spent.Spend)
 	s.counter("idle_spend_total", "The part of the estimated spend that was for idle workers.")(r.spent.IdleSpend)
 	events := s.counter("events_total", "Events since this autoscaler started.", "event")
-	for what := range r.events {
-		events(r.events[what], what)
+	for kind, count := range r.events {
+		events(count, string(kind))
 	}
 	s.addGroups(r.Report, now)
 	s.addUnmet(r.Unmet)

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"strings"
 	"sync"
 	"time"
 
@@ -44,11 +43,11 @@ type Server struct {
 type snapshot struct {
 	fleet.Report
 	spent  fleet.Tally
-	events map[string]float64
+	events map[fleet.EventKind]float64
 }
 
 // NewServer returns a server that starts to listen at its first Update.
-func NewServer() *Server { return &Server{latest: snapshot{events: map[string]float64{}}} }
+func NewServer() *Server { return &Server{latest: snapshot{events: map[fleet.EventKind]float64{}}} }
 
 // Update stores a tick's report. It returns the URL of the metrics, or an error if the server cannot listen.
 func (s *Server) Update(report fleet.Report, spent fleet.Tally) (string, error) {
@@ -65,11 +64,11 @@ func (s *Server) Update(report fleet.Report, spent fleet.Tally) (string, error) 
 	return s.url, s.failure
 }
 
-// Count adds one to the events of a kind. "launching 3" is of the kind "launching".
-func (s *Server) Count(what string) {
+// Count adds one to the events of a kind.
+func (s *Server) Count(kind fleet.EventKind) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.latest.events[strings.TrimRight(what, " 0123456789")]++
+	s.latest.events[kind]++
 }
 
 // Close stops listening.

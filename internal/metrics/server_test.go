@@ -46,8 +46,8 @@ func get(t *testing.T, url string) (int, string) {
 
 func TestPrometheusCanReadTheMetrics(t *testing.T) {
 	server := newServer(t)
-	server.Count("launching 3")
-	server.Count("launching 12")
+	server.Count(fleet.EventLaunching)
+	server.Count(fleet.EventLaunching)
 	_, page := get(t, update(t, server, fleet.Report{
 		MetricsAddress: anyAddress,
 		Groups:         []fleet.GroupReport{{Name: "gpu", Backoff: &fleet.Backoff{RetryAt: time.Now().Add(time.Hour)}}},

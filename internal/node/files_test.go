@@ -41,7 +41,7 @@ func TestAnEditOfFilesReachesTheHead(t *testing.T) {
 			t.Errorf("%s has %q, want %q", name, got, want)
 		}
 	}
-	if events := m.events(); !slices.Equal(events, []string{fleet.EventFilesUpdated}) {
+	if events := m.events(); !slices.Equal(events, []fleet.EventKind{fleet.EventFilesUpdated}) {
 		t.Errorf("the events are %v", events)
 	}
 }
@@ -53,7 +53,7 @@ func TestAFailedUpdateOfFilesIsRecordedOnce(t *testing.T) {
 	m.write("blocked", "a file where a directory should be")
 	edited := map[string]fleet.Digest{"~/blocked/app": m.upload("source", "~/blocked/app")}
 	has := m.updateHeadFiles(nil, edited, edited)
-	if events := m.events(); len(has.Archives) > 0 || has.Failed != edited["~/blocked/app"] || !slices.Equal(events, []string{fleet.EventFilesFailed}) {
+	if events := m.events(); len(has.Archives) > 0 || has.Failed != edited["~/blocked/app"] || !slices.Equal(events, []fleet.EventKind{fleet.EventFilesFailed}) {
 		t.Errorf("the head has %+v, and the events are %v", has, events)
 	}
 }

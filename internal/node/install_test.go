@@ -113,7 +113,7 @@ func TestALaterNodeGetsTheEarlierNodesPackages(t *testing.T) {
 	withdrawn.publish("fordefault", "2.0")
 	withdrawn.must(os.Remove(withdrawn.root + "/index/fordefault-1.0-py3-none-any.whl"))
 	withdrawn.must(withdrawn.setUp(templateWith(fleet.Settings{})))
-	if events := withdrawn.events(); !slices.Equal(events, []string{fleet.EventPackagesDiffer}) {
+	if events := withdrawn.events(); !slices.Equal(events, []fleet.EventKind{fleet.EventPackagesDiffer}) {
 		t.Errorf("a node that cannot get the same packages recorded %v", events)
 	}
 }

@@ -76,9 +76,9 @@ func (n *node) recordVMStart(settings cloud.RaySettings) {
 	}
 }
 
-func (n *node) recordEvent(what, reason string) {
-	n.log.Info(what, "reason", reason)
-	event := fleet.Event{At: time.Now().UTC(), What: what, Group: n.self.Tags.Group, Node: n.self.ID, Reason: n.output.masked(reason)}
+func (n *node) recordEvent(what fleet.EventKind, reason string) {
+	n.log.Info(string(what), "reason", reason)
+	event := fleet.Event{At: time.Now().UTC(), Kind: what, Group: n.self.Tags.Group, Node: n.self.ID, Reason: n.output.masked(reason)}
 	n.journal.update(func() {
 		events := n.journal.log.Events
 		n.journal.log.Events = append(slices.Clone(events[max(len(events)+1-fleet.MaxNodeEvents, 0):]), event)

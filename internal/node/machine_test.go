@@ -149,13 +149,13 @@ func (m *machine) requireFailure(err error, phrases ...string) {
 	}
 }
 
-func (m *machine) events() (whats []string) {
+func (m *machine) events() (kinds []fleet.EventKind) {
 	m.journal.update(func() {
 		for _, event := range m.journal.log.Events {
-			whats = append(whats, event.What)
+			kinds = append(kinds, event.Kind)
 		}
 	})
-	return whats
+	return kinds
 }
 
 // withoutDelays makes a step's retries immediate for one test.

@@ -27,7 +27,7 @@ func TestAFailedStartIsCleanedUpAndRetried(t *testing.T) {
 	m := newMachine(t, "2.54.0")
 	tries, err := m.start("sleep 600 >&- 2>&- & echo $! >>left; exit 1")
 	m.requireFailure(err, "`ray start` ended (exit status 1) on the last of 3 tries")
-	if events := m.events(); tries != 3 || !slices.Equal(events, []string{fleet.EventStartFailed, fleet.EventStartFailed}) {
+	if events := m.events(); tries != 3 || !slices.Equal(events, []fleet.EventKind{fleet.EventStartFailed, fleet.EventStartFailed}) {
 		t.Errorf("after %d tries the events are %v", tries, events)
 	}
 	for field := range strings.FieldsSeq(m.read("left")) {

@@ -41,7 +41,7 @@ func TestHostCommandsRunBeforeDockerAndEachStepIsTimed(t *testing.T) {
 	}
 	m.recordBoot(m.python)
 	times := regexp.MustCompile(`^it took \S+s \(host commands \S+s, container \S+s, login \S+s, Ray install \S+s, set-up commands \S+s\)$`)
-	if event := m.journal.log.Events[0]; event.What != fleet.EventBooted || !times.MatchString(event.Reason) {
+	if event := m.journal.log.Events[0]; event.Kind != fleet.EventBooted || !times.MatchString(event.Reason) {
 		t.Errorf("the event is %+v", event)
 	}
 }

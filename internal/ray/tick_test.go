@@ -40,7 +40,7 @@ func BenchmarkTick(b *testing.B) {
 			for b.Loop() {
 				config, replyBytes := largeCluster(b, nodes)
 				timer := &tickTimer{}
-				config.Scheduler = timer
+				config.Clock = timer
 				check(b, autoscale.Run(b.Context(), config))
 				report, _, err := store.Cluster{Store: config.Store, Name: config.Head.Tags.Cluster.Name}.Report().Read(b.Context())
 				if err != nil || report.Stalled != "" || len(report.Nodes) < nodes {

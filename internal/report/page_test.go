@@ -54,7 +54,7 @@ func TestASummaryCountsThePartOfAPeriodThatIsAskedFor(t *testing.T) {
 
 func TestUserTextIsEscaped(t *testing.T) {
 	const text = `"><script>alert(1)</script>`
-	page := pageOf(t, text, hourly(loadOf(text, fleet.Rate{Nodes: 1, HourlyCost: 1})), fleet.Event{At: noon, What: text, Job: text, Reason: text})
+	page := pageOf(t, text, hourly(loadOf(text, fleet.Rate{Nodes: 1, HourlyCost: 1})), fleet.Event{At: noon, Kind: fleet.EventKind(text), Job: text, Reason: text})
 	if !strings.Contains(page, "&lt;script&gt;alert(1)") {
 		t.Fatalf("the text is missing from:\n%s", page)
 	}

@@ -14,7 +14,7 @@ func (s *step) cleanUp() {
 		// A short job may have come and gone between two listings.
 		isNew := func(job fleet.RayJob) bool { return !job.Status.Finished() || job.StartedAt.After(hold.At) }
 		if hasWork || s.Listing != nil && slices.ContainsFunc(s.Listing.Jobs, isNew) {
-			s.note(hold.Job, "lifting the clean-up", "there is new work")
+			s.note(hold.Job, fleet.EventCleanUpEnded, "there is new work")
 			s.out.Hold = nil
 			// A stray driver only puts off the sleep, or the cluster would run on for ever.
 			if record, found := s.out.Records[hold.Job]; found && !hasWork && hold.Policy.EndsHead() {
@@ -50,7 +50,7 @@ func (s *step) overdue(spec fleet.JobSpec, record fleet.JobRecord) (strongest fl
 }
 
 func (s *step) fire(name string, policy, earlier fleet.Policy) {
-	s.note(name, "cleaning up", string(policy))
+	s.note(name, fleet.EventCleanUpStarted, string(policy))
 	// A run puts the cluster to sleep once. Its purge may come on a later waking, which is not this run's to end.
 	if earlier.EndsHead() {
 		return

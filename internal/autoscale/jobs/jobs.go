@@ -111,8 +111,8 @@ func Step(in Input) Output {
 	return s.out
 }
 
-func (s *step) note(job, what, reason string) {
-	s.out.Events = append(s.out.Events, fleet.Event{Job: job, What: what, Reason: reason})
+func (s *step) note(job string, kind fleet.EventKind, reason string) {
+	s.out.Events = append(s.out.Events, fleet.Event{Job: job, Kind: kind, Reason: reason})
 }
 
 func (s *step) answered(action Action) (Answer, bool) {
@@ -158,7 +158,7 @@ func (s *step) advance(name string) fleet.JobRecord {
 		record.Status, record.StartedAt, record.Attempts = fleet.JobPending, cmp.Or(record.StartedAt, s.Now), record.Attempts+1
 		id := fmt.Sprintf("%s%s-%s-%d", fleet.SubmissionPrefix, name, record.RunID, record.Attempts)
 		record.Attempt, record.LogGap = &fleet.JobAttempt{SubmissionID: id, Epoch: s.Epoch, Ray: s.Ray}, ""
-		s.note(name, "submitting", fmt.Sprintf("attempt %d", record.Attempts))
+		s.note(name, fleet.EventJobSubmitting, fmt.Sprintf("attempt %d", record.Attempts))
 		record = s.follow(name, spec, record)
 	}
 	return record
@@ -203,7 +203,7 @@ func (s *step) follow(name string, spec fleet.JobSpec, record fleet.JobRecord) f
 		switch _, stopped := s.answered(action.with(Stop)); {
 		case attempt.Seen:
 			return s.conclude(name, spec, record, "it was deleted from Ray", fleet.LogDeleted)
-		case stopped && s.Listing.At.After(attempt.DoubtUntil):
+		case stopped && s.Listing.At.After(attempt.InFlightUntil):
 			return s.conclude(name, spec, record, "it was never submitted", fleet.LogNeverStarted)
 		case attempt.Stopping != "":
 			want(Stop)
@@ -242,7 +242,7 @@ func (s *step) follow(name string, spec fleet.JobSpec, record fleet.JobRecord) f
 func (s *step) conclude(name string, spec fleet.JobSpec, record fleet.JobRecord, message string, gap fleet.LogGap) fleet.JobRecord {
 	stopping, succeeded := record.Attempt.Stopping, record.Attempt.Succeeded
 	if record.Attempt, record.LogGap = nil, gap; gap != "" && gap != fleet.LogNeverStarted {
-		s.note(name, "log may be incomplete", string(gap))
+		s.note(name, fleet.EventJobLogIncomplete, string(gap))
 	}
 	switch {
 	case succeeded:
@@ -255,13 +255,17 @@ func (s *step) conclude(name string, spec fleet.JobSpec, record fleet.JobRecord,
 	case record.Failures >= spec.MaxRetries:
 		return s.finish(name, record, fleet.JobFailed, message)
 	}
-	s.note(name, "retrying", message)
+	s.note(name, fleet.EventJobRetrying, message)
 	record.Status, record.Message, record.Failures = fleet.JobPending, "retrying after: "+message, record.Failures+1
 	return record
 }
 
 func (s *step) finish(name string, record fleet.JobRecord, outcome fleet.JobStatus, message string) fleet.JobRecord {
-	s.note(name, "job "+string(outcome), cmp.Or(message, "its entrypoint exited with 0"))
+	kind := fleet.EventJobFailed
+	if outcome == fleet.JobSucceeded {
+		kind = fleet.EventJobSucceeded
+	}
+	s.note(name, kind, cmp.Or(message, "its entrypoint exited with 0"))
 	record.Status, record.Message, record.FinishedAt = outcome, message, s.Now
 	return record
 }

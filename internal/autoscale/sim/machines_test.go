@@ -84,7 +84,7 @@ func (w *world) runAutoscaler(head *vm) {
 		Head:      cloud.Self{Identity: cloud.Identity{ID: head.ID}, Boot: cloud.Boot{Tags: head.Tags}},
 		Endpoints: fleet.Endpoints{Ray: head.ID},
 		Store:     storeClient{&w.bucket, p}, Cloud: cloudClient{p: p}, Ray: client, Jobs: client,
-		Log: w.loggerFor(p), Scheduler: p,
+		Log: w.loggerFor(p), Clock: p,
 	})
 	// The last of Run's calls may still be returning.
 	w.sleep(0)

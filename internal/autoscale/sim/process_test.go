@@ -19,7 +19,7 @@ type service struct {
 	downUntil, lossyUntil, hangsUntil time.Time
 }
 
-// process is a run of the autoscaler or of Terraform. It is the loop's Scheduler.
+// process is a run of the autoscaler or of Terraform. It is the loop's Clock.
 type process struct {
 	*world
 	name string

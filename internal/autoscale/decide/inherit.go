@@ -1,0 +1,35 @@
+package decide
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+)
+
+// Inherit returns an earlier autoscaler's ledger under a new lease. That autoscaler may still carry out what it had recorded,
+// for as long as inFlightFor. Its clock may have differed, so the waits that it began start again.
+func Inherit(ledger fleet.Ledger, lease fleet.Lease, now time.Time, inFlightFor time.Duration) fleet.Ledger {
+	ledger.Launches = slices.Clone(ledger.Launches)
+	for i := range ledger.Launches {
+		launch := &ledger.Launches[i]
+		if launch.AnsweredAt.IsZero() {
+			launch.InFlightUntil = now.Add(inFlightFor)
+		} else {
+			launch.AnsweredAt = now
+		}
+		if ledger.Lease.Epoch != lease.Epoch {
+			launch.Abandoned, launch.Lease = true, cmp.Or(launch.Lease, new(ledger.Lease))
+		}
+	}
+	ledger.Jobs = fleet.Merge(ledger.Jobs)
+	for name, record := range ledger.Jobs {
+		if record.Attempt != nil && !record.Attempt.Seen {
+			record.Attempt = new(*record.Attempt)
+			record.Attempt.InFlightUntil, ledger.Jobs[name] = now.Add(inFlightFor), record
+		}
+	}
+	ledger.Lease = lease
+	return ledger
+}

@@ -1,0 +1,81 @@
+package decide
+
+import (
+	"testing"
+	"time"
+
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/disrupt"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
+)
+
+func rollingStory(t *testing.T, most int) *story {
+	s := newStory(t, "a")
+	s.edit("a", func(g *fleet.GroupSpec) { g.MaxReplicas = &most })
+	s.busy("a1", "a2")
+	s.editType("a", func(spec *fleet.NodeTypeSpec) { spec.Machine.Image = "new" })
+	s.expect(0, "")
+	return s
+}
+
+func TestARollReplacesOneNodeAtATime(t *testing.T) {
+	s := rollingStory(t, 2)
+	s.expect(disrupt.RollDelay, "drain a1")
+	s.acceptDrains()
+	s.expect(time.Minute, "")
+	s.gone("a1")
+	s.expect(0, "launch 1 a")
+	s.answer(nil, "a3")
+	s.booting("a3")
+	s.expect(time.Minute, "")
+	s.expect(time.Minute, "")
+	s.busy("a3")
+	s.expect(0, "drain a2")
+}
+
+func TestARollWithRoomLaunchesWhileTheOldNodeDrains(t *testing.T) {
+	s := rollingStory(t, 5)
+	s.edit("a", func(g *fleet.GroupSpec) { g.MaxUnavailable = 2 })
+	s.expect(0, "")
+	s.expect(disrupt.RollDelay, "launch 2 a, drain a1, drain a2")
+}
+
+func TestARollHaltsWhileNewNodesFailToJoin(t *testing.T) {
+	s := rollingStory(t, 5)
+	s.expect(disrupt.RollDelay, "launch 1 a, drain a1")
+	s.gone("a1")
+	for _, id := range []string{"a3", "a4", "a5"} {
+		s.answer(nil, id)
+		s.vm(id).Stopped = true
+		s.expect(time.Second, "terminate "+id)
+		s.gone(id)
+		s.expect(30*time.Minute, "launch 1 a")
+	}
+	s.answer(nil, "a6")
+	s.busy("a6")
+	s.expect(time.Second, "launch 1 a, drain a2")
+}
+
+func TestPricesLimitsAndAgentsRollNothing(t *testing.T) {
+	s := newStory(t, "a")
+	s.busy("a1")
+	s.editType("a", func(spec *fleet.NodeTypeSpec) {
+		spec.HourlyPrice, spec.Machine.SpotMaxPrice, spec.Agent = new(2.0), new(1.0), "upgraded"
+	})
+	s.edit("a", func(g *fleet.GroupSpec) { g.Priority, g.MaxReplicas, g.IdleTimeout = 3, new(7), "1s" })
+	s.expect(0, "")
+	s.expect(time.Hour, "")
+}
+
+func TestARollHaltsWhenALimitBlocksTheReplacement(t *testing.T) {
+	s := newStory(t, "a")
+	s.Specs.Cluster.MaxResources = fleet.Amounts{scheduling.CPU: 2}
+	s.busy("a1", "a2")
+	s.editType("a", func(spec *fleet.NodeTypeSpec) { spec.Machine.Resources = fleet.Amounts{scheduling.CPU: 8} })
+	s.expect(0, "")
+	s.expect(disrupt.RollDelay, "drain a1")
+	s.gone("a1")
+	for range 3 {
+		s.expect(time.Hour, "")
+	}
+}

@@ -1,0 +1,104 @@
+package decide
+
+import (
+	"time"
+
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/binpack"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/jobs"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/provision"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/status"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/view"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
+)
+
+// Snapshot is all that a decision depends on. If one of its parts could not be read whole, there is no snapshot and no decision.
+type Snapshot struct {
+	Now time.Time
+	// HeadVM is the VM that the autoscaler runs on.
+	HeadVM string
+	// ListingDelay is how long the cloud may take to list a new VM.
+	ListingDelay time.Duration
+	// Specs has a Cluster.
+	Specs fleet.Specs
+	// SpecsReadAt is when their read began.
+	SpecsReadAt time.Time
+	// Jobs is nil unless NeedsJobs is true and Ray's jobs were read in the last few seconds.
+	Jobs    *jobs.Listing
+	Listing Listing
+	Ray     raystate.Cluster
+	Ledger  fleet.Ledger
+	Answers Answers
+	// Holders are what kept each VM in use a few seconds ago. They are only reported, and decide nothing.
+	Holders map[string]fleet.Holders
+	// Prices are the lookups, by instance type, that an earlier decision asked for.
+	Prices map[string]view.PriceLookup
+	State  TickState
+}
+
+// HeadNode returns nil if Ray does not list the head.
+func (s Snapshot) HeadNode() *raystate.Node { return view.HeadNode(s.Ray, s.HeadVM) }
+
+// NeedsJobs reports whether Ray's jobs can affect the decision. Otherwise the loop does not ask Ray's dashboard for them.
+func (s Snapshot) NeedsJobs() bool {
+	return len(s.Specs.Jobs)+len(s.Ledger.Jobs) > 0 || s.Ledger.Hold != nil || s.Specs.Cluster.Suspension.On
+}
+
+// Listing is the cluster's VMs, as of a call that started at At.
+type Listing struct {
+	At  time.Time
+	VMs []cloud.VM
+}
+
+// Answers are the outcomes of earlier actions that the ledger does not reflect yet.
+type Answers struct {
+	Launches []provision.LaunchAnswer
+	// RefusedDrains are the VMs that Ray kept because they had work again.
+	RefusedDrains []string
+	Jobs          []jobs.Answer
+	// Failures are of actions that will be repeated.
+	Failures []fleet.Event
+}
+
+// TickState is what one tick hands to the next outside the ledger. A restart loses it, which only makes some waits begin again.
+type TickState struct {
+	workers status.SeenWorkers
+	packing provision.PackState
+	// These are keyed by VM.
+	bootingSince, drainRefusedAt, overdueSince map[string]time.Time
+
+	aboveLimitSince time.Time
+	stopAnnouncedAt time.Time
+}
+
+// Decision is the outcome of one tick.
+type Decision struct {
+	Ledger  fleet.Ledger
+	State   TickState
+	Actions Actions
+	// Events say what the tick decided, and why.
+	Events []fleet.Event
+	Report fleet.Report
+	// Problem is what the packer was given.
+	Problem binpack.Problem
+	// Capacity is what Ray is told that the cluster can grow to.
+	Capacity raystate.Capacity
+	// MissingPrices are the sorted instance types whose prices should be looked up.
+	MissingPrices []string
+}
+
+// Actions are what the ledger still calls for. They repeat in every Decision until they have taken effect.
+type Actions struct {
+	Launches     []fleet.Launch
+	Drains       []raystate.Drain
+	Terminations []string
+	Jobs         []jobs.Action
+	// StaleLogs are VMs that are gone, and whose logs are no longer wanted. Unlike the other actions, they are named only once.
+	StaleLogs []string
+}
+
+// Empty reports whether there is nothing to do.
+func (a Actions) Empty() bool {
+	return len(a.Launches)+len(a.Drains)+len(a.Terminations)+len(a.Jobs)+len(a.StaleLogs) == 0
+}

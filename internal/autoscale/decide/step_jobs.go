@@ -1,0 +1,33 @@
+package decide
+
+import (
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/disrupt"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/jobs"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
+)
+
+// stepJobs advances the jobs and their clean-up. It also returns which workers must stay for a job's log.
+func stepJobs(s Snapshot) (jobs.Output, disrupt.JobLogs) {
+	in := jobs.Input{
+		Now: s.Now, Epoch: s.Ledger.Lease.Epoch, Specs: s.Specs.Jobs, SpecsComplete: len(s.Specs.Unreadable) == 0,
+		Paused: s.Specs.Cluster.Suspension.On, Records: s.Ledger.Jobs, Hold: s.Ledger.Hold,
+		Listing: s.Jobs, Answers: s.Answers.Jobs, Dead: map[string]string{},
+	}
+	if head := s.HeadNode(); head != nil {
+		in.Ray = head.ID
+	}
+	for _, node := range s.Ray.Nodes {
+		switch node.Status {
+		case raystate.Draining:
+			in.Draining = append(in.Draining, node.ID)
+		case raystate.Dead:
+			in.Dead[node.ID] = node.VM
+		}
+	}
+	stepped := jobs.Step(in)
+	logs := disrupt.JobLogs{Nodes: stepped.LogNodes, Listing: s.Jobs}
+	for _, record := range stepped.Records {
+		logs.Attempting = logs.Attempting || record.Attempt != nil
+	}
+	return stepped, logs
+}

@@ -1,0 +1,85 @@
+package disrupt
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/view"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
+)
+
+const (
+	// A VM whose group has no spec, and so no boot_timeout, gets this long.
+	orphanBootTimeout fleet.Duration = "1h"
+	// maxKeptLogs is how many of the latest failed VMs keep their logs in the store.
+	maxKeptLogs = 20
+)
+
+// Broken is the result of RemoveBroken.
+type Broken struct {
+	Commands []Command
+	// Failed are the VMs whose logs may say why they failed.
+	Failed []string
+	// Replacing counts, by group, the busy workers that someone else has told Ray to drain, as a VM does on a spot notice.
+	Replacing map[string]int
+	// BootingSince is when this process first saw each VM that has not joined Ray. The cloud's own clock may be off.
+	BootingSince map[string]time.Time
+}
+
+// RemoveBroken removes the VMs that will never take work again or belong to nothing, whatever their group's spec says.
+func RemoveBroken(c *view.Cluster, removals view.Removals, bootingSince map[string]time.Time) Broken {
+	out := Broken{Replacing: map[string]int{}, BootingSince: map[string]time.Time{}}
+	add := func(command Command) { out.Commands = append(out.Commands, command) }
+	fail := func(w *view.Worker, why reason) {
+		command := terminate(c.Now, w, why)
+		command.FailedBoot = w.Node == nil
+		add(command)
+		// A VM that the cloud would not run has written no log.
+		if why.kind != StoppedByCloud {
+			out.Failed = append(out.Failed, w.ID)
+		}
+	}
+	for _, w := range removals.Staying(c.Workers) {
+		switch {
+		case w.Epoch < c.Epoch:
+			add(terminate(c.Now, w, reason{kind: EarlierHead}))
+		case w.Stopped && w.Node == nil && w.StopReason.Kind != "":
+			fail(w, reason{kind: StoppedByCloud, stop: w.StopReason})
+		case w.Stopped && w.Node == nil:
+			fail(w, reason{kind: StoppedBooting, stop: w.StopReason})
+		case w.Stopped:
+			fail(w, reason{kind: Stopped, stop: w.StopReason})
+		case w.Is(raystate.Dead):
+			fail(w, reason{kind: RayNodeDied})
+		case w.Is(raystate.Draining):
+			add(drainUntil(c.Now, w, reason{kind: DrainedByOthers}, time.Time{}))
+			if w.Utilization() > 0 {
+				out.Replacing[w.Group]++
+			}
+		case c.GroupWasDeleted(w.Group):
+			// An autoscaler that was paused can complete a launch after the group has been deleted.
+			add(drainUntil(c.Now, w, reason{kind: GroupGone}, time.Time{}))
+		case w.Node == nil:
+			since, timeout := cmp.Or(bootingSince[w.ID], c.Now), orphanBootTimeout
+			if g := c.Group(w.Group); g != nil {
+				timeout = g.BootTimeout
+			}
+			if out.BootingSince[w.ID] = since; c.Now.Sub(since) > timeout.Length() {
+				fail(w, reason{kind: BootTimedOut, timeout: timeout})
+			}
+		}
+	}
+	return out
+}
+
+// KeepLogs adds failed VMs to those whose logs are kept. It also returns the oldest, for which there is no longer room.
+func KeepLogs(earlier, failed []string) (kept, stale []string) {
+	if len(failed) == 0 {
+		return earlier, nil
+	}
+	all := slices.Concat(earlier, failed)
+	excess := max(len(all)-maxKeptLogs, 0)
+	return all[excess:], all[:excess]
+}

@@ -1,0 +1,83 @@
+package disrupt
+
+import (
+	"fmt"
+
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/view"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+)
+
+// The reasons for removing a worker. The ledger stores these values.
+const (
+	EarlierHead     fleet.RemovalKind = "earlier_head"
+	StoppedByCloud  fleet.RemovalKind = "stopped_by_cloud"
+	StoppedBooting  fleet.RemovalKind = "stopped_booting"
+	BootTimedOut    fleet.RemovalKind = "boot_timed_out"
+	Stopped         fleet.RemovalKind = "stopped"
+	RayNodeDied     fleet.RemovalKind = "ray_node_died"
+	DrainedByOthers fleet.RemovalKind = "drained_by_others"
+	GroupGone       fleet.RemovalKind = "group_gone"
+	GroupDeleting   fleet.RemovalKind = "group_deleting"
+	Suspended       fleet.RemovalKind = "suspended"
+	SuspensionEnded fleet.RemovalKind = "suspension_ended"
+	HeadStopping    fleet.RemovalKind = "head_stopping"
+	AboveMaximum    fleet.RemovalKind = "above_maximum"
+	AboveLimit      fleet.RemovalKind = "above_limit"
+	Outdated        fleet.RemovalKind = "outdated"
+	Idle            fleet.RemovalKind = "idle"
+	RoomForMinimum  fleet.RemovalKind = "room_for_minimum"
+)
+
+// reason is a kind, with the details that its sentence names.
+type reason struct {
+	kind       fleet.RemovalKind
+	stop       cloud.StopReason
+	timeout    fleet.Duration
+	suspension *view.Suspension
+	maximum    int
+	// limit is the name of one of the cluster's limits.
+	limit string
+}
+
+// String is the sentence that events, the status command and Ray show.
+func (r reason) String() string {
+	switch r.kind {
+	case EarlierHead:
+		return "it belongs to an earlier head"
+	case StoppedByCloud:
+		return r.stop.Explain("the cloud stopped it before it joined Ray")
+	case StoppedBooting:
+		return r.stop.Explain("it stopped before it joined Ray")
+	case BootTimedOut:
+		return fmt.Sprintf("it did not join Ray within its boot_timeout of %s", r.timeout.Length())
+	case Stopped:
+		return r.stop.Explain("it stopped")
+	case RayNodeDied:
+		return "its Ray node died"
+	case DrainedByOthers:
+		return "Ray was told to drain it, as on a spot notice"
+	case GroupGone:
+		return "it was launched late, for a group that has been deleted"
+	case GroupDeleting:
+		return "the group is being deleted"
+	case Suspended:
+		return r.suspension.String()
+	case SuspensionEnded:
+		return "it was draining when its group was resumed or deleted"
+	case HeadStopping:
+		return "the head is going"
+	case AboveMaximum:
+		return fmt.Sprintf("the group may have at most %d", r.maximum)
+	case AboveLimit:
+		return "the cluster is above " + r.limit
+	case Outdated:
+		return "its node type has changed"
+	case Idle:
+		return fmt.Sprintf("it has been idle for its idle_timeout of %s", r.timeout)
+	case RoomForMinimum:
+		return "it is idle, and another group's minimum needs its place under max_workers"
+	default:
+		return string(r.kind)
+	}
+}

@@ -1,0 +1,72 @@
+package autoscale
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"time"
+
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/jobs"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+)
+
+const (
+	// logCopyInterval bounds what is lost of a job's log when its node goes without warning.
+	logCopyInterval = 15 * time.Second
+	// Logs of more than largeLogBytes are copied one at a time, so that memory does not grow with the number of jobs.
+	largeLogBytes = 256 << 10
+)
+
+// errLogNotLeft means that a VM has not put a job's log in the store. It may yet do so.
+var errLogNotLeft = errors.New("the VM has left no log of the job")
+
+// copyLog reads the stored log's version before it confirms the lease, so that it never replaces a later autoscaler's copy.
+func (e *executor) copyLog(ctx context.Context, action jobs.Action) error {
+	version, err := e.docs.JobLogVersion(ctx, action.Job)
+	if err == nil {
+		_, _, err = e.lease.confirm(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	write := func(log fleet.JobLog) error {
+		log.RunID, log.Attempt = action.RunID, action.Attempt
+		return e.docs.WriteJobLog(ctx, action.Job, log, version)
+	}
+	if action.Verb == jobs.RecoverLog {
+		return e.copyLogFromStore(ctx, action, write)
+	}
+	return e.copyLogFromRay(ctx, action, write)
+}
+
+func (e *executor) copyLogFromRay(ctx context.Context, action jobs.Action, write func(fleet.JobLog) error) error {
+	stream, err := e.Jobs.OpenLog(ctx, action.LogURL)
+	if err != nil {
+		return err
+	}
+	defer stream.Close()
+	// The turn is taken only now, so that a node which does not answer holds up no other job's log.
+	if stream.End-stream.Start > largeLogBytes {
+		e.copyingLargeLog.Lock()
+		defer e.copyingLargeLog.Unlock()
+		// Left to itself, the collector would let the next copy's buffers pile on top of these.
+		defer runtime.GC()
+	}
+	log, err := stream.Compress()
+	if err != nil {
+		return err
+	}
+	return write(log)
+}
+
+func (e *executor) copyLogFromStore(ctx context.Context, action jobs.Action, write func(fleet.JobLog) error) error {
+	left, _, err := e.docs.Log(action.VM).ReadOrZero(ctx)
+	if err != nil {
+		return err
+	}
+	log, found := left.JobLogs[action.SubmissionID]
+	if !found {
+		return errLogNotLeft
+	}
+	return write(log)
+}

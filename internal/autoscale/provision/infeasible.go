@@ -1,0 +1,96 @@
+package provision
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/binpack"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/view"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+)
+
+const (
+	// infeasibleEventDelay leaves an apply time to create the group for work that has just been submitted.
+	infeasibleEventDelay = 10 * time.Second
+	// mostInfeasibleEvents keeps a thousand placement groups that arrive together from pushing all else out of the event log.
+	mostInfeasibleEvents = 5
+)
+
+// markInfeasible returns the plan's unmet entries in the same order, with those marked that cannot fit under the declared limits.
+func markInfeasible(c *view.Cluster, p *problem, unmet []binpack.Unmet) []binpack.Unmet {
+	// A spec that cannot be read may be that of the group that would serve the demand.
+	if len(unmet) == 0 || len(c.Specs.Unreadable) > 0 {
+		return unmet
+	}
+	marked := binpack.MarkInfeasible(asDeclared(c, p.Problem), unmet)
+	for i, entry := range marked {
+		// Ray Data asks for more for as long as it is busy, and runs on whatever it gets.
+		isData := entry.Kind == binpack.KindCapacityConstraint && entry.Index == p.dataRequest
+		if entry.Infeasible && (isData || fitsAnotherPlacement(c, p, entry)) {
+			marked[i] = unmet[i]
+		}
+	}
+	return marked
+}
+
+// announceInfeasible returns one event for each demand that stays infeasible.
+// The maps hold the time at which a demand's event is due, and the zero time after that.
+func announceInfeasible(now time.Time, p *problem, marked []binpack.Unmet, dueBefore map[string]time.Time) (events []fleet.Event, dueAt map[string]time.Time) {
+	dueAt = map[string]time.Time{}
+	for _, entry := range marked {
+		if !entry.Infeasible || entry.Kind == binpack.KindMinimum {
+			continue
+		}
+		demand := p.describe(entry.Kind, entry.Index)
+		if _, repeated := dueAt[demand]; repeated {
+			continue
+		}
+		due, seen := dueBefore[demand]
+		if !seen {
+			due = now.Add(infeasibleEventDelay)
+		}
+		if !due.IsZero() && !now.Before(due) {
+			if due = (time.Time{}); len(events) < mostInfeasibleEvents {
+				events = append(events, fleet.Event{Kind: fleet.EventInfeasible, Group: fleet.HeadGroup, Reason: demand + " can never fit: " + entry.Detail})
+			}
+		}
+		dueAt[demand] = due
+	}
+	return events, dueAt
+}
+
+// asDeclared gives the groups the sizes that the user declared, in place of those that a back-off or a target sets for a while.
+func asDeclared(c *view.Cluster, declared binpack.Problem) binpack.Problem {
+	declared.Groups = slices.Clone(declared.Groups)
+	for i := range declared.Groups {
+		offered := &declared.Groups[i]
+		g := c.Group(offered.Name)
+		offered.Min, offered.Max = min(offered.Min, g.Minimum()), g.Maximum(c.Spec)
+		if g.Autoscaling && g.MaxReplicas == nil && c.Spec.MaxWorkers != nil {
+			// The group's maximum only follows max_workers, which is then the one limit to raise.
+			offered.Max = math.MaxInt32
+		}
+	}
+	return declared
+}
+
+// fitsAnotherPlacement reports whether an entry asks for a zone or market that a group has, but that the packer was not shown.
+// That offering may only be unavailable for now.
+func fitsAnotherPlacement(c *view.Cluster, p *problem, entry binpack.Unmet) bool {
+	for _, demand := range p.demandsOf(entry) {
+		for _, selector := range demand.Selectors {
+			if !slices.ContainsFunc(selector, namesPlacement) {
+				continue
+			}
+			for _, offered := range p.Groups {
+				g := c.Group(offered.Name)
+				matches := func(placement fleet.Placement) bool { return selector.Matches(g.LabelsAt(placement)) }
+				if offered.Resources.Covers(demand.Resources) && !selector.Matches(offered.Labels) && slices.ContainsFunc(g.Placements, matches) {
+					return true
+				}
+			}
+		}
+	}
+	return false
+}

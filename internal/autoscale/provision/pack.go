@@ -1,0 +1,163 @@
+// Package provision decides which VMs to launch, and follows each launch until the cloud lists its VMs. It is pure.
+//
+// SettleLaunches and Backoffs take in the outcomes of earlier launches. UpdateTargets and Pack decide how many nodes
+// each group needs, with the help of package binpack. AddLaunches puts the new launches in the ledger.
+package provision
+
+import (
+	"fmt"
+	"maps"
+	"time"
+
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/binpack"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/view"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
+)
+
+// PackInput is what the packing depends on, beside the cluster.
+type PackInput struct {
+	Launches Launches
+	Backoffs Backoffs
+	Removals view.Removals
+	Targets  view.Targets
+	// Spare are the VMs that are removed unless the plan needs them.
+	Spare map[string]bool
+	State PackState
+}
+
+// PackState is what one tick's packing hands to the next.
+type PackState struct {
+	// free is keyed by Ray node. The others are keyed by the description of a demand.
+	free       map[string]freeHistory
+	unplaced   map[string]unplacedSpell
+	infeasible map[string]time.Time
+}
+
+// Plan is the result of Pack.
+type Plan struct {
+	ScaleUps []ScaleUp
+	// Unneeded are the spare workers that no demand needs.
+	Unneeded []*view.Worker
+	// Unmet is the demand that no launch will serve.
+	Unmet []fleet.Unmet
+	// Shortfalls are the groups that cannot reach their minimum or their target, by name.
+	Shortfalls map[string]Shortfall
+	// Deferred counts, by group, the launches that wait until departing VMs no longer count against a limit.
+	Deferred map[string]int
+	// Measuring are the groups that launch no more until Ray has measured the memory of a first node.
+	Measuring map[string]bool
+	// Problem is what the packer was given.
+	Problem binpack.Problem
+	State   PackState
+	Events  []fleet.Event
+}
+
+// ScaleUp is a number of VMs to launch for a group.
+type ScaleUp struct {
+	Group     *view.Group
+	Count     int
+	Placement fleet.Placement
+	// Reason is shown in the event.
+	Reason string
+}
+
+// Shortfall says why a group cannot launch up to its minimum or its target.
+type Shortfall struct {
+	Reason scheduling.Reason
+	Detail string
+	// Departing counts the group's own VMs that take up room under the limits and are not staying.
+	Departing int
+}
+
+// Pack decides what to launch for the minimums, the targets and the pending demand, and explains what it leaves unmet.
+func Pack(c *view.Cluster, in PackInput) Plan {
+	var out Plan
+	placements := defaultOfferings(c, in.Backoffs)
+	p := newProblem(c, in, placements)
+	p.hideGPUFragments(c.Now, in.State.unplaced)
+	plan := binpack.Pack(p.Problem)
+	if selected := selectOfferings(c, in.Backoffs, p, plan); len(selected) > 0 {
+		maps.Copy(placements, selected)
+		p.Groups = offerGroups(c, in, placements)
+		p.addImplicitResources()
+		plan = binpack.Pack(p.Problem)
+	}
+	out.Problem, out.State.free = p.Problem, p.free
+
+	var stuck []fleet.Unmet
+	stuck, out.State.unplaced = findStuck(c.Now, p, plan, in.State.unplaced)
+	marked := markInfeasible(c, p, plan.Unmet)
+	out.Events, out.State.infeasible = announceInfeasible(c.Now, p, marked, in.State.infeasible)
+	out.Unmet, out.Shortfalls = append(unmetDemand(p, marked), stuck...), shortfalls(p, plan.Unmet, marked)
+
+	// These two only lower the number of launches. The demand that then waits is not unmet, because later launches will serve it.
+	plan.Launch, out.Deferred = awaitDepartures(c, in.Removals, p.Problem, plan.Launch)
+	plan.Launch, out.Measuring = awaitMeasurements(c, in, p, plan)
+	for _, offered := range p.Groups {
+		if g, count := c.Group(offered.Name), plan.Launch[offered.Name]; count > 0 {
+			reason := launchReason(p, plan, g, offered, in.Targets[g.Name].Kind)
+			out.ScaleUps = append(out.ScaleUps, ScaleUp{Group: g, Count: count, Placement: placements[g.Name], Reason: reason})
+		}
+	}
+	for i, node := range p.Nodes {
+		if node.Spare && plan.Needed[i] == 0 {
+			out.Unneeded = append(out.Unneeded, p.workers[i])
+		}
+	}
+	return out
+}
+
+func unmetDemand(p *problem, entries []binpack.Unmet) (unmet []fleet.Unmet) {
+	for _, entry := range entries {
+		if entry.Kind != binpack.KindMinimum {
+			unmet = append(unmet, fleet.Unmet{
+				Reason: entry.Reason, Count: entry.Count, Demand: p.describe(entry.Kind, entry.Index), Detail: entry.Detail, Infeasible: entry.Infeasible,
+			})
+		}
+	}
+	return unmet
+}
+
+// shortfalls takes the reason from the plan, because it says what blocks the group now. The marked entry's detail also says which limit to raise.
+func shortfalls(p *problem, planned, marked []binpack.Unmet) map[string]Shortfall {
+	byGroup := map[string]Shortfall{}
+	for i, entry := range planned {
+		if entry.Kind == binpack.KindMinimum {
+			offered := p.Groups[entry.Index]
+			byGroup[offered.Name] = Shortfall{Reason: entry.Reason, Detail: marked[i].Detail, Departing: offered.Departing}
+		}
+	}
+	return byGroup
+}
+
+func launchReason(p *problem, plan binpack.Plan, g *view.Group, offered binpack.Group, target fleet.TargetKind) string {
+	switch {
+	case offered.Staying < offered.Min && offered.Min > g.Minimum():
+		return fmt.Sprintf("the group is to reach %d, its starting size or its size before a node was taken out", offered.Min)
+	case offered.Staying < offered.Min:
+		return fmt.Sprintf("the group has %d of at least %d", offered.Staying, offered.Min)
+	}
+	for _, placement := range plan.Placements {
+		switch {
+		case placement.Node != binpack.NewNodes || placement.Group != g.Name:
+		case len(placement.Demands) > 0:
+			return "pending: " + p.describe(binpack.KindDemand, placement.Demands[0].Demand)
+		case len(placement.Bundles) > 0:
+			return "pending: " + p.describe(binpack.KindPlacementGroup, placement.Bundles[0].PlacementGroup)
+		}
+	}
+	return "capacity was requested"
+}
+
+// DropBlockedTargets clears the targets that a limit blocks. Such a target would otherwise launch a replacement for each node that is removed as idle.
+// A target stays if it only waits for a back-off or for the group's own departing VMs, or if the group is rolling.
+func DropBlockedTargets(targets view.Targets, shortfalls map[string]Shortfall, rolls view.Rolls) view.Targets {
+	targets = maps.Clone(targets)
+	for name, shortfall := range shortfalls {
+		if _, rolling := rolls[name]; shortfall.Reason != scheduling.ReasonBackedOff && shortfall.Departing == 0 && !rolling {
+			targets[name] = targets[name].Cleared()
+		}
+	}
+	return targets
+}

@@ -1,0 +1,129 @@
+package provision
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/binpack"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
+)
+
+// stuckAfter is how long demand may stay pending, although running nodes have room for it, before it is reported.
+const stuckAfter = 30 * time.Second
+
+const (
+	stuckTask = "a running node has room for it, yet Ray does not place it. The likely cause is a " +
+		"NodeLabelSchedulingStrategy, whose labels Ray does not pass on to an autoscaler: use label_selector instead"
+	stuckGPUShare       = "running nodes have enough GPU free in sum, but no one device seems to; their fragments are not counted for it"
+	stuckPlacementGroup = "running nodes have room for it, yet Ray does not place it. Ray places bundles one by one and never " +
+		"goes back, so a bundle that could go anywhere may take the only node that another can use: give each bundle a selector"
+)
+
+// unplacedSpell is a time during which pending demand has had room on running nodes, and its queue has not shrunk.
+type unplacedSpell struct {
+	since time.Time
+	count int
+	// onFragments says that the demand is for a fraction of a GPU, and that its room was on partly used GPUs.
+	onFragments bool
+}
+
+func (s unplacedSpell) isStuck(now time.Time) bool {
+	return !s.since.IsZero() && now.Sub(s.since) >= stuckAfter
+}
+
+func isGPUShare(demand scheduling.Demand) bool {
+	return demand.Resources[scheduling.GPU] > 0 && demand.Resources[scheduling.GPU] < scheduling.One
+}
+
+func partlyUsedGPUs(node *raystate.Node) bool {
+	return node != nil && node.Available[scheduling.GPU] < node.Total[scheduling.GPU]
+}
+
+// hideGPUFragments lets stuck demand for a fraction of a GPU launch a new node. Ray reports only
+// the sum over a node's devices, so the demand may seem to fit where no single device has room for it.
+func (p *problem) hideGPUFragments(now time.Time, spells map[string]unplacedSpell) {
+	for _, demand := range p.Demands {
+		if !isGPUShare(demand) {
+			continue
+		}
+		if spell := spells[demand.Shape()]; !spell.onFragments || !spell.isStuck(now) {
+			continue
+		}
+		for i := range p.Nodes {
+			node := &p.Nodes[i]
+			matches := func(selector scheduling.Selector) bool { return selector.Matches(node.Labels) }
+			if partlyUsedGPUs(p.rayNodes[i]) && node.Available.Covers(demand.Resources) &&
+				(len(demand.Selectors) == 0 || slices.ContainsFunc(demand.Selectors, matches)) {
+				node.Available = maps.Clone(node.Available)
+				node.Available[scheduling.GPU] = demand.Resources[scheduling.GPU] - 1
+			}
+		}
+	}
+}
+
+// findStuck tracks the demand that the plan puts on running nodes, and returns what Ray has left pending for too long.
+func findStuck(now time.Time, p *problem, plan binpack.Plan, earlier map[string]unplacedSpell) (stuck []fleet.Unmet, spells map[string]unplacedSpell) {
+	spells = map[string]unplacedSpell{}
+	// track continues a demand's spell, or starts a new one if its queue has shrunk.
+	track := func(demand string, spell unplacedSpell, stuckCount int, cause string) {
+		spell.since = now
+		if before, found := earlier[demand]; found && spell.count >= before.count {
+			spell.since = before.since
+		}
+		if spells[demand] = spell; spell.isStuck(now) {
+			stuck = append(stuck, fleet.Unmet{Reason: scheduling.ReasonStuck, Count: stuckCount, Demand: demand, Detail: cause})
+		}
+	}
+	room := roomOnRunningNodes(p, plan)
+	for i, demand := range p.Demands {
+		shape := demand.Shape()
+		switch before := earlier[shape]; {
+		case before.onFragments && before.isStuck(now):
+			// hideGPUFragments has hidden its room, so the spell lasts for as long as none of it is placed.
+			track(shape, unplacedSpell{count: demand.Count, onFragments: true}, demand.Count, stuckGPUShare)
+		case room.onFragments[i]:
+			track(shape, unplacedSpell{count: demand.Count, onFragments: true}, room.tasks[i], stuckGPUShare)
+		case room.tasks[i] > 0:
+			track(shape, unplacedSpell{count: demand.Count}, room.tasks[i], stuckTask)
+		}
+	}
+	for i := range p.PlacementGroups {
+		if room.bundles[i] > 0 && !room.needsNewNode[i] {
+			track(p.describe(binpack.KindPlacementGroup, i), unplacedSpell{count: room.bundles[i]}, room.bundles[i], stuckPlacementGroup)
+		}
+	}
+	return stuck, spells
+}
+
+// runningRoom is how much of each demand and each placement group the plan places, by their indexes in the problem.
+type runningRoom struct {
+	tasks       map[int]int
+	onFragments map[int]bool
+	bundles     map[int]int
+	// needsNewNode says that one of the placement group's bundles is on a node that has not joined Ray.
+	needsNewNode map[int]bool
+}
+
+func roomOnRunningNodes(p *problem, plan binpack.Plan) runningRoom {
+	room := runningRoom{tasks: map[int]int{}, onFragments: map[int]bool{}, bundles: map[int]int{}, needsNewNode: map[int]bool{}}
+	for _, placement := range plan.Placements {
+		var node *raystate.Node
+		if placement.Node != binpack.NewNodes {
+			node = p.rayNodes[placement.Node]
+		}
+		for _, share := range placement.Demands {
+			if demand := p.Demands[share.Demand]; node != nil && node.Available.Covers(demand.Resources) {
+				room.tasks[share.Demand] += share.Count
+				room.onFragments[share.Demand] = room.onFragments[share.Demand] || isGPUShare(demand) && partlyUsedGPUs(node)
+			}
+		}
+		for _, share := range placement.Bundles {
+			room.bundles[share.PlacementGroup] += share.Count
+			room.needsNewNode[share.PlacementGroup] = room.needsNewNode[share.PlacementGroup] || node == nil
+		}
+	}
+	return room
+}

@@ -1,0 +1,39 @@
+//go:build mutation
+
+package sim
+
+import (
+	"encoding/json"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"testing"
+)
+
+func TestSimulationCatchesEveryMutation(t *testing.T) {
+	for _, m := range mutations {
+		t.Run(m.safeguard, func(t *testing.T) {
+			original, mutated := m.apply(t)
+			broken, overlay := filepath.Join(t.TempDir(), "broken.go"), filepath.Join(t.TempDir(), "overlay.json")
+			must(t, os.WriteFile(broken, []byte(mutated), 0o600))
+			replacements, err := json.Marshal(struct{ Replace map[string]string }{map[string]string{original: broken}})
+			must(t, err)
+			must(t, os.WriteFile(overlay, replacements, 0o600))
+
+			output, _ := exec.Command("go", "test", "-vet=off", "-overlay", overlay, "-run", "TestSeeds", ".", "-seeds", "5000", "-until", string(m.breaks)).CombinedOutput()
+			caught := regexp.MustCompile(`SEED=\d+ SEEDS=1: ` + string(m.breaks) + `.*`).Find(output)
+			if caught == nil {
+				t.Fatalf("no seed broke %q:\n%s", m.breaks, output)
+			}
+			t.Logf("%s", caught)
+		})
+	}
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}

@@ -1,0 +1,52 @@
+package sim
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+// mutation removes one safeguard from the product, by replacing some text of a file in internal/.
+type mutation struct {
+	safeguard        string
+	file, text, with string
+	// breaks is the rule that the simulation must then report as broken.
+	breaks rule
+}
+
+// `make test-mutation` runs the simulation once with each of these.
+var mutations = []mutation{
+	{"launches count until they are listed", "autoscale/provision/launches.go", "Unlisted[launch.Group] += unlisted", "Unlisted[launch.Group] += 0", keepsLimits},
+	{"departing VMs count against the maximum", "autoscale/provision/problem.go", "len(g.Workers) + in.Launches.Unlisted[g.Name] + in.Launches.abandoned[g.Name] - size", "0", keepsLimits},
+	{"a launch is recorded before it is made", "autoscale/loop.go", "!due.Empty()); err != nil {", "!due.Empty()); errors.Is(err, ErrSuperseded) {", launchesOnce},
+	{"the ledger is written only if it is unchanged", "autoscale/lease.go", "ledger, l.version)\n\tif l.unsure", "ledger, store.Overwrite)\n\tif l.unsure", ownersWrite},
+	{"a node is drained before it is terminated", "autoscale/disrupt/steps.go", "case !mayFinishWork(c.Now, w, removal):", "case w.InRay() || !mayFinishWork(c.Now, w, removal):", sparesWork},
+	{"a list of nodes without the head is not trusted", "autoscale/loop.go", "case snapshot.HeadNode() == nil:", "case false:", sparesWork},
+	{"an attempt belongs to one Ray", "autoscale/jobs/jobs.go", `attempt.Epoch != s.Epoch || attempt.Ray != "" && attempt.Ray != s.Ray`, "false", submitsOnce},
+	{"a head reads the specs again before it sleeps", "autoscale/disrupt/head.go", "&fleet.Stopping{Epoch: c.Epoch}", "&fleet.Stopping{Epoch: c.Epoch, Final: true}", servesDemand},
+	{"destroy resolves launches in flight", "lifecycle/destroy.go", "ledger.Lease, ledger.Launches)", "ledger.Lease, nil)", leaksNothing},
+	{"idle nodes stay for a minimum", "autoscale/disrupt/idle.go", "surplus[g.Name] > 0 {", "surplus[g.Name] > -g.Minimum() {", holdsSteady},
+	{"an edited deadline is sent to Ray", "autoscale/disrupt/steps.go", "case needsDrain(w, removal):", "case !w.Is(raystate.Draining):", tellsDeadlines},
+}
+
+// apply returns the file's absolute path, and its source without the safeguard.
+func (m mutation) apply(t *testing.T) (path, mutated string) {
+	t.Helper()
+	path, err := filepath.Abs(filepath.Join("..", "..", m.file))
+	if err != nil {
+		t.Fatal(err)
+	}
+	source, err := os.ReadFile(path)
+	if count := strings.Count(string(source), m.text); err != nil || count != 1 {
+		t.Fatalf("this mutation no longer applies: internal/%s must contain %q once, and contains it %d times (read error: %v).\n"+
+			"Update the entry in mutations_test.go, and then run `make test-mutation`.", m.file, m.text, count, err)
+	}
+	return path, strings.Replace(string(source), m.text, m.with, 1)
+}
+
+func TestEveryMutationApplies(t *testing.T) {
+	for _, m := range mutations {
+		t.Run(m.safeguard, func(t *testing.T) { m.apply(t) })
+	}
+}

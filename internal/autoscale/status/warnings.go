@@ -1,0 +1,72 @@
+package status
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/view"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+)
+
+const (
+	// maxWarnings bounds the report's warnings of one kind.
+	maxWarnings = 10
+	// processWarningLife is how long the death of one of Ray's processes stays in the report.
+	processWarningLife = time.Hour
+)
+
+// priceWarnings say where max_hourly_cost does not hold.
+func priceWarnings(c *view.Cluster, removals view.Removals, lookups map[string]view.PriceLookup) (warnings []string) {
+	limit := c.Spec.MaxHourlyCost
+	if limit == nil {
+		return nil
+	}
+	unpriced := map[string]string{}
+	for _, g := range c.Groups {
+		if g.CanLaunch() && slices.ContainsFunc(g.Placements, func(p fleet.Placement) bool { return g.Type.Price(p.Market) == nil }) {
+			unpriced[g.NodeType] = lookups[g.Template.InstanceType].Failure
+		}
+	}
+	names := slices.Sorted(maps.Keys(unpriced))
+	for _, name := range names[:min(len(names), maxWarnings)] {
+		warning := fmt.Sprintf("node type %s has no price, so its nodes count as free against max_hourly_cost; set its hourly_price", name)
+		if failure := unpriced[name]; failure != "" {
+			warning += fmt.Sprintf(", or fix the lookup, which is retried every %g minutes: %s", view.PriceRetry.Minutes(), failure)
+		}
+		warnings = append(warnings, warning)
+	}
+	if len(names) > maxWarnings {
+		warnings = append(warnings, fmt.Sprintf("%d more node types have no price", len(names)-maxWarnings))
+	}
+	if len(c.Costs.PriceRises) == 0 {
+		return warnings
+	}
+	if cost := c.Usage(removals.Staying(c.Workers)).HourlyCost; cost > *limit+fleet.CostTolerance {
+		warnings = append(warnings, fmt.Sprintf("the workers cost %s an hour, above the max_hourly_cost of %s, because the cloud's price was found or rose "+
+			"after they were launched. They are kept, and launches wait. Lowering max_hourly_cost by any amount drains them down to it",
+			fleet.Money(cost), fleet.Money(*limit)))
+	}
+	return warnings
+}
+
+// ProcessWarnings names each of Ray's processes that has lately died on a node which still runs, newest first.
+func ProcessWarnings(events []fleet.Event, headVM string, workers []fleet.NodeReport, now time.Time) []string {
+	var warnings []string
+	named := map[[2]string]bool{}
+	for _, event := range slices.Backward(events) {
+		key := [2]string{event.Node, event.Reason}
+		if event.Kind != fleet.EventProcessDied || now.Sub(event.At) > processWarningLife || named[key] {
+			continue
+		}
+		named[key] = true
+		if event.Node == headVM || slices.ContainsFunc(workers, func(worker fleet.NodeReport) bool { return worker.ID == event.Node }) {
+			warnings = append(warnings, fmt.Sprintf("%s at %s: %s", event.Subject(), event.At.UTC().Format(time.RFC3339), event.Reason))
+		}
+		if len(warnings) == maxWarnings {
+			break
+		}
+	}
+	return warnings
+}

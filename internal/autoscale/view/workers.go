@@ -1,0 +1,77 @@
+package view
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
+)
+
+// Worker is a listed VM together with what Ray knows of it.
+type Worker struct {
+	cloud.VM
+	// Node is nil until the VM joins Ray.
+	Node *raystate.Node
+}
+
+// Is reports whether the worker has joined Ray and has this status.
+func (w *Worker) Is(status raystate.NodeStatus) bool { return w.Node != nil && w.Node.Status == status }
+
+// InRay reports whether Ray can have work on the VM.
+func (w *Worker) InRay() bool { return w.Node != nil && w.Node.Status != raystate.Dead }
+
+// Utilization is the share in use of the most used resource. The worker must have joined Ray.
+func (w *Worker) Utilization() float64 {
+	most := 0.0
+	for name, total := range w.Node.Total {
+		most = max(most, 1-w.Node.Available[name].Float()/total.Float())
+	}
+	return most
+}
+
+// Workers returns the listed VMs, sorted by ID. It leaves out the head, and any VM that belongs to a later head.
+func Workers(vms []cloud.VM, ray raystate.Cluster, headVM string, epoch int) []*Worker {
+	nodes := make(map[string]*raystate.Node, len(ray.Nodes))
+	for i := range ray.Nodes {
+		// Ray keeps listing a dead node beside a later one on the same VM.
+		if node := &ray.Nodes[i]; nodes[node.VM] == nil || node.Status != raystate.Dead {
+			nodes[node.VM] = node
+		}
+	}
+	var workers []*Worker
+	for _, vm := range vms {
+		if vm.ID != headVM && vm.Epoch <= epoch {
+			workers = append(workers, &Worker{VM: vm, Node: nodes[vm.ID]})
+		}
+	}
+	slices.SortFunc(workers, func(a, b *Worker) int { return strings.Compare(a.ID, b.ID) })
+	return workers
+}
+
+// CountByGroup counts workers by the name of their group.
+func CountByGroup(workers []*Worker) map[string]int {
+	counts := map[string]int{}
+	for _, w := range workers {
+		counts[w.Group]++
+	}
+	return counts
+}
+
+// Removals are the workers that are being drained or terminated, by VM. Such a worker is departing, and any other is staying.
+type Removals map[string]fleet.Removal
+
+// Has reports whether the worker is departing.
+func (r Removals) Has(w *Worker) bool {
+	_, found := r[w.ID]
+	return found
+}
+
+// Staying returns, in a new slice, the workers that are not being removed.
+func (r Removals) Staying(workers []*Worker) []*Worker {
+	return slices.DeleteFunc(slices.Clone(workers), r.Has)
+}
+
+// Unlisted counts, by group, the VMs that have been launched and that the cloud does not list yet.
+type Unlisted map[string]int

@@ -1,0 +1,68 @@
+package fleet
+
+// EventKind is what happened. Its values are released: they are in JSON, and are the labels of rayfleet_events_total.
+type EventKind string
+
+// The events of scaling.
+const (
+	EventLaunching     EventKind = "launching"
+	EventLaunchRefused EventKind = "launch refused"
+	EventLaunchFailed  EventKind = "launch failed"
+	EventJoined        EventKind = "joined"
+	EventDraining      EventKind = "draining"
+	// EventKeeping means that Ray refused to drain a worker, because it had work again.
+	EventKeeping     EventKind = "keeping"
+	EventTerminating EventKind = "terminating"
+	EventTerminated  EventKind = "terminated"
+	// EventLost means that a worker is gone although the autoscaler did not remove it.
+	EventLost EventKind = "lost"
+	// EventWorkKilled means that a VM is terminated at a deadline, while work or objects are still on it.
+	EventWorkKilled EventKind = "work killed"
+	// EventStopping means that the head is terminating itself.
+	EventStopping EventKind = "stopping"
+	// EventInfeasible means that some demand can never fit.
+	EventInfeasible EventKind = "infeasible demand"
+)
+
+// The events of the autoscaler itself.
+const (
+	EventAutoscalerStarted EventKind = "autoscaler started"
+	// EventStalled means that the autoscaler has stopped deciding, until an EventScalingAgain.
+	EventStalled      EventKind = "not scaling"
+	EventScalingAgain EventKind = "scaling again"
+	EventActionFailed EventKind = "will try again"
+	EventReportFailed EventKind = "report failed"
+)
+
+// The events of jobs.
+const (
+	EventJobSubmitting    EventKind = "submitting"
+	EventJobRetrying      EventKind = "retrying"
+	EventJobSucceeded     EventKind = "job succeeded"
+	EventJobFailed        EventKind = "job failed"
+	EventJobLogIncomplete EventKind = "log may be incomplete"
+	EventCleanUpStarted   EventKind = "cleaning up"
+	EventCleanUpEnded     EventKind = "lifting the clean-up"
+)
+
+// The events that a node's agent records in its NodeLog.
+const (
+	EventBooted         EventKind = "booted"
+	EventBootFailed     EventKind = "boot failed"
+	EventStartFailed    EventKind = "ray start failed"
+	EventProcessDied    EventKind = "process died"
+	EventNodeDied       EventKind = "node died"
+	EventHeadDied       EventKind = "head died"
+	EventFilesUpdated   EventKind = "files updated"
+	EventFilesFailed    EventKind = "file update failed"
+	EventPackagesDiffer EventKind = "packages differ"
+)
+
+var nodeEvents = []EventKind{
+	EventBooted, EventBootFailed, EventStartFailed, EventProcessDied, EventNodeDied, EventHeadDied, EventFilesUpdated, EventFilesFailed, EventPackagesDiffer,
+}
+
+var failureEvents = []EventKind{
+	EventLaunchRefused, EventLaunchFailed, EventLost, EventWorkKilled, EventInfeasible, EventStalled, EventActionFailed, EventReportFailed,
+	EventJobFailed, EventBootFailed, EventStartFailed, EventProcessDied, EventNodeDied, EventHeadDied, EventFilesFailed,
+}
