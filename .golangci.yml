@@ -1,14 +1,24 @@
 version: "2"
 
 run:
-  build-tags: [acceptance, teeth]
+  build-tags: [acceptance, mutation]
 
 linters:
   default: standard
-  enable: [depguard, errorlint, gocritic, misspell, nilerr, revive, unconvert, unparam]
+  enable: [depguard, errorlint, forbidigo, gocritic, misspell, nilerr, revive, unconvert, unparam]
   exclusions:
     presets: [std-error-handling]
+    rules:
+      - linters: [forbidigo]
+        path-except: internal/autoscale/(decide|disrupt|jobs|provision|status|view)/
+      - linters: [forbidigo]
+        path: _test\.go
   settings:
+    # The decision may import these packages for their types, so depguard alone cannot keep it pure.
+    forbidigo:
+      forbid:
+        - pattern: ^(time\.(Now|Since|Until|Sleep|After|AfterFunc|Tick|NewTimer|NewTicker)|fleet\.New(ID|Secret)|fmt\.Print.*)$
+          msg: the decision is pure, so it takes the time and everything else from its snapshot
     misspell:
       ignore-rules: [labelled, cancelled]
     depguard:
@@ -50,6 +60,35 @@ linters:
         the-documents-import-only-scheduling:
           files: ["**/internal/fleet/**", "!$test"]
           allow: [$gostd, github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling]
+        the-decision-is-pure:
+          files: ["**/internal/autoscale/decide/**", "**/internal/autoscale/disrupt/**", "**/internal/autoscale/jobs/**", "**/internal/autoscale/provision/**", "**/internal/autoscale/status/**", "**/internal/autoscale/view/**", "!$test"]
+          list-mode: strict
+          allow:
+            - cmp$
+            - errors$
+            - fmt$
+            - maps$
+            - math$
+            - reflect$
+            - slices$
+            - strconv$
+            - strings$
+            - time$
+            - github.com/docker/go-units$
+            - github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/binpack$
+            - github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/disrupt$
+            - github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/jobs$
+            - github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/provision$
+            - github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/status$
+            - github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/view$
+            - github.com/rayfleet/terraform-provider-rayfleet/internal/cloud$
+            - github.com/rayfleet/terraform-provider-rayfleet/internal/fleet$
+            - github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate$
+            - github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling$
+        the-loop-leaves-scaling-to-the-decision:
+          files: ["**/internal/autoscale/*.go", "!$test"]
+          deny:
+            - pkg: github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/disrupt
         the-packer-is-pure:
           files: ["**/internal/autoscale/binpack/**", "!$test"]
           deny:

@@ -42,7 +42,7 @@ export CGO_ENABLED := 0
 # Without this, Terraform calls home.
 export CHECKPOINT_DISABLE := 1
 
-.PHONY: build agents $(AGENTS) tools install demo test test-unit test-simulation test-acceptance test-slow soak teeth fuzz
+.PHONY: build agents $(AGENTS) tools install demo test test-unit test-simulation test-acceptance test-slow soak test-mutation teeth fuzz
 .PHONY: test-upgrade test-vm testacc-aws testacc-gcp sweep-aws sweep-gcp
 .PHONY: lint generate bench release-tools lint-workflows dist release
 
@@ -123,8 +123,11 @@ $(VM_TOOLS)/.container-$(VM_RAY): scripts/vm/index.sh scripts/vm/wheels.py scrip
 soak:
 	go test -vet=off -count=1 -timeout 0 -v $(SIMULATION) -run '^TestSeeds$$' -seed $(SEED) -seeds $(SEEDS)
 
-teeth:
-	go test -vet=off -count=1 -timeout 0 -v -tags teeth $(SIMULATION) -run Safeguard
+test-mutation:
+	go test -vet=off -count=1 -timeout 0 -v -tags mutation $(SIMULATION) -run CatchesEveryMutation
+
+# The earlier name of test-mutation.
+teeth: test-mutation
 
 fuzz:
 	scripts/fuzz.sh -fuzztime $(FUZZTIME) -fuzzminimizetime 100x
@@ -138,7 +141,7 @@ sweep-aws sweep-gcp: sweep-%: tools
 
 lint: tools
 	@unformatted=$$(gofmt -l *.go acceptance bench internal); [ -z "$$unformatted" ] || { echo "run gofmt on: $$unformatted"; exit 1; }
-	go vet -tags acceptance,teeth,released,format2 ./...
+	go vet -tags acceptance,mutation,released,format2 ./...
 	golangci-lint run
 	ruff check .
 	ruff format --check .
