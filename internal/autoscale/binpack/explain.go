@@ -13,7 +13,7 @@ import (
 // explain says why an entry is unmet. It describes the group that is closest to being able to run it.
 func (m *model) explain(u unmetEntry) (scheduling.Reason, string) {
 	if u.group != nil {
-		return m.explainLimit(u.group, u.headroom, "is below its minimum size")
+		return m.explainLimit(u.group, u.headroom, "needs more nodes to reach its minimum size")
 	}
 	var labelled, largeEnough []*group
 	for _, g := range m.groups {

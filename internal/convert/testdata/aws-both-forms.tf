@@ -26,7 +26,8 @@
 #   line 33: available_node_types.4xGPU.efa.min_workers
 #       It is above max_workers, so min_replicas is lowered to 2. Raise both if you need more.
 #   line 35: available_node_types.4xGPU.efa.resources.half
-#       Rayfleet refuses it: half must be a whole number: Ray lets a task ask for a fraction, but a node cannot have one.
+#       Rayfleet refuses it: half must be a whole number: Ray lets a task ask for a fraction, but a node cannot have
+#       one.
 #   line 36: available_node_types.4xGPU.efa.labels.ray.io/accelerator-type
 #       Rayfleet refuses it: a node has one accelerator type, but the label ray.io/accelerator-type and the
 #       accelerator_type: resources name A100 and H100; keep one.
