@@ -25,17 +25,17 @@ const StoreVariable = "RAYFLEET_STORE"
 type Local struct{ Store, RayPath string }
 
 // OpenLocal returns the site on this machine.
-func OpenLocal(config Local) (lifecycle.Site, error) {
+func OpenLocal(config Local) (lifecycle.Backend, error) {
 	location, err := storeDir(cmp.Or(config.Store, os.Getenv(StoreVariable)))
 	if err != nil {
-		return lifecycle.Site{}, err
+		return lifecycle.Backend{}, err
 	}
 	rayPath, err := expandHome(config.RayPath)
 	if err != nil {
-		return lifecycle.Site{}, err
+		return lifecycle.Backend{}, err
 	}
 	vms, err := local.New(location, rayPath)
-	return lifecycle.Site{Store: dir.New(location), Cloud: vms}, err
+	return lifecycle.Backend{Store: dir.New(location), Cloud: vms}, err
 }
 
 // Find opens a cluster by its store and name. The store's scheme selects the cloud, and the cluster's spec has the account and region.
@@ -62,7 +62,7 @@ type VM struct {
 }
 
 // OnVM returns the site, and the VM itself, for use on that VM.
-func OnVM(ctx context.Context, on VM) (site lifecycle.Site, host cloud.Host, err error) {
+func OnVM(ctx context.Context, on VM) (site lifecycle.Backend, host cloud.Host, err error) {
 	if on.LocalDir != "" {
 		site.Store = dir.New(local.StoreOf(on.LocalDir))
 		host, site.Cloud, err = local.OnVM(on.LocalDir)

@@ -12,12 +12,12 @@ import (
 )
 
 // Open returns the site of a store, for reading the store alone. Its cloud may look in another region than a cluster's.
-func Open(ctx context.Context, location string) (lifecycle.Site, error) {
+func Open(ctx context.Context, location string) (lifecycle.Backend, error) {
 	return openAt(ctx, location, fleet.Location{})
 }
 
 // openAt returns the site of a store, which says which cloud it is on. What is zero in the location comes from the environment.
-func openAt(ctx context.Context, storeLocation string, at fleet.Location) (site lifecycle.Site, err error) {
+func openAt(ctx context.Context, storeLocation string, at fleet.Location) (site lifecycle.Backend, err error) {
 	if storeLocation = cmp.Or(storeLocation, os.Getenv(StoreVariable)); !isURL(storeLocation) {
 		return OpenLocal(Local{Store: storeLocation})
 	}
@@ -29,7 +29,7 @@ func openAt(ctx context.Context, storeLocation string, at fleet.Location) (site 
 }
 
 // Sites returns the places where a store may have VMs: the one that the environment names, and those of its clusters.
-func Sites(ctx context.Context, storeLocation string) (map[fleet.Location]lifecycle.Site, error) {
+func Sites(ctx context.Context, storeLocation string) (map[fleet.Location]lifecycle.Backend, error) {
 	site, err := Open(ctx, storeLocation)
 	if err != nil {
 		return nil, err
@@ -38,7 +38,7 @@ func Sites(ctx context.Context, storeLocation string) (map[fleet.Location]lifecy
 	if err != nil {
 		return nil, err
 	}
-	sites := map[fleet.Location]lifecycle.Site{}
+	sites := map[fleet.Location]lifecycle.Backend{}
 	here, locationErr := site.Cloud.Location(ctx)
 	if locationErr == nil {
 		sites[here] = site

@@ -19,7 +19,7 @@ import (
 
 func newAutoscalerCommand() *cobra.Command {
 	var endpoints fleet.Endpoints
-	cmd := newRoleCommand("autoscaler", "Run the autoscaler on this head", func(cmd *cobra.Command, _ backend.VM, site lifecycle.Site, host cloud.Host) error {
+	cmd := newRoleCommand("autoscaler", "Run the autoscaler on this head", func(cmd *cobra.Command, _ backend.VM, site lifecycle.Backend, host cloud.Host) error {
 		token, _, err := site.Cluster(host.Self().Tags.Owner).Docs.Token().Read(cmd.Context())
 		if err != nil {
 			return err

@@ -38,7 +38,7 @@ func withFixture(t *testing.T, test func(*fixture)) {
 	t.Cleanup(func() { findCluster = backend.Find })
 	synctest.Test(t, func(t *testing.T) {
 		f := &fixture{T: t, fake: &cloudtest.Fake{}, spec: fleet.ClusterSpec{Identity: identity("demo"), Zones: []fleet.Zone{{Name: "a"}}}}
-		site := lifecycle.Site{Store: dir.New(location), Cloud: f.fake}
+		site := lifecycle.Backend{Store: dir.New(location), Cloud: f.fake}
 		findCluster = func(ctx context.Context, _, name string) (lifecycle.Cluster, error) {
 			cluster, _, err := site.Find(ctx, name)
 			return cluster, err

@@ -82,7 +82,7 @@ func newGCCommand() *cobra.Command {
 	return cmd
 }
 
-func collect(ctx context.Context, sites map[fleet.Location]lifecycle.Site, remove bool, progress io.Writer) gcResult {
+func collect(ctx context.Context, sites map[fleet.Location]lifecycle.Backend, remove bool, progress io.Writer) gcResult {
 	found := gcResult{Searched: []fleet.Location{}, Clusters: []abandonedCluster{}, Problems: []string{}}
 	// Compute Engine lists a whole project, so two regions can report the same VMs and errors.
 	addProblem := func(err error) {

@@ -17,7 +17,7 @@ import (
 )
 
 // role is a hidden command that runs on a VM. Users do not run it.
-type role func(cmd *cobra.Command, on backend.VM, site lifecycle.Site, host cloud.Host) error
+type role func(cmd *cobra.Command, on backend.VM, site lifecycle.Backend, host cloud.Host) error
 
 func newRoleCommand(name, short string, run role) *cobra.Command {
 	var on backend.VM
@@ -41,7 +41,7 @@ func newRoleCommand(name, short string, run role) *cobra.Command {
 }
 
 func newNodeCommand() *cobra.Command {
-	return newRoleCommand("node", "Start and watch Ray on this VM", func(cmd *cobra.Command, on backend.VM, site lifecycle.Site, host cloud.Host) error {
+	return newRoleCommand("node", "Start and watch Ray on this VM", func(cmd *cobra.Command, on backend.VM, site lifecycle.Backend, host cloud.Host) error {
 		program, err := os.Executable()
 		if err != nil {
 			return err

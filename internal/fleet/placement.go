@@ -92,7 +92,7 @@ func (p Placement) Labels() scheduling.Labels {
 }
 
 // Placements lists where a template may be launched, in the order in which to try.
-func (t Template) Placements(network []Zone, offer InstanceTypeInfo) ([]Placement, error) {
+func (t Template) Placements(network []Zone, info InstanceTypeInfo) ([]Placement, error) {
 	markets := []Market{t.Market}
 	if t.Market == SpotFirst {
 		markets = []Market{Spot, OnDemand}
@@ -101,7 +101,7 @@ func (t Template) Placements(network []Zone, offer InstanceTypeInfo) ([]Placemen
 	var placements []Placement
 	for _, market := range markets {
 		for _, zone := range network {
-			if allows(t.Zones, zone) && allows(offer.Zones, zone) {
+			if allows(t.Zones, zone) && allows(info.Zones, zone) {
 				placements = append(placements, Placement{Zone: zone, Market: market})
 			}
 		}
@@ -114,7 +114,7 @@ func (t Template) Placements(network []Zone, offer InstanceTypeInfo) ([]Placemen
 		names = append(names, zone.Name)
 	}
 	return nil, fmt.Errorf("no zone is left to launch in: the cluster's network has %v, zones allows %s, and %s is offered in %s; change one of them",
-		names, listOrAll(t.Zones), t.InstanceType, listOrAll(offer.Zones))
+		names, listOrAll(t.Zones), t.InstanceType, listOrAll(info.Zones))
 }
 
 func listOrAll(zones []string) string {

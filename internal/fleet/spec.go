@@ -103,11 +103,11 @@ func (c ClusterSpec) HeadSettings() Settings { return c.HeadMachine().Over(c.Hea
 
 // HeadTemplate returns the head's template. A head has no CPUs or GPUs unless it declares them or runs tasks.
 func (c ClusterSpec) HeadTemplate() (Template, error) {
-	offer := c.HeadInstanceTypeInfo
+	info := c.HeadInstanceTypeInfo
 	if !c.HeadMachine().RunsTasks() {
-		offer.Defaults.Resources = Merge(offer.Defaults.Resources, scheduling.Resources{scheduling.CPU: 0, scheduling.GPU: 0})
+		info.Defaults.Resources = Merge(info.Defaults.Resources, scheduling.Resources{scheduling.CPU: 0, scheduling.GPU: 0})
 	}
-	template, err := c.HeadMachine().Template(c.HeadInherits(), c.Ray, offer)
+	template, err := c.HeadMachine().Template(c.HeadInherits(), c.Ray, info)
 	return template.InGroup(HeadGroup), err
 }
 

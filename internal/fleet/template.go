@@ -99,10 +99,10 @@ func (t Template) InGroup(group string) Template {
 }
 
 // Template lays the machine's values over what it inherits from its cluster, and those over the cloud's offer.
-func (m Machine) Template(inherited Settings, ray RayVersion, offer InstanceTypeInfo) (Template, error) {
-	settings, disk := m.Over(inherited), BootDisk{Type: offer.DiskType}
+func (m Machine) Template(inherited Settings, ray RayVersion, info InstanceTypeInfo) (Template, error) {
+	settings, disk := m.Over(inherited), BootDisk{Type: info.DiskType}
 	if settings.UsesDefaultImage() {
-		settings.Image, disk.MinGB = offer.DefaultImage, offer.DefaultImageGB
+		settings.Image, disk.MinGB = info.DefaultImage, info.DefaultImageGB
 	}
 	override, err := envOverrides(settings.Env)
 	if err != nil {
@@ -116,7 +116,7 @@ func (m Machine) Template(inherited Settings, ray RayVersion, offer InstanceType
 		return Template{}, err
 	}
 	// An accelerator type that the user declares replaces the cloud's, as a label and as a resource.
-	shape = Shape{Resources: Merge(offer.Defaults.Resources, shape.Resources), Labels: Merge(offer.Defaults.Labels, shape.Labels)}
+	shape = Shape{Resources: Merge(info.Defaults.Resources, shape.Resources), Labels: Merge(info.Defaults.Labels, shape.Labels)}
 	err = shape.pairAccelerator()
 	return Template{InstanceType: m.InstanceType, GPUs: m.GPUs, Shape: shape, Settings: settings, Ray: ray, BootDisk: disk}, err
 }

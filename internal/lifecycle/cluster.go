@@ -23,8 +23,8 @@ const (
 // ErrNoCluster means that the store has no cluster of that name.
 var ErrNoCluster = errors.New("there is no cluster")
 
-// Site is where clusters live.
-type Site struct {
+// Backend is where clusters live.
+type Backend struct {
 	Store store.Store
 	Cloud cloud.Cloud
 	// Progress may be nil.
@@ -41,24 +41,24 @@ type Cluster struct {
 }
 
 // Cluster returns the cluster of an owner, whether or not it exists.
-func (s Site) Cluster(owner cloud.Owner) Cluster {
-	return Cluster{Docs: store.Cluster{Store: s.Store, Name: owner.Cluster.Name}, Cloud: s.Cloud, Owner: owner, progress: s.Progress}
+func (b Backend) Cluster(owner cloud.Owner) Cluster {
+	return Cluster{Docs: store.Cluster{Store: b.Store, Name: owner.Cluster.Name}, Cloud: b.Cloud, Owner: owner, progress: b.Progress}
 }
 
 // Find returns the cluster that has a name now, and its spec, or fails with ErrNoCluster. It does not use the cloud.
-func (s Site) Find(ctx context.Context, name string) (Cluster, fleet.ClusterSpec, error) {
+func (b Backend) Find(ctx context.Context, name string) (Cluster, fleet.ClusterSpec, error) {
 	if err := fleet.CheckName(name); err != nil {
 		return Cluster{}, fleet.ClusterSpec{}, err
 	}
-	spec, _, err := store.Cluster{Store: s.Store, Name: name}.Spec().Read(ctx)
+	spec, _, err := store.Cluster{Store: b.Store, Name: name}.Spec().Read(ctx)
 	if errors.Is(err, store.ErrNotFound) || errors.Is(err, store.ErrNoStore) {
-		err = fmt.Errorf("%w named %s in the store %s", ErrNoCluster, name, s.Store.Location())
+		err = fmt.Errorf("%w named %s in the store %s", ErrNoCluster, name, b.Store.Location())
 	}
 	if err != nil {
 		return Cluster{}, spec, err
 	}
-	storeID, err := store.ID(ctx, s.Store)
-	return s.Cluster(cloud.Owner{StoreID: storeID, Cluster: spec.Ref()}), spec, err
+	storeID, err := store.ID(ctx, b.Store)
+	return b.Cluster(cloud.Owner{StoreID: storeID, Cluster: spec.Ref()}), spec, err
 }
 
 // CheckLocation fails if the cloud looks elsewhere than where the cluster's VMs are, and so would take them for gone.
@@ -104,20 +104,20 @@ func withID(vms []cloud.VM, id string) cloud.VM {
 	return cloud.VM{}
 }
 
-// sweep terminates the chosen VMs until the cloud lists none.
-func (c Cluster) sweep(ctx context.Context, chosen func(cloud.VM) bool) error {
+// terminateMatching terminates the chosen VMs until the cloud lists none.
+func (c Cluster) terminateMatching(ctx context.Context, chosen func(cloud.VM) bool) error {
 	terminatedAt := map[string]time.Time{}
 	underWay := func(vm cloud.VM) bool {
 		return vm.Ending || time.Since(terminatedAt[vm.ID]) < cloud.TerminationPatience
 	}
-	stands := c.awaiting(ctx, "the cloud to remove VMs")
+	progress := c.startWait(ctx, "the cloud to remove VMs")
 	return c.poll(ctx, func() (bool, error) {
 		vms, err := c.VMs(ctx)
 		vms = slices.DeleteFunc(vms, not(chosen))
 		if err != nil || len(vms) == 0 {
 			return true, err
 		}
-		stands(fmt.Sprintf("%d left", len(vms)))
+		progress(fmt.Sprintf("%d left", len(vms)))
 		if vms = slices.DeleteFunc(vms, underWay); len(vms) == 0 {
 			return false, nil
 		}

@@ -15,14 +15,14 @@ import (
 )
 
 const (
-	vmsNamed = 20
+	maxVMsNamed = 20
 	// confirmationTimeout is several times what a working autoscaler takes to see a tombstone.
 	confirmationTimeout = 10 * time.Second
 	// lastListingTimeout bounds the listing that follows a failure, when the caller's own time may have run out.
 	lastListingTimeout = 20 * time.Second
 )
 
-// ErrJobNotStopped means that a job's spec was deleted, but the autoscaler could not be told to stop the job.
+// ErrJobNotStopped means that a job's spec was deleted, but the autoscaler could not be reported to stop the job.
 var ErrJobNotStopped = errors.New("unless its cluster is being destroyed too, stop it with ray job stop")
 
 // Deleting runs the deletion of the cluster or of one of its resources. Terraform ends a destroy at the first failure,
@@ -57,7 +57,7 @@ func (c Cluster) Deleting(ctx context.Context, remove func() error) error {
 func nameVMs(vms []cloud.VM) string {
 	heads, workers := slices.DeleteFunc(slices.Clone(vms), not(cloud.VM.IsHead)), slices.DeleteFunc(slices.Clone(vms), cloud.VM.IsHead)
 	var names []string
-	for _, vm := range slices.Concat(heads, workers)[:min(len(vms), vmsNamed)] {
+	for _, vm := range slices.Concat(heads, workers)[:min(len(vms), maxVMsNamed)] {
 		names = append(names, fmt.Sprintf("%s (%s)", vm.ID, vm.Group))
 	}
 	if more := len(vms) - len(names); more > 0 {
@@ -71,34 +71,34 @@ func refusesWrites(err error) bool {
 	return errors.Is(err, store.ErrUnwritable) || errors.Is(err, store.ErrDenied)
 }
 
-// markOrOutwait writes a tombstone with mark. While the store refuses it, it tries again until the autoscaler has been silent for long
+// markOrWait writes a tombstone with mark. While the store refuses it, it tries again until the autoscaler has been silent for long
 // enough to count as dead, or has nothing to stop, and then reports that the caller must do without a tombstone.
 // An autoscaler that still reports can write, and would replace any VM that the caller terminated, so then the refusal is returned.
-func (c Cluster) markOrOutwait(ctx context.Context, mark func() error, nothingToStop func(observation) bool) (marked bool, err error) {
+func (c Cluster) markOrWait(ctx context.Context, mark func() error, nothingToStop func(observation) bool) (marked bool, err error) {
 	if err = mark(); !refusesWrites(err) {
 		return err == nil, err
 	}
 	var lastReport time.Time
-	started, heardAt, stands := time.Now(), time.Now(), c.awaiting(ctx, "the store to take a write")
+	started, lastReportSeenAt, progress := time.Now(), time.Now(), c.startWait(ctx, "the store to take a write")
 	waitErr := c.poll(ctx, func() (bool, error) {
-		stands(err.Error())
+		progress(err.Error())
 		seen, observeErr := c.observe(ctx)
 		if observeErr != nil {
 			return false, observeErr
 		}
 		if !seen.report.At.Equal(lastReport) {
-			lastReport, heardAt = seen.report.At, time.Now()
+			lastReport, lastReportSeenAt = seen.report.At, time.Now()
 		}
 		if err = mark(); !refusesWrites(err) {
 			marked = err == nil
 			return true, nil
 		}
-		if !seen.headRuns() || nothingToStop(seen) || time.Since(heardAt) > silenceUntilDead {
+		if !seen.headRuns() || nothingToStop(seen) || time.Since(lastReportSeenAt) > autoscalerTimeout {
 			err = nil
 			return true, nil
 		}
 		// A report may have been on its way when the store began to refuse.
-		return heardAt.Sub(started) > silenceUntilDead/2, nil
+		return lastReportSeenAt.Sub(started) > autoscalerTimeout/2, nil
 	})
 	return marked, errors.Join(err, waitErr)
 }
@@ -115,14 +115,14 @@ func markOrDrop(ctx context.Context, mark func() error, drop func(context.Contex
 // deleteGroupUnmarked deletes a group whose tombstone the store refuses, and whose VMs no autoscaler can drain.
 func (c Cluster) deleteGroupUnmarked(ctx context.Context, name string, mark func() error) error {
 	inGroup := func(vm cloud.VM) bool { return vm.Group == name }
-	if err := c.sweep(ctx, inGroup); err != nil {
+	if err := c.terminateMatching(ctx, inGroup); err != nil {
 		return err
 	}
 	if _, err := markOrDrop(ctx, mark, c.Docs.Group(name).Delete); err != nil {
 		return err
 	}
 	// The autoscaler may have had room to record a launch in between.
-	return c.sweep(ctx, inGroup)
+	return c.terminateMatching(ctx, inGroup)
 }
 
 // deleteJobUnmarked deletes a job whose tombstone the store refuses. Without a tombstone, no autoscaler will stop an attempt that runs.

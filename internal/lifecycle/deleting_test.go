@@ -34,7 +34,7 @@ func (s refusingStore) Delete(ctx context.Context, key string) error {
 func (s refusingStore) CheckWrites() error { return s.refusal }
 
 func (r *rig) refusing(refusal error) Cluster {
-	return Site{Store: refusingStore{r.Docs.Store, refusal}, Cloud: r.fake}.Cluster(r.Owner)
+	return Backend{Store: refusingStore{r.Docs.Store, refusal}, Cloud: r.fake}.Cluster(r.Owner)
 }
 
 // keepReporting plays a live autoscaler until the returned function is called.

@@ -21,7 +21,7 @@ func (c Cluster) Destroy(ctx context.Context) error {
 		case err != nil:
 			return err
 		default:
-			return c.clearAway(ctx, ownsDocuments)
+			return c.removeVMsAndDocuments(ctx, ownsDocuments)
 		}
 	})
 }
@@ -39,7 +39,7 @@ func (c Cluster) destroyUnmarked(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("every VM of the cluster was terminated, but its documents remain; destroy again when the store is mended: %w", err)
 	}
-	return c.clearAway(ctx, ownsDocuments)
+	return c.removeVMsAndDocuments(ctx, ownsDocuments)
 }
 
 // terminateAll removes the cluster's VMs. If the documents are its own, that includes the launches in flight that they record.
@@ -50,14 +50,14 @@ func (c Cluster) terminateAll(ctx context.Context, ownsDocuments bool) error {
 	if ownsDocuments {
 		unresolved = ifReadable(ctx, c.Docs.Head(), func(record fleet.HeadRecord) error { return c.cancelHead(ctx, record) })
 	}
-	if err := c.sweep(ctx, cloud.VM.IsHead); err != nil {
+	if err := c.terminateMatching(ctx, cloud.VM.IsHead); err != nil {
 		return fmt.Errorf("removing the head: %w", err)
 	}
 	if ownsDocuments {
 		unresolved = errors.Join(unresolved,
 			ifReadable(ctx, c.Docs.Ledger(), func(ledger fleet.Ledger) error { return c.cancel(ctx, ledger.Lease, ledger.Launches) }))
 	}
-	if err := c.sweep(ctx, func(cloud.VM) bool { return true }); err != nil {
+	if err := c.terminateMatching(ctx, func(cloud.VM) bool { return true }); err != nil {
 		return fmt.Errorf("removing the workers: %w", err)
 	}
 	if unresolved != nil {
@@ -66,8 +66,8 @@ func (c Cluster) terminateAll(ctx context.Context, ownsDocuments bool) error {
 	return nil
 }
 
-// clearAway removes the cluster's VMs, and then the documents if they are its own and marked as deleting.
-func (c Cluster) clearAway(ctx context.Context, ownsDocuments bool) error {
+// removeVMsAndDocuments removes the cluster's VMs, and then the documents if they are its own and marked as deleting.
+func (c Cluster) removeVMsAndDocuments(ctx context.Context, ownsDocuments bool) error {
 	if err := c.terminateAll(ctx, ownsDocuments); err != nil || !ownsDocuments {
 		return err
 	}

@@ -15,8 +15,8 @@ import (
 
 // A running create writes its spec every few seconds. On a cloud one such write may hang for a minute.
 const (
-	localStillness  = 10 * time.Second
-	remoteStillness = 90 * time.Second
+	localHeartbeatTimeout  = 10 * time.Second
+	remoteHeartbeatTimeout = 90 * time.Second
 )
 
 // Abandonment is why a cluster is garbage.
@@ -51,7 +51,7 @@ func (g Garbage) Remove(ctx context.Context) error {
 
 func (g Garbage) remove(ctx context.Context) error {
 	if g.found.version != store.Absent && g.found.ClusterID != g.Owner.Cluster.ID {
-		return g.clearAway(ctx, false)
+		return g.removeVMsAndDocuments(ctx, false)
 	}
 	err := g.writeTombstone(ctx, g.found.ClusterSpec, g.found.version)
 	if refusesWrites(err) {
@@ -66,51 +66,51 @@ func (g Garbage) remove(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return g.clearAway(ctx, true)
+	return g.removeVMsAndDocuments(ctx, true)
 }
 
-// FindGarbage looks through the site's cloud and store. Doubts are about clusters that it cannot judge, and so leaves out.
-func (s Site) FindGarbage(ctx context.Context) (garbage []Garbage, doubts []error, err error) {
-	storeID, err := store.ID(ctx, s.Store)
+// FindGarbage looks through the backend's cloud and store. Doubts are about clusters that it cannot judge, and so leaves out.
+func (b Backend) FindGarbage(ctx context.Context) (garbage []Garbage, undecided []error, err error) {
+	storeID, err := store.ID(ctx, b.Store)
 	if err == nil && storeID == "" {
-		err = fmt.Errorf("%s has no store.json, so it is no store, or not the one you mean; name that with --store", s.Store.Location())
+		err = fmt.Errorf("%s has no store.json, so it is no store, or not the one you mean; name that with --store", b.Store.Location())
 	}
 	if err != nil {
 		return nil, nil, err
 	}
 	// A spec is written before its first VM is launched, so the specs are read after the listing.
-	vms, err := s.Cloud.List(ctx, cloud.Owner{StoreID: storeID})
+	vms, err := b.Cloud.List(ctx, cloud.Owner{StoreID: storeID})
 	if err != nil {
 		return nil, nil, fmt.Errorf("listing the store's VMs: %w", err)
 	}
-	specs, err := s.clusterSpecs(ctx)
+	specs, err := b.clusterSpecs(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
-	here, err := s.Cloud.Location(ctx)
+	here, err := b.Cloud.Location(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
-	for _, suspect := range s.suspects(storeID, here, vms, specs) {
-		if err := suspect.checkAbandoned(ctx); err != nil {
-			doubts = append(doubts, fmt.Errorf("cluster %s is kept: %w", suspect.Owner.Cluster, err))
+	for _, candidate := range b.candidates(storeID, here, vms, specs) {
+		if err := candidate.checkAbandoned(ctx); err != nil {
+			undecided = append(undecided, fmt.Errorf("cluster %s is kept: %w", candidate.Owner.Cluster, err))
 		} else {
-			garbage = append(garbage, suspect)
+			garbage = append(garbage, candidate)
 		}
 	}
-	garbage, err = s.stillUnfinished(ctx, garbage)
-	return garbage, doubts, err
+	garbage, err = b.stillUnfinished(ctx, garbage)
+	return garbage, undecided, err
 }
 
 // clusterSpecs returns them by name. It fails if the store does, and a damaged one keeps its error.
-func (s Site) clusterSpecs(ctx context.Context) (map[string]storedSpec, error) {
-	names, err := store.ClusterNames(ctx, s.Store)
+func (b Backend) clusterSpecs(ctx context.Context) (map[string]storedSpec, error) {
+	names, err := store.ClusterNames(ctx, b.Store)
 	if err != nil {
 		return nil, fmt.Errorf("listing the clusters: %w", err)
 	}
 	specs := map[string]storedSpec{}
 	for _, name := range names {
-		spec, version, err := store.Cluster{Store: s.Store, Name: name}.Spec().ReadOrZero(ctx)
+		spec, version, err := store.Cluster{Store: b.Store, Name: name}.Spec().ReadOrZero(ctx)
 		if err != nil && !errors.Is(err, store.ErrDamaged) && !errors.Is(err, store.ErrNewerFormat) {
 			return nil, err
 		}
@@ -122,16 +122,16 @@ func (s Site) clusterSpecs(ctx context.Context) (map[string]storedSpec, error) {
 	return specs, nil
 }
 
-// suspects returns the clusters that have VMs and no spec, and those here whose spec is unfinished.
-func (s Site) suspects(storeID string, here fleet.Location, vms []cloud.VM, specs map[string]storedSpec) (suspects []Garbage) {
+// candidates returns the clusters that have VMs and no spec, and those here whose spec is unfinished.
+func (b Backend) candidates(storeID string, here fleet.Location, vms []cloud.VM, specs map[string]storedSpec) (candidates []Garbage) {
 	// Only IDs say whose a VM is. The name in its tags may have been edited.
 	byID := map[string][]cloud.VM{}
 	for _, vm := range vms {
 		byID[vm.Cluster.ID] = append(byID[vm.Cluster.ID], vm)
 	}
 	add := func(ref fleet.ClusterRef, reason Abandonment) {
-		cluster := s.Cluster(cloud.Owner{StoreID: storeID, Cluster: ref})
-		suspects = append(suspects, Garbage{Cluster: cluster, Reason: reason, Listed: byID[ref.ID], found: specs[ref.Name]})
+		cluster := b.Cluster(cloud.Owner{StoreID: storeID, Cluster: ref})
+		candidates = append(candidates, Garbage{Cluster: cluster, Reason: reason, Listed: byID[ref.ID], found: specs[ref.Name]})
 	}
 	for _, spec := range specs {
 		switch {
@@ -148,8 +148,8 @@ func (s Site) suspects(storeID string, here fleet.Location, vms []cloud.VM, spec
 	for _, vms := range byID {
 		add(vms[0].Cluster, ClusterGone)
 	}
-	slices.SortFunc(suspects, func(a, b Garbage) int { return cmp.Compare(a.Owner.Cluster.String(), b.Owner.Cluster.String()) })
-	return suspects
+	slices.SortFunc(candidates, func(a, b Garbage) int { return cmp.Compare(a.Owner.Cluster.String(), b.Owner.Cluster.String()) })
+	return candidates
 }
 
 // checkAbandoned fails if anything suggests that the cluster is still wanted.
@@ -175,20 +175,20 @@ func (g Garbage) checkAbandoned(ctx context.Context) error {
 }
 
 // stillUnfinished watches the specs of unfinished clusters, and drops those that someone is at work on.
-func (s Site) stillUnfinished(ctx context.Context, garbage []Garbage) ([]Garbage, error) {
-	stillness, began := localStillness, time.Now()
-	if s.Cloud.Traits().Remote {
-		stillness = remoteStillness
+func (b Backend) stillUnfinished(ctx context.Context, garbage []Garbage) ([]Garbage, error) {
+	timeout, began := localHeartbeatTimeout, time.Now()
+	if b.Cloud.Traits().Remote {
+		timeout = remoteHeartbeatTimeout
 	}
 	var still []Garbage
 	for _, g := range garbage {
-		moved, stands := false, g.awaiting(ctx, "a sign of a Terraform that is at work on it")
+		moved, progress := false, g.startWait(ctx, "a sign of a Terraform that is at work on it")
 		err := g.poll(ctx, func() (bool, error) {
 			if g.Reason == ClusterGone {
 				return true, nil
 			}
-			stands("with none in " + stillness.String() + ", it is abandoned")
-			late := time.Since(began) >= stillness
+			progress("with none in " + timeout.String() + ", it is abandoned")
+			late := time.Since(began) >= timeout
 			_, version, err := g.Docs.Spec().ReadOrZero(ctx)
 			moved = version != g.found.version
 			return moved || late, err

@@ -41,7 +41,7 @@ func (r *rig) launchAs(ref fleet.ClusterRef) {
 }
 
 func (r *rig) findGarbage() ([]Garbage, []error, error) {
-	return Site{Store: r.Docs.Store, Cloud: r.fake}.FindGarbage(r.Context())
+	return Backend{Store: r.Docs.Store, Cloud: r.fake}.FindGarbage(r.Context())
 }
 
 func TestWhatIsGarbage(t *testing.T) {
@@ -81,10 +81,10 @@ func TestWhatIsGarbage(t *testing.T) {
 			withGarbageRig(t, func(r *rig) {
 				c.befall(r)
 				before, _ := r.fake.VMs()
-				garbage, doubts, err := r.findGarbage()
+				garbage, undecided, err := r.findGarbage()
 				r.must(err)
-				if doubt := errors.Join(doubts...); (doubt == nil) != (c.doubt == "") || doubt != nil && !strings.Contains(doubt.Error(), c.doubt) {
-					r.Fatalf("the doubts are %v, want %q", doubts, c.doubt)
+				if doubt := errors.Join(undecided...); (doubt == nil) != (c.doubt == "") || doubt != nil && !strings.Contains(doubt.Error(), c.doubt) {
+					r.Fatalf("the undecided are %v, want %q", undecided, c.doubt)
 				}
 				if r.requireVMs(len(before)); c.reason == "" && len(garbage) == 0 {
 					return
@@ -151,9 +151,9 @@ func TestNothingIsGarbageIfAnyReadFails(t *testing.T) {
 				}
 				return nil
 			}}
-			garbage, doubts, err := r.findGarbage()
-			if failed := reads >= failing; failed != (len(garbage) == 0) || failed != (err != nil || len(doubts) > 0) {
-				r.Fatalf("with read %d of %d failing: %v, %v, %v", failing, reads, garbage, doubts, err)
+			garbage, undecided, err := r.findGarbage()
+			if failed := reads >= failing; failed != (len(garbage) == 0) || failed != (err != nil || len(undecided) > 0) {
+				r.Fatalf("with read %d of %d failing: %v, %v, %v", failing, reads, garbage, undecided, err)
 			}
 		}
 	})
@@ -176,7 +176,7 @@ func TestADestroyThatIsOvertakenSparesTheNextCluster(t *testing.T) {
 func TestGarbageIsRemovedFromAFullStore(t *testing.T) {
 	withGarbageRig(t, func(r *rig) {
 		r.editSpec(func(spec *fleet.ClusterSpec) { spec.Creating = 1 })
-		garbage, _, err := Site{Store: refusingStore{r.Docs.Store, store.ErrUnwritable}, Cloud: r.fake}.FindGarbage(r.Context())
+		garbage, _, err := Backend{Store: refusingStore{r.Docs.Store, store.ErrUnwritable}, Cloud: r.fake}.FindGarbage(r.Context())
 		r.must(err)
 		r.must(garbage[0].Remove(r.Context()))
 		if vms, err := r.VMs(r.Context()); len(vms) > 0 || err != nil {

@@ -15,9 +15,9 @@ import (
 
 const (
 	// A wait gives up after this many failed rounds of launches. The autoscaler keeps trying.
-	roundsAwaited = 3
+	maxFailedRounds = 3
 	// An autoscaler that has not reported for this long is taken for dead.
-	silenceUntilDead = 4 * fleet.ReportInterval
+	autoscalerTimeout = 4 * fleet.ReportInterval
 )
 
 // Shortfall is a wait that ended with a group below its minimum.
@@ -40,8 +40,8 @@ func (o observation) reportOn(spec fleet.GroupSpec) (fleet.GroupReport, bool) {
 	return report, true
 }
 
-// holdsUp says what a group below its minimum waits for.
-func (o observation) holdsUp(report fleet.GroupReport, booting string) string {
+// groupWaitsFor says what a group below its minimum waits for.
+func (o observation) groupWaitsFor(report fleet.GroupReport, booting string) string {
 	switch {
 	case booting != "":
 		return booting + " is booting"
@@ -69,7 +69,7 @@ func (c Cluster) AwaitGroup(ctx context.Context, spec fleet.GroupSpec) error {
 	shortfall := func(sentence, vm string) error {
 		return &Shortfall{Group: spec.Name, Joined: joined, Wanted: spec.Minimum(), Cause: c.explain(ctx, sentence, vm)}
 	}
-	stands := c.awaiting(ctx, "the minimum of group "+spec.Name+" to join Ray")
+	progress := c.startWait(ctx, "the minimum of group "+spec.Name+" to join Ray")
 	err = c.poll(ctx, func() (done bool, err error) {
 		if seen, err = c.observe(ctx); err != nil {
 			return false, err
@@ -90,10 +90,10 @@ func (c Cluster) AwaitGroup(ctx context.Context, spec fleet.GroupSpec) error {
 		case !seen.headRuns():
 			cause := c.explainDeadHead(ctx, "the head is dead, and the next apply will repair it", seen.head)
 			return false, &Shortfall{Group: spec.Name, Joined: joined, Wanted: spec.Minimum(), Cause: cause}
-		case failure != nil && booting == "" && report.Launching == 0 && (failure.Permanent || failure.Rounds >= roundsAwaited):
+		case failure != nil && booting == "" && report.Launching == 0 && (failure.Permanent || failure.Rounds >= maxFailedRounds):
 			return false, shortfall(failure.Cause, failure.VM)
 		default:
-			stands(fmt.Sprintf("%d of %d joined; %s", joined, spec.Minimum(), seen.holdsUp(report, booting)))
+			progress(fmt.Sprintf("%d of %d joined; %s", joined, spec.Minimum(), seen.groupWaitsFor(report, booting)))
 			return false, nil
 		}
 	})
@@ -123,7 +123,7 @@ func (c Cluster) DeleteGroup(ctx context.Context, spec fleet.GroupSpec) error {
 		})
 		return err
 	}
-	marked, err := c.markOrOutwait(ctx, mark, groupIsEmpty(spec.Name))
+	marked, err := c.markOrWait(ctx, mark, groupIsEmpty(spec.Name))
 	if err == nil && !marked {
 		err = c.deleteGroupUnmarked(ctx, spec.Name, mark)
 	}
@@ -132,19 +132,19 @@ func (c Cluster) DeleteGroup(ctx context.Context, spec fleet.GroupSpec) error {
 	}
 	stillOwn := func() error { return checkTombstone(ctx, document, spec.Identity) }
 	inGroup := func(vm cloud.VM) bool { return vm.Group == spec.Name }
-	stands := c.awaiting(ctx, "group "+spec.Name+" to drain")
+	progress := c.startWait(ctx, "group "+spec.Name+" to drain")
 	drained, unconfirmed := false, needsNoConfirmation(groupIsEmpty(spec.Name))
 	err = c.awaitDeletion(ctx, spec.DrainTimeout.Length(), stillOwn, func(seen observation) bool {
 		report, acknowledged := seen.reportOn(tombstone)
 		left := report.Launching + len(slices.DeleteFunc(seen.workers, not(inGroup)))
-		stands(fmt.Sprintf("%d VMs left, which get %s to finish their work", left, spec.DrainTimeout))
+		progress(fmt.Sprintf("%d VMs left, which get %s to finish their work", left, spec.DrainTimeout))
 		drained = acknowledged && left == 0
 		return drained || unconfirmed(seen)
 	})
 	if err == nil && !drained {
 		var vms []cloud.VM
 		if vms, err = c.VMs(ctx); err == nil {
-			err = errors.Join(c.sweep(ctx, inGroup), c.deleteLogs(ctx, slices.DeleteFunc(vms, not(inGroup))))
+			err = errors.Join(c.terminateMatching(ctx, inGroup), c.deleteLogs(ctx, slices.DeleteFunc(vms, not(inGroup))))
 		}
 	}
 	if ctx.Err() != nil {
@@ -174,7 +174,7 @@ func (c Cluster) dropTombstone(ctx context.Context, actedOn bool, stillOwn func(
 // One that says it is stalled may yet recover, and counts as alive for a while.
 func (c Cluster) awaitAutoscaler(ctx context.Context, whileStalled time.Duration, isDone func(observation) bool) (done bool, err error) {
 	var lastReport time.Time
-	started, heardAt := time.Now(), time.Now()
+	started, lastReportSeenAt := time.Now(), time.Now()
 	err = c.poll(ctx, func() (bool, error) {
 		seen, err := c.observe(ctx)
 		if err != nil {
@@ -182,10 +182,10 @@ func (c Cluster) awaitAutoscaler(ctx context.Context, whileStalled time.Duration
 		}
 		// Reports are timed by this machine's clock, which need not agree with the head's.
 		if (seen.report.Stalled == "" || time.Since(started) < whileStalled) && !seen.report.At.Equal(lastReport) {
-			lastReport, heardAt = seen.report.At, time.Now()
+			lastReport, lastReportSeenAt = seen.report.At, time.Now()
 		}
 		done = seen.headRuns() && isDone(seen)
-		return done || !seen.headRuns() || time.Since(heardAt) > silenceUntilDead, nil
+		return done || !seen.headRuns() || time.Since(lastReportSeenAt) > autoscalerTimeout, nil
 	})
 	return done, err
 }

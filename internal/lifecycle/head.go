@@ -69,7 +69,7 @@ func (c Cluster) LaunchHead(ctx context.Context, replaced Head, spec fleet.Clust
 	if err != nil {
 		return fmt.Errorf("launching the head: %w", err)
 	}
-	err = errors.Join(c.cancelHead(ctx, previous), c.sweep(ctx, func(vm cloud.VM) bool { return vm.Epoch < record.Epoch }))
+	err = errors.Join(c.cancelHead(ctx, previous), c.terminateMatching(ctx, func(vm cloud.VM) bool { return vm.Epoch < record.Epoch }))
 	if err != nil {
 		return fmt.Errorf("removing the VMs of the last head: %w", err)
 	}
@@ -82,7 +82,7 @@ func (c Cluster) launchRecorded(ctx context.Context, record *fleet.HeadRecord, e
 	if err != nil {
 		return version, err
 	}
-	record.Launch.Unlisted, err = c.settle(ctx, cloud.RequestFor(c.Owner, fleet.Lease{Epoch: record.Epoch}, record.Launch))
+	record.Launch.Unlisted, err = c.resolveLaunch(ctx, cloud.RequestFor(c.Owner, fleet.Lease{Epoch: record.Epoch}, record.Launch))
 	if len(record.Launch.Unlisted) == 0 {
 		return version, cmp.Or(err, cloud.Refuse(cloud.NoCapacity, "the cloud made no VM, and gave no reason"))
 	}
@@ -94,7 +94,7 @@ func (c Cluster) launchRecorded(ctx context.Context, record *fleet.HeadRecord, e
 // adds an event to the record and returns the Refusal. It reports no other failure, because the head may well be running.
 func (c Cluster) awaitStart(ctx context.Context, record *fleet.HeadRecord) error {
 	var head cloud.VM
-	stands := c.awaiting(ctx, "the cloud to start the head")
+	progress := c.startWait(ctx, "the cloud to start the head")
 	_ = c.poll(ctx, func() (bool, error) {
 		vms, err := c.VMs(ctx)
 		if head = withID(vms, record.VM()); err == nil && head.ID == "" {
@@ -103,7 +103,7 @@ func (c Cluster) awaitStart(ctx context.Context, record *fleet.HeadRecord) error
 		if head.ID != "" && !head.Pending || time.Since(record.Launch.AnsweredAt) > headStartTimeout {
 			return true, nil
 		}
-		stands(record.VM() + " is pending")
+		progress(record.VM() + " is pending")
 		return false, err
 	})
 	if head.StopReason.Kind == "" {
@@ -128,7 +128,7 @@ func (c Cluster) deleteLogs(ctx context.Context, vms []cloud.VM) error {
 // AwaitHead returns when Ray and the autoscaler run, or have done their work already. It fails with the cause and the end of the head's log.
 func (c Cluster) AwaitHead(ctx context.Context) error {
 	var seen observation
-	stands := c.awaiting(ctx, "the head to run Ray")
+	progress := c.startWait(ctx, "the head to run Ray")
 	err := c.poll(ctx, func() (done bool, err error) {
 		if seen, err = c.observe(ctx); err != nil {
 			return false, err
@@ -142,7 +142,7 @@ func (c Cluster) AwaitHead(ctx context.Context) error {
 		if seen.reported() && seen.report.Stalled == "" {
 			return true, nil
 		}
-		stands(cmp.Or(seen.report.Stalled, seen.head.ID+" is booting"))
+		progress(cmp.Or(seen.report.Stalled, seen.head.ID+" is booting"))
 		return false, nil
 	})
 	if errors.Is(err, context.DeadlineExceeded) {

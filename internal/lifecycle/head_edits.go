@@ -100,7 +100,7 @@ func (c Cluster) AwaitHeadFiles(ctx context.Context, spec fleet.ClusterSpec) err
 	}
 	ctx, cancel := context.WithTimeout(ctx, headFilesTimeout)
 	defer cancel()
-	stands := c.awaiting(ctx, "the head to copy the edited files")
+	progress := c.startWait(ctx, "the head to copy the edited files")
 	err = c.poll(ctx, func() (bool, error) {
 		seen, err := c.observe(ctx)
 		if err != nil || !seen.headRuns() || !seen.reported() {
@@ -114,7 +114,7 @@ func (c Cluster) AwaitHeadFiles(ctx context.Context, spec fleet.ClusterSpec) err
 		case failed:
 			return true, errors.New(head.files.Failure)
 		}
-		stands(strings.Join(targets, ", "))
+		progress(strings.Join(targets, ", "))
 		return false, nil
 	})
 	if errors.Is(err, context.DeadlineExceeded) {

@@ -34,7 +34,7 @@ func TestAHeadsDeathIsAnEvent(t *testing.T) {
 		const cause = "the raylet of Ray died"
 		death := fleet.Event{At: time.Now().UTC(), Kind: fleet.EventHeadDied, Group: fleet.HeadGroup, Reason: cause}
 		write(r, r.Docs.Log(r.headVM()), fleet.NodeLog{Cause: cause, Events: []fleet.Event{death}})
-		r.must(r.sweep(r.Context(), cloud.VM.IsHead))
+		r.must(r.terminateMatching(r.Context(), cloud.VM.IsHead))
 		r.requireDeaths(cause)
 		r.must(r.launchHead())
 		r.requireDeaths(cause)
@@ -43,7 +43,7 @@ func TestAHeadsDeathIsAnEvent(t *testing.T) {
 		r.must(r.launchHead())
 		r.requireDeaths(cause)
 
-		r.must(r.sweep(r.Context(), cloud.VM.IsHead))
+		r.must(r.terminateMatching(r.Context(), cloud.VM.IsHead))
 		time.Sleep(time.Hour)
 		r.must(r.launchHead())
 		r.requireDeaths(cause, "its log gives no cause")

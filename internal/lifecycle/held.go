@@ -13,11 +13,11 @@ import (
 )
 
 const (
-	// heldTooLong is how long a VM may wait for its work, with no deadline, before that is a problem.
-	heldTooLong = 10 * time.Minute
+	// longDrain is how long a VM may wait for its work, with no deadline, before that is a problem.
+	longDrain = 10 * time.Minute
 	// suspensionTimeout is how long an apply waits for the autoscaler to say what a suspension leaves running.
 	suspensionTimeout = 15 * time.Second
-	heldVMsNamed      = 5
+	maxHeldVMsNamed   = 5
 )
 
 // heldVM is a VM that is to be terminated when its work ends, with no deadline.
@@ -46,7 +46,7 @@ func (o observation) heldVMs(cluster fleet.ClusterSpec) (held []heldVM) {
 		removal, departing := o.ledger.Removals[node.ID]
 		waited := o.report.At.Sub(removal.At)
 		// A node that nothing holds is about to leave Ray, unless its autoscaler is of a version that names no holders.
-		if departing && !removal.IfIdle && removal.Deadline.IsZero() && (len(node.HeldBy) > 0 || waited > heldTooLong) {
+		if departing && !removal.IfIdle && removal.Deadline.IsZero() && (len(node.HeldBy) > 0 || waited > longDrain) {
 			held = append(held, heldVM{node.ID, node.Group, node.HeldBy, waited, removal.Suspended})
 		}
 	}
@@ -56,7 +56,7 @@ func (o observation) heldVMs(cluster fleet.ClusterSpec) (held []heldVM) {
 // describeHeld names the first few VMs, what holds each, and the remedy.
 func describeHeld(held []heldVM) string {
 	var parts []string
-	for _, vm := range held[:min(len(held), heldVMsNamed)] {
+	for _, vm := range held[:min(len(held), maxHeldVMsNamed)] {
 		parts = append(parts, fmt.Sprintf("%s (%s) is held by %s", vm.id, vm.group, cmp.Or(vm.holders.String(), "its work")))
 	}
 	if more := len(held) - len(parts); more > 0 {
@@ -69,21 +69,21 @@ func describeHeld(held []heldVM) string {
 	return strings.Join(parts, "; ") + ". With no deadline, a held VM keeps running and is billed. " + remedy
 }
 
-// addHeld warns of the VMs that wait with no deadline. After heldTooLong they are a problem.
+// addHeld warns of the VMs that wait with no deadline. After longDrain they are a problem.
 func (s *Status) addHeld(held []heldVM) {
 	var overdue, recent []heldVM
 	for _, vm := range held {
-		if vm.waited > heldTooLong {
+		if vm.waited > longDrain {
 			overdue = append(overdue, vm)
 		} else {
 			recent = append(recent, vm)
 		}
-		if vm.waited > heldTooLong || vm.mayNeverEnd() {
+		if vm.waited > longDrain || vm.mayNeverEnd() {
 			s.HeldVMs = append(s.HeldVMs, vm.id)
 		}
 	}
 	if len(overdue) > 0 {
-		s.Problems = append(s.Problems, fmt.Sprintf("a drain has lasted over %.0f minutes: %s", heldTooLong.Minutes(), describeHeld(overdue)))
+		s.Problems = append(s.Problems, fmt.Sprintf("a drain has lasted over %.0f minutes: %s", longDrain.Minutes(), describeHeld(overdue)))
 	}
 	if len(recent) > 0 {
 		s.Warnings = append(s.Warnings, describeHeld(recent))
@@ -114,12 +114,12 @@ func (c Cluster) checkSuspended(ctx context.Context, covers func(group string) b
 		seen observation
 		held []heldVM
 	)
-	started, stands := time.Now(), c.awaiting(ctx, "the autoscaler to act on the suspension")
+	started, progress := time.Now(), c.startWait(ctx, "the autoscaler to act on the suspension")
 	err = c.poll(ctx, func() (done bool, err error) {
 		if seen, err = c.observe(ctx); err != nil {
 			return false, err
 		}
-		stands("it will say what still holds the VMs")
+		progress("it will say what still holds the VMs")
 		held = slices.DeleteFunc(seen.heldVMs(cluster), func(vm heldVM) bool { return !covers(vm.group) })
 		named := !slices.ContainsFunc(held, func(vm heldVM) bool { return vm.holders.Has(fleet.HeldByWork) })
 		return !seen.headRuns() || seen.report.Stalled != "" || actedOn(seen) && named || time.Since(started) > suspensionTimeout, nil

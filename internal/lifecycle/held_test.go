@@ -75,7 +75,7 @@ func TestASuspendedClusterWhoseVMsLingerHasAProblem(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.must(r.EditSpec(r.Context(), func(spec *fleet.ClusterSpec) { spec.Suspension.On = true }))
 		write(r, r.Docs.Ledger(), fleet.Ledger{Stopping: &fleet.Stopping{Epoch: 1, Final: true}})
-		time.Sleep(silenceUntilFrozen + time.Second)
+		time.Sleep(frozenHeadTimeout + time.Second)
 		if status, err := r.Status(r.Context()); status.Phase != Suspended || len(status.Problems) != 1 {
 			r.Fatalf("the status is %+v (%v)", status, err)
 		}

@@ -66,7 +66,7 @@ func (c Cluster) jobStatuses(ctx context.Context, specs fleet.Specs, seen observ
 
 // AwaitJob returns when a run has succeeded. If it fails, the error is ErrJobFailed with the end of its log.
 func (c Cluster) AwaitJob(ctx context.Context, spec fleet.JobSpec) error {
-	stands := c.awaiting(ctx, "job "+spec.Name+" to finish")
+	progress := c.startWait(ctx, "job "+spec.Name+" to finish")
 	return c.poll(ctx, func() (bool, error) {
 		seen, err := c.observe(ctx)
 		if err != nil {
@@ -86,7 +86,7 @@ func (c Cluster) AwaitJob(ctx context.Context, spec fleet.JobSpec) error {
 			}
 			return true, err
 		case seen.headRuns():
-			stands(strings.TrimSuffix(fmt.Sprintf("%s: %s", status.Status, status.Message), ": "))
+			progress(strings.TrimSuffix(fmt.Sprintf("%s: %s", status.Status, status.Message), ": "))
 			return false, nil
 		}
 		cluster, _, err := c.Docs.Spec().Read(ctx)
@@ -104,7 +104,7 @@ func (c Cluster) DeleteJob(ctx context.Context, spec fleet.JobSpec) error {
 		_, err := markDeleted(ctx, document, spec, func(*fleet.JobSpec, fleet.JobSpec) {})
 		return err
 	}
-	marked, err := c.markOrOutwait(ctx, mark, jobIsIdle(spec.Name))
+	marked, err := c.markOrWait(ctx, mark, jobIsIdle(spec.Name))
 	if err == nil && !marked {
 		err = c.deleteJobUnmarked(ctx, spec.Name, mark)
 	}
@@ -112,10 +112,10 @@ func (c Cluster) DeleteJob(ctx context.Context, spec fleet.JobSpec) error {
 		return unlessSuperseded(err)
 	}
 	stillOwn := func() error { return checkTombstone(ctx, document, spec.Identity) }
-	stands := c.awaiting(ctx, "job "+spec.Name+" to stop")
+	progress := c.startWait(ctx, "job "+spec.Name+" to stop")
 	stopped, unconfirmed := false, needsNoConfirmation(jobIsIdle(spec.Name))
 	err = c.awaitDeletion(ctx, 0, stillOwn, func(seen observation) bool {
-		stands(string(seen.job(spec).Status))
+		progress(string(seen.job(spec).Status))
 		stopped = slices.Contains(seen.report.Withdrawn, spec.RunID)
 		return stopped || unconfirmed(seen)
 	})

@@ -11,14 +11,14 @@ import (
 // launchAttempts bounds the replays of a launch whose outcome stays unknown.
 const launchAttempts = 20
 
-// settle repeats a launch until its outcome is certain.
-func (c Cluster) settle(ctx context.Context, request cloud.LaunchRequest) (ids []string, err error) {
-	attempts, stands := 0, c.awaiting(ctx, "the cloud to answer a launch")
+// resolveLaunch repeats a launch until its outcome is certain.
+func (c Cluster) resolveLaunch(ctx context.Context, request cloud.LaunchRequest) (ids []string, err error) {
+	attempts, progress := 0, c.startWait(ctx, "the cloud to answer a launch")
 	if interrupted := c.poll(ctx, func() (bool, error) {
 		ids, err = c.Cloud.Launch(ctx, request)
 		_, definite := cloud.Definite(err)
 		if attempts++; err != nil {
-			stands(err.Error())
+			progress(err.Error())
 		}
 		return err == nil || definite || attempts == launchAttempts, nil
 	}); interrupted != nil {
@@ -33,7 +33,7 @@ func (c Cluster) cancel(ctx context.Context, lease fleet.Lease, launches []fleet
 	var ids []string
 	for _, launch := range launches {
 		if launch.AnsweredAt.IsZero() {
-			launch.Unlisted, err = c.settle(ctx, cloud.RequestFor(c.Owner, lease, launch))
+			launch.Unlisted, err = c.resolveLaunch(ctx, cloud.RequestFor(c.Owner, lease, launch))
 			if _, definite := cloud.Definite(err); err != nil && !definite {
 				return err
 			}

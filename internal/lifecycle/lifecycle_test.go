@@ -26,7 +26,7 @@ type rig struct {
 func withRig(t *testing.T, test func(*rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		r := &rig{T: t, fake: &cloudtest.Fake{}}
-		r.Cluster = Site{Store: dir.New(t.TempDir()), Cloud: r.fake}.Cluster(cloudtest.NewOwner())
+		r.Cluster = Backend{Store: dir.New(t.TempDir()), Cloud: r.fake}.Cluster(cloudtest.NewOwner())
 		r.group = fleet.GroupSpec{
 			Identity: fleet.Identity{ClusterID: r.Owner.Cluster.ID, Name: "a"}, UID: "u", NodeType: "t", Replicas: 2, IdleTimeout: "1s", DrainTimeout: "5m", BootTimeout: "5m",
 		}
@@ -85,11 +85,11 @@ func TestPhases(t *testing.T) {
 		r.requirePhase(Starting)
 		r.report(fleet.Report{})
 		r.requirePhase(Ready)
-		time.Sleep(silenceUntilDead + time.Second)
+		time.Sleep(autoscalerTimeout + time.Second)
 		r.requirePhase(Degraded)
 		r.report(fleet.Report{Stalled: "no Ray", HeadListed: true})
 		r.requirePhase(Degraded)
-		r.must(r.sweep(r.Context(), cloud.VM.IsHead))
+		r.must(r.terminateMatching(r.Context(), cloud.VM.IsHead))
 		r.requirePhase(Dead)
 		// The old head's report says nothing about the new one.
 		r.must(r.launchHead())
@@ -134,7 +134,7 @@ func TestAShortfallSaysHowManyJoinedAndWhy(t *testing.T) {
 		write(r, r.Docs.Log("vm-x"), fleet.NodeLog{Cause: "no disk", Tail: "first\n\nlast\n"})
 		r.report(fleet.Report{
 			Nodes:  []fleet.NodeReport{{ID: r.launchWorker(), Group: "a", State: fleet.NodeReady}},
-			Groups: []fleet.GroupReport{{Name: "a", UID: "u", Backoff: &fleet.Backoff{Rounds: roundsAwaited, Cause: "vm-x failed", VM: "vm-x"}}},
+			Groups: []fleet.GroupReport{{Name: "a", UID: "u", Backoff: &fleet.Backoff{Rounds: maxFailedRounds, Cause: "vm-x failed", VM: "vm-x"}}},
 		})
 		shortfall, _ := errors.AsType[*Shortfall](r.AwaitGroup(r.Context(), r.group))
 		if shortfall == nil || shortfall.Joined != 1 || shortfall.Cause != "vm-x failed: no disk.\n\nThe log of vm-x ends:\n  first\n  last" {
@@ -168,7 +168,7 @@ func TestDeletingAGroupWaitsForALiveAutoscalerOnly(t *testing.T) {
 			r.Fatalf("the spec is %+v (%v)", spec, err)
 		}
 		r.report(fleet.Report{HeadListed: true})
-		r.must(r.sweep(r.Context(), cloud.VM.IsHead))
+		r.must(r.terminateMatching(r.Context(), cloud.VM.IsHead))
 		r.must(r.DeleteGroup(r.Context(), r.group))
 		if _, _, err := r.Docs.Group("a").Read(r.Context()); !errors.Is(err, store.ErrNotFound) {
 			r.Fatalf("reading the spec gave %v", err)
@@ -221,7 +221,7 @@ func TestDestroyLeavesALaterClusterOfTheSameName(t *testing.T) {
 func TestDestroyKeepsTheDocumentsOfAClusterThatWasTakenBack(t *testing.T) {
 	withRig(t, func(r *rig) {
 		// The spec is not marked as deleting, as when an apply has written it during the sweep.
-		if err := r.clearAway(r.Context(), true); err == nil || !strings.Contains(err.Error(), "took the cluster back") {
+		if err := r.removeVMsAndDocuments(r.Context(), true); err == nil || !strings.Contains(err.Error(), "took the cluster back") {
 			r.Fatalf("it ended with %v", err)
 		}
 		_, _, err := r.Docs.Group("a").Read(r.Context())
@@ -262,7 +262,7 @@ func TestAFrozenHeadIsDeadOnceItsWorkersHaveGone(t *testing.T) {
 		r.fake.Remote = true
 		worker := r.launchWorker()
 		r.report(fleet.Report{})
-		time.Sleep(silenceUntilFrozen + time.Second)
+		time.Sleep(frozenHeadTimeout + time.Second)
 		r.requirePhase(Degraded)
 		r.must(r.fake.Terminate(r.Context(), []string{worker}))
 		r.requirePhase(Dead)
@@ -328,8 +328,8 @@ func TestAFrozenHeadOfASuspendedClusterIsRemoved(t *testing.T) {
 		write(r, r.Docs.Spec(), fleet.ClusterSpec{
 			Identity: fleet.Identity{ClusterID: r.Owner.Cluster.ID, Name: r.Docs.Name}, Suspension: fleet.Suspension{On: true},
 		})
-		time.Sleep(silenceUntilFrozen + time.Second)
-		if head, err := r.Head(r.Context()); !head.Lingers || r.wake() {
+		time.Sleep(frozenHeadTimeout + time.Second)
+		if head, err := r.Head(r.Context()); !head.HasLeftoverVMs || r.wake() {
 			r.Fatalf("the head is %+v (%v), or was launched again", head, err)
 		}
 		r.requireVMs(0)

@@ -14,9 +14,9 @@ import (
 )
 
 const (
-	logLinesShown      = 20
-	silenceUntilFrozen = 10 * time.Minute
-	longestHeadBoot    = 2 * time.Hour
+	logLinesShown     = 20
+	frozenHeadTimeout = 10 * time.Minute
+	longestHeadBoot   = 2 * time.Hour
 )
 
 // observation is the cluster at one moment, as the cloud and the autoscaler tell it.
@@ -102,7 +102,7 @@ func (c Cluster) staysSilent(ctx context.Context, last fleet.Report) (silent boo
 		}
 		heard := err == nil && !report.At.Equal(last.At)
 		silent = !heard
-		return heard || time.Since(started) > silenceUntilDead, nil
+		return heard || time.Since(started) > autoscalerTimeout, nil
 	})
 	return silent, err
 }
@@ -113,7 +113,7 @@ func (o observation) headSeemsFrozen() bool {
 		return false
 	}
 	if o.reported() {
-		return min(time.Since(o.report.At), time.Since(o.record.Launch.At)) > silenceUntilFrozen
+		return min(time.Since(o.report.At), time.Since(o.record.Launch.At)) > frozenHeadTimeout
 	}
 	return time.Since(o.record.Launch.At) > longestHeadBoot
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/store"
 )
 
-// rivalPatience is how long a launch of the head that someone else has recorded gets to be answered.
-const rivalPatience = time.Minute
+// otherLaunchTimeout is how long a launch of the head that someone else has recorded gets to be answered.
+const otherLaunchTimeout = time.Minute
 
 // stopping returns the present head's announcement that it will go, if it has made one.
 func (o observation) stopping() *fleet.Stopping {
@@ -32,16 +32,16 @@ func (o observation) asleep(specs fleet.Specs) bool {
 	return specs.Cluster.Suspension.On || o.stoppedItself() && hold != nil && hold.Policy.EndsHead() && !o.ledger.HasWork(specs.Jobs)
 }
 
-// lingers reports whether the cluster is asleep, yet has VMs that have long failed to end themselves.
-func (o observation) lingers(specs fleet.Specs) bool {
-	return o.asleep(specs) && o.anyRuns && time.Since(o.report.At) > silenceUntilFrozen && time.Since(o.record.Launch.At) > silenceUntilFrozen
+// hasLeftoverVMs reports whether the cluster is asleep, yet has VMs that have long failed to end themselves.
+func (o observation) hasLeftoverVMs(specs fleet.Specs) bool {
+	return o.asleep(specs) && o.anyRuns && time.Since(o.report.At) > frozenHeadTimeout && time.Since(o.record.Launch.At) > frozenHeadTimeout
 }
 
 // Head is whether a cluster has a head, and whether it lacks one that it should have.
 type Head struct {
 	Runs, Missing bool
-	// Lingers says that the cluster is asleep, yet has VMs that have long failed to end themselves.
-	Lingers bool
+	// HasLeftoverVMs says that the cluster is asleep, yet has VMs that have long failed to end themselves.
+	HasLeftoverVMs bool
 	// died says that a head was launched and is gone, but did not go to sleep.
 	died       bool
 	stopReason cloud.StopReason
@@ -63,27 +63,27 @@ func (c Cluster) headOf(ctx context.Context, seen observation) (Head, error) {
 	}
 	specs, err := c.Specs(ctx)
 	died := seen.head.ID != "" && !seen.stoppedItself()
-	return Head{Missing: !seen.asleep(specs), Lingers: seen.lingers(specs), died: died, stopReason: seen.head.StopReason, epoch: seen.record.Epoch}, err
+	return Head{Missing: !seen.asleep(specs), HasLeftoverVMs: seen.hasLeftoverVMs(specs), died: died, stopReason: seen.head.StopReason, epoch: seen.record.Epoch}, err
 }
 
 // Wake calls launch if the cluster lacks a head that it should have, and reports whether it did. Whatever
 // needs the head must be in the store first. Of several callers at once, one launches and the others see its head.
 // A cluster that is to stay asleep is rid of any VMs that linger.
 func (c Cluster) Wake(ctx context.Context, launch func(Head) error) (launched bool, err error) {
-	stands := c.awaiting(ctx, "the head to stay or go")
+	progress := c.startWait(ctx, "the head to stay or go")
 	err = c.poll(ctx, func() (bool, error) {
 		seen, err := c.observe(ctx)
 		if err != nil {
 			return false, err
 		}
 		undecided := seen.headRuns() && seen.stopping() != nil
-		if rival := seen.record.Launch; undecided || rival.AnsweredAt.IsZero() && time.Since(rival.At) < rivalPatience && !seen.headRuns() {
-			stands("it is about to sleep, or another run has begun to launch one")
+		if other := seen.record.Launch; undecided || other.AnsweredAt.IsZero() && time.Since(other.At) < otherLaunchTimeout && !seen.headRuns() {
+			progress("it is about to sleep, or another run has begun to launch one")
 			return false, nil
 		}
 		head, err := c.headOf(ctx, seen)
-		if err == nil && head.Lingers {
-			err = c.sweep(ctx, func(vm cloud.VM) bool { return vm.Epoch <= head.epoch })
+		if err == nil && head.HasLeftoverVMs {
+			err = c.terminateMatching(ctx, func(vm cloud.VM) bool { return vm.Epoch <= head.epoch })
 		}
 		if err != nil || !head.Missing {
 			return true, err

@@ -120,7 +120,7 @@ func (c Cluster) Status(ctx context.Context) (Status, error) {
 			status.Phase, status.Detail = Degraded, "the autoscaler cannot scale, because "+err.Error()
 		}
 	}
-	if seen.lingers(specs) {
+	if seen.hasLeftoverVMs(specs) {
 		status.Problems = append(status.Problems, "the cluster should have no VM, but some failed to end themselves and are still billed; terraform apply terminates them")
 	}
 	// A history that cannot be read is no reason to withhold the rest.
@@ -161,7 +161,7 @@ func (c Cluster) checkWrites() error {
 
 func (s *Status) addReported(report fleet.Report) {
 	if s.MetricsURL = report.MetricsURL; !report.At.IsZero() {
-		s.ReportedAt, s.Stale = new(report.At.UTC()), time.Since(report.At) > silenceUntilDead
+		s.ReportedAt, s.Stale = new(report.At.UTC()), time.Since(report.At) > autoscalerTimeout
 	}
 	if report.Load != nil {
 		s.PendingDemand, s.Usage = report.Load.Pending, append(s.Usage, report.Load.Groups...)
@@ -202,7 +202,7 @@ func (c Cluster) phase(ctx context.Context, specs fleet.Specs, seen observation)
 		return Dead, withCause(seen.head.StopReason.Explain("the head is gone"), c.logOf(ctx, seen.head.ID)) + "; terraform apply launches a new one"
 	case !seen.reported():
 		return Starting, "the head is booting"
-	case age > silenceUntilDead:
+	case age > autoscalerTimeout:
 		detail := fmt.Sprintf("the autoscaler last reported %s ago, so what follows may be out of date", age.Round(time.Second))
 		if c.Cloud.Traits().Remote {
 			detail += "; it has crashed, the head is frozen, or the bucket refuses the head's writes"

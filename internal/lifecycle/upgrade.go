@@ -60,9 +60,9 @@ func (c Cluster) upgradeAutoscaler(ctx context.Context, seen observation, versio
 
 func (c Cluster) awaitUpgrade(ctx context.Context, upgrade fleet.Upgrade, head string) error {
 	var result fleet.UpgradeResult
-	stands := c.awaiting(ctx, "the autoscaler to run version "+upgrade.Version)
+	progress := c.startWait(ctx, "the autoscaler to run version "+upgrade.Version)
 	answered, err := c.awaitAutoscaler(ctx, upgradeWhileStalled, func(observation) bool {
-		stands(head + " is fetching and trying it")
+		progress(head + " is fetching and trying it")
 		// What cannot be read is read again.
 		result, _, _ = c.Docs.UpgradeResult().Read(ctx)
 		return result.ID == upgrade.ID

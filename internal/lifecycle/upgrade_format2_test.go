@@ -44,7 +44,7 @@ func TestTheFormatIsRaisedOnlyAfterTheHeadConfirmsTheUpgrade(t *testing.T) {
 func TestTheFormatIsRaisedWhenNoHeadRunsAndStaysRaised(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.report(fleet.Report{HeadListed: true})
-		r.must(r.sweep(r.Context(), cloud.VM.IsHead))
+		r.must(r.terminateMatching(r.Context(), cloud.VM.IsHead))
 		r.must(r.upgrade())
 		r.requireFormatRaised(true)
 		r.must(r.launchHead())

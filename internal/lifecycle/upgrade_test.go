@@ -39,7 +39,7 @@ func TestAnUpgradeWaitsForNoHeadThatCannotAnswer(t *testing.T) {
 			r.Fatalf("a silent head gave %v", err)
 		}
 		r.report(fleet.Report{HeadListed: true})
-		r.must(r.sweep(r.Context(), cloud.VM.IsHead))
+		r.must(r.terminateMatching(r.Context(), cloud.VM.IsHead))
 		r.must(r.upgrade())
 		r.requireVMs(0)
 	})
@@ -47,9 +47,9 @@ func TestAnUpgradeWaitsForNoHeadThatCannotAnswer(t *testing.T) {
 
 func TestAWaitTellsEachChangeAndRepeatsItself(t *testing.T) {
 	withRig(t, func(r *rig) {
-		var told []string
+		var reported []string
 		r.progress = func(_ context.Context, _, awaited, state string, _ time.Duration) {
-			told = append(told, awaited+": "+state)
+			reported = append(reported, awaited+": "+state)
 		}
 		time.AfterFunc(progressInterval*3/2, func() { r.launchWorker() })
 		ctx, cancel := context.WithTimeout(r.Context(), 2*progressInterval)
@@ -57,8 +57,8 @@ func TestAWaitTellsEachChangeAndRepeatsItself(t *testing.T) {
 		err := r.AwaitGroup(ctx, r.group)
 		const start = "the minimum of group a to join Ray: 0 of 2 joined; "
 		const nothing = start + "the autoscaler has launched nothing yet"
-		if want := []string{nothing, nothing, start + "vm-002 is booting"}; !slices.Equal(told, want) {
-			r.Fatalf("the wait told %q, and ended with %v", told, err)
+		if want := []string{nothing, nothing, start + "vm-002 is booting"}; !slices.Equal(reported, want) {
+			r.Fatalf("the wait reported %q, and ended with %v", reported, err)
 		}
 	})
 }

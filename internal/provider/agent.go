@@ -28,8 +28,8 @@ func agentPath(architecture string) (string, error) {
 	return file, nil
 }
 
-func readAgent(offer fleet.InstanceTypeInfo) ([]byte, error) {
-	file, err := agentPath(offer.Architecture)
+func readAgent(info fleet.InstanceTypeInfo) ([]byte, error) {
+	file, err := agentPath(info.Architecture)
 	if err != nil {
 		return nil, err
 	}
@@ -42,17 +42,17 @@ type agentKey struct {
 }
 
 // uploadAgent stores the program that an offer's VMs fetch, if they fetch one.
-func (c *connection) uploadAgent(ctx context.Context, cluster lifecycle.Cluster, offer fleet.InstanceTypeInfo) (fleet.Digest, error) {
-	if offer.Architecture == "" {
+func (c *connection) uploadAgent(ctx context.Context, cluster lifecycle.Cluster, info fleet.InstanceTypeInfo) (fleet.Digest, error) {
+	if info.Architecture == "" {
 		return "", nil
 	}
 	c.uploading.Lock()
 	defer c.uploading.Unlock()
-	key := agentKey{cluster.Owner.Cluster, offer.Architecture}
+	key := agentKey{cluster.Owner.Cluster, info.Architecture}
 	if c.agents[key] != "" {
 		return c.agents[key], nil
 	}
-	program, err := readAgent(offer)
+	program, err := readAgent(info)
 	if err == nil {
 		c.agents[key], err = cluster.Docs.PutBlob(ctx, program)
 	}

@@ -80,7 +80,7 @@ func (m *awsModel) connect(ctx context.Context) (*connection, error) {
 		}
 	}
 	bucket, vms, err := aws.Open(ctx, config)
-	return newConnection(lifecycle.Site{Store: bucket, Cloud: vms}, m.DefaultTags), err
+	return newConnection(lifecycle.Backend{Store: bucket, Cloud: vms}, m.DefaultTags), err
 }
 
 // awsNetworkMoves reports whether the plan keeps none of the old subnets.

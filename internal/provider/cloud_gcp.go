@@ -64,7 +64,7 @@ func (m *gcpModel) connect(ctx context.Context) (*connection, error) {
 	bucket, vms, err := gcp.Open(ctx, gcp.Config{
 		Store: storeURL, Project: m.Project.ValueString(), Region: m.Region.ValueString(), Impersonate: m.Impersonate.ValueString(), Endpoints: m.Endpoints,
 	})
-	return newConnection(lifecycle.Site{Store: bucket, Cloud: vms}, m.DefaultTags), err
+	return newConnection(lifecycle.Backend{Store: bucket, Cloud: vms}, m.DefaultTags), err
 }
 
 // gcpNetworkMoves reports whether the plan names another subnetwork.

@@ -22,7 +22,7 @@ var errUnknownProvider = errors.New("the provider's configuration depends on val
 
 // connection is a configured provider. It is nil while the configuration is unknown.
 type connection struct {
-	lifecycle.Site
+	lifecycle.Backend
 	defaultTags map[string]string
 
 	planned plannedObjects
@@ -37,12 +37,12 @@ type connection struct {
 	views  map[fleet.ClusterRef]*specView
 }
 
-func newConnection(site lifecycle.Site, defaultTags map[string]string) *connection {
-	site.Progress = func(ctx context.Context, cluster, awaited, state string, waited time.Duration) {
+func newConnection(backend lifecycle.Backend, defaultTags map[string]string) *connection {
+	backend.Progress = func(ctx context.Context, cluster, awaited, state string, waited time.Duration) {
 		tflog.Info(ctx, "Waiting for "+awaited+": "+state, map[string]any{"cluster": cluster, "waited": waited.Round(time.Second).String()})
 	}
 	return &connection{
-		Site: site, defaultTags: defaultTags, agents: map[agentKey]fleet.Digest{}, views: map[fleet.ClusterRef]*specView{},
+		Backend: backend, defaultTags: defaultTags, agents: map[agentKey]fleet.Digest{}, views: map[fleet.ClusterRef]*specView{},
 		planned: plannedObjects{byName: map[objectName]objectPlans{}}, names: nameLocks{locks: map[objectName]chan struct{}{}},
 	}
 }

@@ -97,15 +97,15 @@ func headOf(spec fleet.Machine) headModel {
 type earlierMachine struct {
 	// settings include the inherited ones.
 	settings fleet.Settings
-	offer    fleet.InstanceTypeInfo
+	info     fleet.InstanceTypeInfo
 }
 
 // keepsImage reports whether the machine goes on booting the default image that it has booted so far, so that a new release
 // of the image or of Rayfleet changes no node. Another GPU model may need another driver, so it gets today's default.
-func (e earlierMachine) keepsImage(offer fleet.InstanceTypeInfo) bool {
-	before, now := e.offer.Defaults, offer.Defaults
+func (e earlierMachine) keepsImage(info fleet.InstanceTypeInfo) bool {
+	before, now := e.info.Defaults, info.Defaults
 	sameGPU := (before.Resources[scheduling.GPU] > 0) == (now.Resources[scheduling.GPU] > 0) && before.Labels[scheduling.LabelAccelerator] == now.Labels[scheduling.LabelAccelerator]
-	return e.settings.UsesDefaultImage() && e.offer.DefaultImage != "" && e.offer.Architecture == offer.Architecture && sameGPU
+	return e.settings.UsesDefaultImage() && e.info.DefaultImage != "" && e.info.Architecture == info.Architecture && sameGPU
 }
 
 // renewUnusedImage gives today's default image to a GPU node type that boots an image of the user's, so no node changes.
@@ -116,29 +116,29 @@ func (c *connection) renewUnusedImage(ctx context.Context, nodeType *fleet.NodeT
 		return
 	}
 	// A failed lookup must not stop an upgrade.
-	if offer, err := c.Cloud.Describe(ctx, machine); err == nil && offer.DefaultImage != "" {
-		nodeType.InstanceTypeInfo.DefaultImage, nodeType.InstanceTypeInfo.DefaultImageGB, nodeType.InstanceTypeInfo.NoGPUDriver = offer.DefaultImage, offer.DefaultImageGB, offer.NoGPUDriver
+	if info, err := c.Cloud.Describe(ctx, machine); err == nil && info.DefaultImage != "" {
+		nodeType.InstanceTypeInfo.DefaultImage, nodeType.InstanceTypeInfo.DefaultImageGB, nodeType.InstanceTypeInfo.NoGPUDriver = info.DefaultImage, info.DefaultImageGB, info.NoGPUDriver
 	}
 }
 
 // describe looks a machine up, and makes sure that there is an agent for it.
 func (c *connection) describe(ctx context.Context, machine fleet.Machine, inherited fleet.Settings, earlier earlierMachine) (fleet.InstanceTypeInfo, error) {
 	machine.Settings = machine.Over(inherited)
-	offer, err := c.Cloud.Describe(ctx, machine)
+	info, err := c.Cloud.Describe(ctx, machine)
 	if err != nil {
-		return offer, err
+		return info, err
 	}
-	if earlier.keepsImage(offer) {
-		offer.DefaultImage, offer.DefaultImageGB = earlier.offer.DefaultImage, earlier.offer.DefaultImageGB
+	if earlier.keepsImage(info) {
+		info.DefaultImage, info.DefaultImageGB = earlier.info.DefaultImage, earlier.info.DefaultImageGB
 	}
-	if earlier.offer.Defaults.Labels[scheduling.LabelInstanceType] == machine.InstanceType {
+	if earlier.info.Defaults.Labels[scheduling.LabelInstanceType] == machine.InstanceType {
 		// Another type of disk has another price and counts against another quota, so an upgrade must not bring it in.
-		offer.DiskType = earlier.offer.DiskType
+		info.DiskType = earlier.info.DiskType
 		// A lookup that fails must not lose a price.
-		offer.Prices = fleet.Merge(earlier.offer.Prices, offer.Prices)
+		info.Prices = fleet.Merge(earlier.info.Prices, info.Prices)
 	}
-	if offer.Architecture != "" {
-		_, err = agentPath(offer.Architecture)
+	if info.Architecture != "" {
+		_, err = agentPath(info.Architecture)
 	}
-	return offer, err
+	return info, err
 }

@@ -17,12 +17,12 @@ type imageCloud struct{ cloudtest.Fake }
 var gpuModels = map[string]string{"a10g-small": "A10G", "a10g-large": "A10G", "l4": "L4"}
 
 func (c *imageCloud) Describe(ctx context.Context, machine fleet.Machine) (fleet.InstanceTypeInfo, error) {
-	offer, err := c.Fake.Describe(ctx, machine)
-	offer.DefaultImage = "new-plain"
+	info, err := c.Fake.Describe(ctx, machine)
+	info.DefaultImage = "new-plain"
 	if model := gpuModels[machine.InstanceType]; model != "" {
-		offer.DefaultImage, offer.Defaults.Resources[scheduling.GPU], offer.Defaults.Labels = "new-driver", scheduling.One, scheduling.Labels{scheduling.LabelAccelerator: model}
+		info.DefaultImage, info.Defaults.Resources[scheduling.GPU], info.Defaults.Labels = "new-driver", scheduling.One, scheduling.Labels{scheduling.LabelAccelerator: model}
 	}
-	return offer, err
+	return info, err
 }
 
 func TestAnEditKeepsTheDefaultImageWhileItStillSuits(t *testing.T) {
@@ -36,7 +36,7 @@ func TestAnEditKeepsTheDefaultImageWhileItStillSuits(t *testing.T) {
 		"the GPU model changes":                   {from: "a10g-small", storedDefault: "old-driver", to: "l4", want: "new-driver"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			conn := newConnection(lifecycle.Site{Cloud: &imageCloud{}}, nil)
+			conn := newConnection(lifecycle.Backend{Cloud: &imageCloud{}}, nil)
 			before := fleet.Machine{InstanceType: test.from, Settings: fleet.Settings{Image: test.ownImage}}
 			after := fleet.Machine{InstanceType: cmp.Or(test.to, test.from)}
 			stored, err := conn.Cloud.Describe(t.Context(), before)
@@ -63,27 +63,27 @@ func TestAnEditKeepsTheDefaultImageWhileItStillSuits(t *testing.T) {
 type ssdCloud struct{ cloudtest.Fake }
 
 func (c *ssdCloud) Describe(ctx context.Context, machine fleet.Machine) (fleet.InstanceTypeInfo, error) {
-	offer, err := c.Fake.Describe(ctx, machine)
-	offer.DiskType, offer.Defaults.Labels = "ssd", scheduling.Labels{scheduling.LabelInstanceType: machine.InstanceType}
-	return offer, err
+	info, err := c.Fake.Describe(ctx, machine)
+	info.DiskType, info.Defaults.Labels = "ssd", scheduling.Labels{scheduling.LabelInstanceType: machine.InstanceType}
+	return info, err
 }
 
 func TestADiskTypeIsKeptUntilTheInstanceTypeChanges(t *testing.T) {
-	conn := newConnection(lifecycle.Site{Cloud: &ssdCloud{}}, nil)
-	withoutType := earlierMachine{offer: fleet.InstanceTypeInfo{Defaults: fleet.Shape{Labels: scheduling.Labels{scheduling.LabelInstanceType: "small"}}}}
+	conn := newConnection(lifecycle.Backend{Cloud: &ssdCloud{}}, nil)
+	withoutType := earlierMachine{info: fleet.InstanceTypeInfo{Defaults: fleet.Shape{Labels: scheduling.Labels{scheduling.LabelInstanceType: "small"}}}}
 	for _, test := range []struct {
 		earlier            earlierMachine
 		instanceType, want string
 	}{{earlierMachine{}, "small", "ssd"}, {withoutType, "small", ""}, {withoutType, "large", "ssd"}} {
-		offer, err := conn.describe(t.Context(), fleet.Machine{InstanceType: test.instanceType}, fleet.Settings{}, test.earlier)
-		if err != nil || offer.DiskType != test.want {
-			t.Errorf("%+v gives the disk type %q: %v", test, offer.DiskType, err)
+		info, err := conn.describe(t.Context(), fleet.Machine{InstanceType: test.instanceType}, fleet.Settings{}, test.earlier)
+		if err != nil || info.DiskType != test.want {
+			t.Errorf("%+v gives the disk type %q: %v", test, info.DiskType, err)
 		}
 	}
 }
 
 func TestAnUpgradeRenewsOnlyADefaultImageThatNoNodeBoots(t *testing.T) {
-	conn := newConnection(lifecycle.Site{Cloud: &imageCloud{}}, nil)
+	conn := newConnection(lifecycle.Backend{Cloud: &imageCloud{}}, nil)
 	for clustersImage, want := range map[string]string{"": "old-plain", "mine": "new-driver"} {
 		nodeType := fleet.NodeTypeSpec{Machine: fleet.Machine{InstanceType: "l4"}}
 		nodeType.InstanceTypeInfo, _ = conn.Cloud.Describe(t.Context(), nodeType.Machine)

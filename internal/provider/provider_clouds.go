@@ -121,6 +121,6 @@ func readCloudSettings(ctx context.Context, config tfsdk.Config, diags *diag.Dia
 }
 
 func (m *localModel) connect(context.Context) (*connection, error) {
-	site, err := backend.OpenLocal(backend.Local{Store: m.Store.ValueString(), RayPath: m.RayPath.ValueString()})
-	return newConnection(site, nil), err
+	opened, err := backend.OpenLocal(backend.Local{Store: m.Store.ValueString(), RayPath: m.RayPath.ValueString()})
+	return newConnection(opened, nil), err
 }

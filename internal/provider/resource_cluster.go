@@ -157,7 +157,7 @@ func (r *clusterResource) refresh(ctx context.Context, model *clusterModel) (exi
 	model.load(spec)
 	head, err := cluster.Head(ctx)
 	// A create that was cut short and then imported or untainted must be marked as finished, or gc would take it for abandoned.
-	model.HeadNeedsRepair = types.BoolValue(head.Missing || head.Lingers || spec.Deleting || spec.Creating > 0)
+	model.HeadNeedsRepair = types.BoolValue(head.Missing || head.HasLeftoverVMs || spec.Deleting || spec.Creating > 0)
 	return true, err
 }
 

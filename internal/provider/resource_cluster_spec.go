@@ -37,7 +37,7 @@ func (c *connection) zones(ctx context.Context, network fleet.Network) ([]fleet.
 }
 
 func (c *connection) describeHead(ctx context.Context, spec *fleet.ClusterSpec, stored fleet.ClusterSpec) (err error) {
-	earlier := earlierMachine{settings: stored.HeadSettings(), offer: stored.HeadInstanceTypeInfo}
+	earlier := earlierMachine{settings: stored.HeadSettings(), info: stored.HeadInstanceTypeInfo}
 	if spec.HeadInstanceTypeInfo, err = c.describe(ctx, spec.HeadMachine(), spec.HeadInherits(), earlier); err == nil {
 		_, err = spec.HeadTemplate()
 	}

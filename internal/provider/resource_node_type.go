@@ -124,7 +124,7 @@ func (r *nodeTypeResource) checkInheritedImage(ctx context.Context, planned node
 }
 
 func (c *connection) describeNodeType(ctx context.Context, spec *fleet.NodeTypeSpec, cluster fleet.ClusterSpec, stored fleet.NodeTypeSpec) (err error) {
-	earlier := earlierMachine{settings: stored.Machine.Over(cluster.Settings), offer: stored.InstanceTypeInfo}
+	earlier := earlierMachine{settings: stored.Machine.Over(cluster.Settings), info: stored.InstanceTypeInfo}
 	if spec.InstanceTypeInfo, err = c.describe(ctx, spec.Machine, cluster.Settings, earlier); err != nil {
 		return err
 	}

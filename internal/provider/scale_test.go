@@ -25,14 +25,14 @@ import (
 // parallelism is Terraform's default.
 const parallelism = 10
 
-// connectedProvider is the provider on a site of the test's choosing.
+// connectedProvider is the provider on a backend of the test's choosing.
 type connectedProvider struct {
 	*rayfleet
-	site lifecycle.Site
+	backend lifecycle.Backend
 }
 
 func (p connectedProvider) Configure(_ context.Context, _ provider.ConfigureRequest, resp *provider.ConfigureResponse) {
-	resp.ResourceData = newConnection(p.site, nil)
+	resp.ResourceData = newConnection(p.backend, nil)
 }
 
 // terraform makes the calls that Terraform makes in one run.
@@ -42,8 +42,8 @@ type terraform struct {
 	schemas *tfprotov6.GetProviderSchemaResponse
 }
 
-func startRun(t *testing.T, site lifecycle.Site) terraform {
-	tf := terraform{T: t, server: providerserver.NewProtocol6(connectedProvider{&rayfleet{version: "test"}, site})()}
+func startRun(t *testing.T, backend lifecycle.Backend) terraform {
+	tf := terraform{T: t, server: providerserver.NewProtocol6(connectedProvider{&rayfleet{version: "test"}, backend})()}
 	var err error
 	tf.schemas, err = tf.server.GetProviderSchema(t.Context(), &tfprotov6.GetProviderSchemaRequest{})
 	tf.must(err)
@@ -160,10 +160,10 @@ func costPerGroup(t *testing.T, groups int) (apply, destroy float64) {
 	const nodeType, group = "rayfleet_node_type", "rayfleet_worker_group"
 	synctest.Test(t, func(t *testing.T) {
 		counted := &countingStore{Store: dir.New(t.TempDir()), writing: &sync.Mutex{}}
-		site := lifecycle.Site{Store: &countingStore{Store: counted.Store, writing: counted.writing}, Cloud: &cloudtest.Fake{Remote: true}}
-		tf := startRun(t, lifecycle.Site{Store: counted, Cloud: site.Cloud})
+		backend := lifecycle.Backend{Store: &countingStore{Store: counted.Store, writing: counted.writing}, Cloud: &cloudtest.Fake{Remote: true}}
+		tf := startRun(t, lifecycle.Backend{Store: counted, Cloud: backend.Cloud})
 		id := tf.idOf(clusterType, tf.create(clusterType, `{"name": "big", "max_workers": %d, "wait_for_ready": false}`, groups))
-		cluster, _, err := site.Find(t.Context(), "big")
+		cluster, _, err := backend.Find(t.Context(), "big")
 		tf.must(err)
 		go standInForAutoscaler(t.Context(), tf, cluster)
 

@@ -36,14 +36,14 @@ import (
 // workspace runs real Terraform against this process, which serves the provider on a fake cloud.
 type workspace struct {
 	*testing.T
-	path  string
-	site  lifecycle.Site
-	cloud *cloudtest.Fake
+	path    string
+	backend lifecycle.Backend
+	cloud   *cloudtest.Fake
 }
 
 func newWorkspace(t *testing.T) workspace {
 	w := workspace{T: t, path: t.TempDir(), cloud: &cloudtest.Fake{}}
-	w.site = lifecycle.Site{Store: dir.New(t.TempDir()), Cloud: w.cloud}
+	w.backend = lifecycle.Backend{Store: dir.New(t.TempDir()), Cloud: w.cloud}
 	var running sync.WaitGroup
 	running.Go(func() { w.autoscale(t.Context()) })
 	t.Cleanup(running.Wait)
@@ -128,10 +128,10 @@ func (w workspace) try(stop interruption, args ...string) (output string, err er
 	ctx, cancel := context.WithTimeout(w.Context(), 3*time.Minute)
 	defer cancel()
 	command := exec.CommandContext(ctx, cmp.Or(os.Getenv("RAYFLEET_TEST_CLI"), "terraform"), args...)
-	site := lifecycle.Site{Store: &interruptedStore{Store: w.site.Store, command: command, interruption: stop}, Cloud: w.cloud}
+	backend := lifecycle.Backend{Store: &interruptedStore{Store: w.backend.Store, command: command, interruption: stop}, Cloud: w.cloud}
 	listening, served := make(chan *plugin.ReattachConfig), make(chan error, 1)
 	go func() {
-		served <- tf6server.Serve(Address, providerserver.NewProtocol6(connectedProvider{&rayfleet{version: "test"}, site}),
+		served <- tf6server.Serve(Address, providerserver.NewProtocol6(connectedProvider{&rayfleet{version: "test"}, backend}),
 			tf6server.WithDebug(ctx, listening, nil), tf6server.WithGoPluginLogger(hclog.NewNullLogger()),
 			tf6server.WithLoggingSink(w.T), tf6server.WithoutLogStderrOverride())
 	}()
@@ -189,12 +189,12 @@ func (w workspace) editFile(file, pattern, replacement string) {
 func (w workspace) forgetCreationIDs() {
 	field := regexp.MustCompile(`,\s*"creation_id":\s*"\w+"`)
 	w.editFile(w.statePath(), field.String(), "")
-	entries, err := w.site.Store.List(w.Context(), "spec/")
+	entries, err := w.backend.Store.List(w.Context(), "spec/")
 	w.must(err)
 	for _, entry := range entries {
-		content, version, err := w.site.Store.Get(w.Context(), entry.Key)
+		content, version, err := w.backend.Store.Get(w.Context(), entry.Key)
 		w.must(err)
-		_, err = w.site.Store.Put(w.Context(), entry.Key, field.ReplaceAll(content, nil), version)
+		_, err = w.backend.Store.Put(w.Context(), entry.Key, field.ReplaceAll(content, nil), version)
 		w.must(err)
 	}
 }
@@ -203,9 +203,9 @@ func (w workspace) forgetCreationIDs() {
 func (w workspace) autoscale(ctx context.Context) {
 	draining := map[string]int{}
 	for pause(ctx, 50*time.Millisecond) == nil {
-		names, _ := store.ClusterNames(ctx, w.site.Store)
+		names, _ := store.ClusterNames(ctx, w.backend.Store)
 		for _, name := range names {
-			if cluster, spec, err := w.site.Find(ctx, name); err == nil && !spec.Deleting {
+			if cluster, spec, err := w.backend.Find(ctx, name); err == nil && !spec.Deleting {
 				_ = scaleOnce(ctx, cluster, draining)
 			}
 		}
@@ -262,10 +262,10 @@ type storedObject struct {
 // stored returns every spec that is no tombstone.
 func (w workspace) stored() map[objectName]storedObject {
 	objects := map[objectName]storedObject{}
-	names, err := store.ClusterNames(w.Context(), w.site.Store)
+	names, err := store.ClusterNames(w.Context(), w.backend.Store)
 	w.must(err)
 	for _, name := range names {
-		cluster, spec, err := w.site.Find(w.Context(), name)
+		cluster, spec, err := w.backend.Find(w.Context(), name)
 		w.must(err)
 		specs, specsErr := cluster.Specs(w.Context())
 		vms, vmsErr := cluster.VMs(w.Context())

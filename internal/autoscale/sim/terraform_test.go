@@ -23,7 +23,7 @@ func (w *world) apply(what string, effects int, run change) error {
 	ctx, cancel := context.WithTimeout(context.Background(), applyTimeout)
 	defer cancel()
 	w.tracef("terraform: %s", what)
-	err := run(ctx, lifecycle.Site{Store: storeClient{&w.bucket, p}, Cloud: cloudClient{p: p}}.Cluster(w.owner))
+	err := run(ctx, lifecycle.Backend{Store: storeClient{&w.bucket, p}, Cloud: cloudClient{p: p}}.Cluster(w.owner))
 	w.tracef("terraform: %s ends: %v", what, err)
 	return err
 }
