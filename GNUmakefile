@@ -30,7 +30,7 @@ RELEASED  ?= $(TOOLS)/rayfleet-0.1.0
 ONCE      ?= TestNodesOutlive|TestTheHeadRuns|TestLabelsAnd|TestFloorsAnd|TestRayData|TestServeReplicas|TestAPriceThat|TestSpotWorkers|TestSuspendingAnd|TestTroubleIs|TestJobsFail|TestJobsKeep|TestTheNightly|TestSweeping|TestAwkward|TestTheManuals|TestAnExcerpts
 # Each of these runs real Ray for minutes. They are left to test-slow, so that CI ends within 20 minutes on two cores.
 SLOW      := TestRayData|TestServeReplicas|TestAPriceThat|TestSuspendingAnd|TestTroubleIs|TestLabelsAnd|TestFloorsAnd|TestKillsIn|TestJobsFail|TestJobsKeep|TestTheNightly|TestSpotWorkers|TestVMsThatEC2
-SLOW      := $(SLOW)|TestUnknownValues|TestResourcesAre|TestAGroupFollows|TestAFixedGroup|TestACloudCluster
+SLOW      := $(SLOW)|TestRealNodesFollow|TestAGroupFollows|TestAFixedGroup|TestACloudCluster
 SIMULATION := ./internal/autoscale/sim
 # One platform at a time, since the compiler already uses every core.
 GORELEASER := VERSION=$(VERSION) '$(RELEASING)/bin/goreleaser' release --clean --parallelism 1 --timeout 2h

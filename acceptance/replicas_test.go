@@ -9,7 +9,6 @@ import (
 
 	"github.com/hashicorp/terraform-plugin-testing/config"
 	"github.com/hashicorp/terraform-plugin-testing/helper/resource"
-	"github.com/hashicorp/terraform-plugin-testing/plancheck"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
@@ -68,18 +67,7 @@ resource "terraform_data" "switch" { input = true }
 		ConfigPlanChecks: updatesInPlace(groupAddress),
 		PostApplyFunc:    func() { s.requireNodes("cpu", vms...) },
 	}, resource.TestStep{
-		Config:           s.oneGroup(edited, sized(0, "2h")),
-		ConfigPlanChecks: resource.ConfigPlanChecks{PreApply: []plancheck.PlanCheck{plancheck.ExpectEmptyPlan()}},
-		PostApplyFunc: func() {
-			s.requireContains(s.stepsWorkspace().run(succeeds, "plan", "-detailed-exitcode"),
-				"Warning: replicas has no effect while autoscaling is on", "set min_replicas")
-			s.requireNodes("cpu", vms...)
-		},
-	}, resource.TestStep{
-		Config:      s.oneGroup(edited, sized(0, "2h")+"\n autoscaling = terraform_data.switch.output") + unknownSwitch,
-		ExpectError: message("Cannot plan replicas while autoscaling is unknown"),
-	}, resource.TestStep{
-		// With replicas as it was, an unknown autoscaling plans.
+		// An autoscaling that is unknown at plan time moves no node either.
 		Config: s.oneGroup(edited, sized(1, "1s")+"\n autoscaling = terraform_data.switch.output") + unknownSwitch,
 		PostApplyFunc: func() {
 			s.requireNodes("cpu", vms...)

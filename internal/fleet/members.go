@@ -84,6 +84,9 @@ func (g GroupSpec) Minimum() int {
 	}
 }
 
+// ApplyWaits reports whether an apply waits for the group's minimum to join Ray.
+func (g GroupSpec) ApplyWaits() bool { return g.Waiting.ForReady && g.Minimum() > 0 }
+
 // Maximum is the most VMs that the group may have.
 func (g GroupSpec) Maximum(cluster ClusterSpec) int {
 	switch {

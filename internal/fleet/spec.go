@@ -111,6 +111,16 @@ func (c ClusterSpec) HeadTemplate() (Template, error) {
 	return template.InGroup(HeadGroup), err
 }
 
+// HasLabels reports whether the cluster has all of the labels.
+func (c ClusterSpec) HasLabels(wanted scheduling.Labels) bool {
+	for key, value := range wanted {
+		if has, found := c.Labels[key]; !found || has != value {
+			return false
+		}
+	}
+	return true
+}
+
 // Ref names the cluster.
 func (c ClusterSpec) Ref() ClusterRef { return ClusterRef{Name: c.Name, ID: c.ClusterID} }
 

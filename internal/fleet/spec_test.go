@@ -80,19 +80,3 @@ func TestClusterRefRoundTrips(t *testing.T) {
 		t.Fatalf("%s came back as %v (%v)", ref, got, err)
 	}
 }
-
-func TestSettingsAreInheritedButNotTheHeadsMarket(t *testing.T) {
-	cluster := ClusterSpec{
-		Settings:             Settings{Market: Spot, DiskGB: 50, SetupCommands: []string{"first"}, Env: map[string]string{"A": "cluster", "B": "cluster"}},
-		HeadInstanceTypeInfo: InstanceTypeInfo{DefaultImage: "ubuntu"},
-	}
-	own := Settings{Image: "own", SetupCommands: []string{"second"}, Env: map[string]string{"B": "own"}, Zones: []string{}}
-	if diff := cmp.Diff(Settings{
-		Image: "own", Market: Spot, DiskGB: 50, SetupCommands: []string{"first", "second"}, Env: map[string]string{"A": "cluster", "B": "own"},
-	}, own.Over(cluster.Settings)); diff != "" {
-		t.Errorf("(-want +got):\n%s", diff)
-	}
-	if head, err := cluster.HeadTemplate(); head.Market != OnDemand || head.DiskGB != 50 || head.Image != "ubuntu" {
-		t.Errorf("the head is %+v (%v)", head, err)
-	}
-}

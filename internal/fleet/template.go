@@ -85,7 +85,7 @@ type BootDisk struct {
 
 // Hash is equal for VMs that are interchangeable. It leaves out what only matters at launch or at upload.
 func (t Template) Hash() string {
-	t.SpotMaxPrice, t.Zones, t.Files, t.FilesExclude, t.UseGitignore = nil, nil, nil, nil, nil
+	t.Settings = t.Only(AffectsBoot, AffectsImage, AffectsWorkers)
 	t.BootDisk, t.Ray.Edited = BootDisk{}, nil
 	// Nothing in a template can fail to encode.
 	encoded, _ := json.Marshal(t)

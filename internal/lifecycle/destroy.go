@@ -121,3 +121,14 @@ func ifReadable[T any](ctx context.Context, document store.Document[T], use func
 		return use(value)
 	}
 }
+
+// DeleteCluster destroys the cluster that the create with this ID made, unless another create has adopted it.
+func (a *Applier) DeleteCluster(ctx context.Context, c Cluster, creationID string) error {
+	return a.names.delete(ctx, resourceName{clusterNoun, c.Docs.Name}, func() error {
+		// Destroy handles a spec that cannot be read.
+		if spec, _, _ := c.Docs.Spec().ReadOrZero(ctx); c.adoptedByAnother(spec, creationID) {
+			return nil
+		}
+		return c.Destroy(ctx)
+	})
+}

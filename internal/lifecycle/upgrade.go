@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/store"
 )
 
@@ -80,4 +81,83 @@ func (c Cluster) awaitUpgrade(ctx context.Context, upgrade fleet.Upgrade, head s
 			result.Running, result.Failure), head))
 	}
 	return nil
+}
+
+// UpgradeError is a failure to bring a cluster to this release.
+type UpgradeError struct{ error }
+
+func (e UpgradeError) Unwrap() error { return e.error }
+
+// upgrade brings the result's cluster to this release, and records that in the result.
+func (a *Applier) upgrade(ctx context.Context, result *ClusterResult) error {
+	if err := a.upgradeHeadThenWorkers(ctx, result); err != nil {
+		return UpgradeError{err}
+	}
+	result.Spec.AgentVersion = a.Version
+	return nil
+}
+
+// upgradeHeadThenWorkers keeps that order so that no worker boots an agent that has failed on the head.
+func (a *Applier) upgradeHeadThenWorkers(ctx context.Context, result *ClusterResult) error {
+	c := result.Cluster
+	if result.NewHead {
+		if err := c.RaiseFormatForNewHead(ctx); err != nil {
+			return err
+		}
+	}
+	if result.Spec.AgentVersion == a.Version {
+		return nil
+	}
+	if !result.NewHead {
+		err := c.UpgradeHead(ctx, a.Version, func() ([]byte, error) { return readAgent(result.Spec.HeadInstanceTypeInfo) })
+		if errors.Is(err, ErrUpgradePending) {
+			result.UpgradePending = err
+		} else if err != nil {
+			return err
+		}
+	}
+	if err := a.upgradeNodeTypes(ctx, c); err != nil {
+		return err
+	}
+	return c.EditSpec(ctx, func(stored *fleet.ClusterSpec) { stored.AgentVersion = a.Version })
+}
+
+// upgradeNodeTypes replaces no VM, because the launch hash does not cover the agent. Local VMs get their program from the autoscaler.
+func (a *Applier) upgradeNodeTypes(ctx context.Context, c Cluster) error {
+	specs, err := c.Specs(ctx)
+	if err != nil {
+		return err
+	}
+	for name, nodeType := range specs.NodeTypes {
+		if nodeType.Agent == "" {
+			continue
+		}
+		_, err := c.Docs.NodeType(name).Update(ctx, func(stored *fleet.NodeTypeSpec) (err error) {
+			if c.lacks(stored.Identity) {
+				return errors.New("another run has just deleted it; apply again")
+			}
+			if specs.Cluster != nil {
+				a.refreshUnusedImage(ctx, stored, specs.Cluster.Settings)
+			}
+			stored.Agent, err = a.uploadAgent(ctx, c, stored.InstanceTypeInfo)
+			return err
+		})
+		if err != nil {
+			return fmt.Errorf("upgrading node type %s: %w", name, err)
+		}
+	}
+	return nil
+}
+
+// refreshUnusedImage stores the current default image for a GPU node type that boots the user's own image, so it replaces no node.
+// Version 0.1.0 stored a default with no GPU driver, which the node type would boot if the user removed the cluster's image.
+func (b Backend) refreshUnusedImage(ctx context.Context, nodeType *fleet.NodeTypeSpec, inherited fleet.Settings) {
+	machine, stored := nodeType.Machine, &nodeType.InstanceTypeInfo
+	if machine.Settings = machine.Over(inherited); machine.UsesDefaultImage() || stored.Defaults.Resources[scheduling.GPU] == 0 {
+		return
+	}
+	// A failed lookup must not stop an upgrade.
+	if info, err := b.Cloud.Describe(ctx, machine); err == nil && info.DefaultImage != "" {
+		stored.DefaultImage, stored.DefaultImageGB, stored.NoGPUDriver = info.DefaultImage, info.DefaultImageGB, info.NoGPUDriver
+	}
 }

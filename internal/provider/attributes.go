@@ -3,20 +3,17 @@ package provider
 import (
 	"context"
 	"math/big"
-	"time"
 
+	"github.com/hashicorp/terraform-plugin-framework-validators/listvalidator"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema/booldefault"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema/defaults"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema/numberdefault"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema/planmodifier"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema/stringplanmodifier"
+	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
 	"github.com/hashicorp/terraform-plugin-framework/types"
-
-	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 )
-
-const defaultTimeout = 30 * time.Minute
 
 type attributes = map[string]schema.Attribute
 
@@ -26,13 +23,7 @@ var (
 )
 
 // commonAttributes are those of every resource.
-func commonAttributes(idDescription, deleteDefault string) attributes {
-	timeout := func(operation, fallback string) schema.Attribute {
-		return schema.StringAttribute{
-			MarkdownDescription: "How long " + operation + " may take. Defaults to " + fallback + ".",
-			Optional:            true, Validators: validDuration,
-		}
-	}
+func commonAttributes(ctx context.Context, idDescription, deleteDefault string) attributes {
 	return attributes{
 		"id": schema.StringAttribute{MarkdownDescription: idDescription, Computed: true, PlanModifiers: keepsState},
 		"creation_id": schema.StringAttribute{
@@ -48,15 +39,7 @@ func commonAttributes(idDescription, deleteDefault string) attributes {
 			MarkdownDescription: "The store's random ID. A provider that is pointed at another store fails, instead of reading this resource as gone.",
 			Computed:            true, PlanModifiers: keepsState,
 		},
-		"timeouts": schema.SingleNestedAttribute{
-			MarkdownDescription: "Bounds on Terraform's waits, as durations such as `\"30m\"`.",
-			Optional:            true,
-			Attributes: attributes{
-				"create": timeout("creating", "30 minutes"),
-				"update": timeout("updating", "30 minutes"),
-				"delete": timeout("deleting", deleteDefault),
-			},
-		},
+		"timeouts": timeoutsAttribute(ctx, deleteDefault),
 	}
 }
 
@@ -71,40 +54,32 @@ func waitForReadyAttribute(what string) schema.Attribute {
 	}
 }
 
-type timeoutsModel struct {
-	Create types.String `tfsdk:"create"`
-	Update types.String `tfsdk:"update"`
-	Delete types.String `tfsdk:"delete"`
+func textAttribute(description string, required bool) schema.StringAttribute {
+	return schema.StringAttribute{MarkdownDescription: description, Required: required, Optional: !required, Validators: notEmpty}
 }
 
-// orDefaults lets a missing timeouts attribute be read like an empty one.
-func (m *timeoutsModel) orDefaults() timeoutsModel {
-	if m == nil {
-		return timeoutsModel{}
-	}
-	return *m
-}
-
-func (m *timeoutsModel) spec() *fleet.Timeouts {
-	if m == nil {
-		return nil
-	}
-	return &fleet.Timeouts{
-		Create: fleet.Duration(m.Create.ValueString()), Update: fleet.Duration(m.Update.ValueString()), Delete: fleet.Duration(m.Delete.ValueString()),
+func textListAttribute(description string, each []validator.String) schema.ListAttribute {
+	return schema.ListAttribute{
+		MarkdownDescription: description, ElementType: types.StringType, Optional: true,
+		Validators: []validator.List{listvalidator.NoNullValues(), listvalidator.ValueStringsAre(each...)},
 	}
 }
 
-func timeoutsOf(spec *fleet.Timeouts) *timeoutsModel {
-	if spec == nil {
-		return nil
-	}
-	return &timeoutsModel{Create: stringOrNull(spec.Create), Update: stringOrNull(spec.Update), Delete: stringOrNull(spec.Delete)}
+func textMapAttribute(description string, validators []validator.Map) schema.Attribute {
+	return schema.MapAttribute{MarkdownDescription: description, ElementType: types.StringType, Optional: true, Validators: validators}
 }
 
-// within bounds a context by a configured timeout, or else by the fallback.
-func within(ctx context.Context, configured types.String, fallback time.Duration) (context.Context, context.CancelFunc) {
-	if configured.IsNull() {
-		return context.WithTimeout(ctx, fallback)
-	}
-	return context.WithTimeout(ctx, fleet.Duration(configured.ValueString()).Length())
+// requiredTextList is a list of at least one string.
+func requiredTextList(description string) schema.Attribute {
+	list := textListAttribute(description, notEmpty)
+	list.Optional, list.Required, list.Validators = false, true, append(list.Validators, listvalidator.SizeAtLeast(1))
+	return list
+}
+
+func switchAttribute(description string) schema.Attribute {
+	return schema.BoolAttribute{MarkdownDescription: description + " Defaults to `false`.", Optional: true, Computed: true, Default: booldefault.StaticBool(false)}
+}
+
+func durationAttribute(description string) schema.Attribute {
+	return schema.StringAttribute{MarkdownDescription: description, Optional: true, Validators: validDuration}
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/hashicorp/terraform-plugin-framework/resource"
@@ -22,29 +21,15 @@ var errUnknownProvider = errors.New("the provider's configuration depends on val
 
 // connection is a configured provider. It is nil while the configuration is unknown.
 type connection struct {
-	lifecycle.Backend
-	defaultTags map[string]string
-
+	*lifecycle.Applier
 	planned plannedObjects
-	names   nameLocks
-
-	// uploading keeps node types, which are applied side by side, from each holding and sending a copy of the agent. It guards agents.
-	uploading sync.Mutex
-	agents    map[agentKey]fleet.Digest
-
-	// sizing makes checking the groups' minimums and writing one of them a single step. It guards views.
-	sizing sync.Mutex
-	views  map[fleet.ClusterRef]*specView
 }
 
 func newConnection(backend lifecycle.Backend, defaultTags map[string]string) *connection {
 	backend.Progress = func(ctx context.Context, cluster, awaited, state string, waited time.Duration) {
 		tflog.Info(ctx, "Waiting for "+awaited+": "+state, map[string]any{"cluster": cluster, "waited": waited.Round(time.Second).String()})
 	}
-	return &connection{
-		Backend: backend, defaultTags: defaultTags, agents: map[agentKey]fleet.Digest{}, views: map[fleet.ClusterRef]*specView{},
-		planned: plannedObjects{byName: map[objectName]objectPlans{}}, names: nameLocks{locks: map[objectName]chan struct{}{}},
-	}
+	return &connection{Applier: lifecycle.NewApplier(backend, defaultTags), planned: plannedObjects{byName: map[objectName]objectPlans{}}}
 }
 
 // connected is embedded by every resource.
@@ -88,7 +73,7 @@ func wrongStore(remembered, configured string) error {
 	if remembered == configured {
 		return fmt.Errorf("this resource was made in the store %s, which has since been deleted or replaced; restore it. %s", remembered, giveUp)
 	}
-	return fmt.Errorf("this resource lives in the store %s, but the provider now uses %s; set store or RAYFLEET_STORE back. %s",
+	return fmt.Errorf("this resource is in the store %s, but the provider now uses %s; set store or RAYFLEET_STORE back. %s",
 		remembered, configured, giveUp)
 }
 

@@ -3,37 +3,23 @@ package provider
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/path"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/lifecycle"
 )
-
-// attributeError is an error that the user fixes by editing one attribute.
-type attributeError struct {
-	name string
-	error
-}
-
-func (e attributeError) Unwrap() error { return e.error }
-
-// at puts err, if there is one, on an attribute.
-func at(name string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return attributeError{name, err}
-}
 
 // failed adds err, if there is one, as a diagnostic, and reports whether it did.
 func failed(diags *diag.Diagnostics, summary string, err error) bool {
 	if err == nil {
 		return false
 	}
-	if on, ok := errors.AsType[attributeError](err); ok {
-		diags.AddAttributeError(path.Root(on.name), summary, sentence(err))
+	if on, ok := errors.AsType[lifecycle.AttributeError](err); ok {
+		diags.AddAttributeError(path.Root(on.Attribute), summary, sentence(err))
 	} else if errors.Is(err, context.Canceled) {
 		diags.AddError(summary, "Interrupted. Run apply or destroy again to finish.")
 	} else {
@@ -71,4 +57,17 @@ func sentence(err error) string {
 		return text
 	}
 	return text + "."
+}
+
+// explainNameTaken adds the remedies to lifecycle.ErrNameTaken. It returns any other error as it is.
+func explainNameTaken(err error, name objectName, description string) error {
+	if !errors.Is(err, lifecycle.ErrNameTaken) {
+		return err
+	}
+	return lifecycle.AtAttribute("name", fmt.Errorf("%s %w in this store.\n\n"+
+		"If this resource, or one that depends on it, sets create_before_destroy, remove that setting or change the name too. "+
+		"The old and the new resource cannot have the same name at once.\n\n"+
+		"If you renamed its block, add a moved block. If this apply has already deleted the old resource, apply again.\n\n"+
+		"Otherwise choose another name, or import the existing resource with:\n\n  terraform import %s.EXAMPLE %s",
+		description, err, name.typeName, name.path))
 }

@@ -2,7 +2,6 @@ package provider
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -28,7 +27,7 @@ func (c *connection) warnOfHeadDifferences(ctx context.Context, diags *diag.Diag
 	if !runs || after.Suspension.On {
 		return
 	}
-	if err := checkPythonEdit(head, before, after); err != nil {
+	if err := head.CheckPythonEdit(before, after); err != nil {
 		// An error in the plan would also stop terraform destroy.
 		diags.AddAttributeWarning(path.Root("python_version"), "Apply will refuse this python_version", sentence(err))
 		return
@@ -37,8 +36,8 @@ func (c *connection) warnOfHeadDifferences(ctx context.Context, diags *diag.Diag
 	wanted := after.HeadSettings()
 	differing := head.Settings.Differences(wanted)
 	names := slices.DeleteFunc(before.HeadSettings().Differences(wanted), func(name string) bool { return !slices.Contains(differing, name) })
-	for _, name := range namesOf(settingsAttributes()) {
-		if !known(plan, name) && fleet.AppliesAtBoot(name) && !slices.Contains(names, name) {
+	for _, name := range fleet.SettingNames(fleet.AffectsBoot, fleet.AffectsImage) {
+		if !known(plan, name) && !slices.Contains(names, name) {
 			names = append(names, name)
 		}
 	}
@@ -49,15 +48,6 @@ func (c *connection) warnOfHeadDifferences(ctx context.Context, diags *diag.Diag
 		diags.AddWarning(headDiffers, "The head keeps its earlier "+strings.Join(names, ", ")+", because replacing it would end all running work. "+
 			"Drivers and jobs that run on the head do not get this edit, and `rayfleet status` says so; "+lifecycle.NewHeadAdvice+".")
 	}
-}
-
-// checkPythonEdit refuses an edit that would replace the workers with ones that cannot join a head which stays.
-func checkPythonEdit(head lifecycle.RunningHead, before, after fleet.ClusterSpec) error {
-	wanted := after.Settings.PythonVersion
-	if after.Suspension.On || head.PythonVersion == "" || slices.Contains([]string{"", before.Settings.PythonVersion, head.PythonVersion}, wanted) {
-		return nil
-	}
-	return fmt.Errorf("the running head has Python %s, so workers with Python %s could not join it; %s", head.PythonVersion, wanted, lifecycle.NewHeadAdvice)
 }
 
 // awaitHeadFiles only warns, because the workers have the files and the head keeps trying.

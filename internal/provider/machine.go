@@ -1,7 +1,6 @@
 package provider
 
 import (
-	"context"
 	"errors"
 
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
@@ -91,54 +90,4 @@ func (m *headModel) machine() fleet.Machine {
 
 func headOf(spec fleet.Machine) headModel {
 	return headModel{machineModel: machineOf(spec), RunTasks: types.BoolPointerValue(spec.RunTasks)}
-}
-
-// earlierMachine is what the store has of a machine that is looked up again. It is zero for a new one.
-type earlierMachine struct {
-	// settings include the inherited ones.
-	settings fleet.Settings
-	info     fleet.InstanceTypeInfo
-}
-
-// keepsImage reports whether the machine goes on booting the default image that it has booted so far, so that a new release
-// of the image or of Rayfleet changes no node. Another GPU model may need another driver, so it gets today's default.
-func (e earlierMachine) keepsImage(info fleet.InstanceTypeInfo) bool {
-	before, now := e.info.Defaults, info.Defaults
-	sameGPU := (before.Resources[scheduling.GPU] > 0) == (now.Resources[scheduling.GPU] > 0) && before.Labels[scheduling.LabelAccelerator] == now.Labels[scheduling.LabelAccelerator]
-	return e.settings.UsesDefaultImage() && e.info.DefaultImage != "" && e.info.Architecture == info.Architecture && sameGPU
-}
-
-// renewUnusedImage gives today's default image to a GPU node type that boots an image of the user's, so no node changes.
-// Version 0.1.0 stored a default with no driver, which the node type would boot once the cluster's image is removed.
-func (c *connection) renewUnusedImage(ctx context.Context, nodeType *fleet.NodeTypeSpec, inherited fleet.Settings) {
-	machine := nodeType.Machine
-	if machine.Settings = machine.Over(inherited); machine.UsesDefaultImage() || nodeType.InstanceTypeInfo.Defaults.Resources[scheduling.GPU] == 0 {
-		return
-	}
-	// A failed lookup must not stop an upgrade.
-	if info, err := c.Cloud.Describe(ctx, machine); err == nil && info.DefaultImage != "" {
-		nodeType.InstanceTypeInfo.DefaultImage, nodeType.InstanceTypeInfo.DefaultImageGB, nodeType.InstanceTypeInfo.NoGPUDriver = info.DefaultImage, info.DefaultImageGB, info.NoGPUDriver
-	}
-}
-
-// describe looks a machine up, and makes sure that there is an agent for it.
-func (c *connection) describe(ctx context.Context, machine fleet.Machine, inherited fleet.Settings, earlier earlierMachine) (fleet.InstanceTypeInfo, error) {
-	machine.Settings = machine.Over(inherited)
-	info, err := c.Cloud.Describe(ctx, machine)
-	if err != nil {
-		return info, err
-	}
-	if earlier.keepsImage(info) {
-		info.DefaultImage, info.DefaultImageGB = earlier.info.DefaultImage, earlier.info.DefaultImageGB
-	}
-	if earlier.info.Defaults.Labels[scheduling.LabelInstanceType] == machine.InstanceType {
-		// Another type of disk has another price and counts against another quota, so an upgrade must not bring it in.
-		info.DiskType = earlier.info.DiskType
-		// A lookup that fails must not lose a price.
-		info.Prices = fleet.Merge(earlier.info.Prices, info.Prices)
-	}
-	if info.Architecture != "" {
-		_, err = agentPath(info.Architecture)
-	}
-	return info, err
 }

@@ -3,7 +3,6 @@ package provider
 import (
 	"context"
 
-	"github.com/hashicorp/terraform-plugin-framework-validators/listvalidator"
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
@@ -20,13 +19,6 @@ type networkModel struct {
 	SSHKey   types.String      `tfsdk:"ssh_key"`
 	PublicIP types.Bool        `tfsdk:"public_ip"`
 	Tags     map[string]string `tfsdk:"tags"`
-}
-
-// requiredTextList is a list of at least one string.
-func requiredTextList(description string) schema.Attribute {
-	list := textListAttribute(description, notEmpty)
-	list.Optional, list.Required, list.Validators = false, true, append(list.Validators, listvalidator.SizeAtLeast(1))
-	return list
 }
 
 func networkAttributes() attributes {

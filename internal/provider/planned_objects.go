@@ -11,6 +11,9 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 )
 
+// objectName is a resource's type and import ID.
+type objectName struct{ typeName, path string }
+
 // plannedObjects compares the plans of one run's resources, which Terraform makes one at a time and in no fixed order.
 // Of two plans that clash, the later one reports it.
 type plannedObjects struct {

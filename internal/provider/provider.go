@@ -1,4 +1,4 @@
-// Package provider holds the Terraform schemas and the logic of plans.
+// Package provider holds the Terraform schemas, plans and diagnostics. Package lifecycle does the work of each create, update and delete.
 package provider
 
 import (
@@ -8,6 +8,8 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/provider"
 	"github.com/hashicorp/terraform-plugin-framework/provider/schema"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
+
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/lifecycle"
 )
 
 // Address is the provider's source address.
@@ -45,7 +47,8 @@ func (p *rayfleet) Configure(ctx context.Context, req provider.ConfigureRequest,
 		return
 	}
 	// The clients outlive this call.
-	if shared, err := settings.connect(context.WithoutCancel(ctx)); !failed(&resp.Diagnostics, "Cannot configure the provider", at(cloud, err)) {
+	if shared, err := settings.connect(context.WithoutCancel(ctx)); !failed(&resp.Diagnostics, "Cannot configure the provider", lifecycle.AtAttribute(cloud, err)) {
+		shared.Version = p.version
 		resp.ResourceData, resp.DataSourceData = shared, shared
 	}
 }

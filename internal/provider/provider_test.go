@@ -1,10 +1,7 @@
 package provider
 
 import (
-	"errors"
 	"testing"
-	"testing/synctest"
-	"time"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/providerserver"
@@ -12,8 +9,6 @@ import (
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/lifecycle"
-	"github.com/rayfleet/terraform-provider-rayfleet/internal/store"
-	"github.com/rayfleet/terraform-provider-rayfleet/internal/store/dir"
 )
 
 func TestEveryAttributeIsDescribed(t *testing.T) {
@@ -35,31 +30,6 @@ func TestEveryAttributeIsDescribed(t *testing.T) {
 	for name, schema := range fleet.Merge(schemas.ResourceSchemas, schemas.DataSourceSchemas, map[string]*tfprotov6.Schema{"provider": schemas.Provider}) {
 		check(name, schema.Block.Attributes)
 	}
-}
-
-func TestACreateThatStillRunsIsNotAdopted(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		document := store.Cluster{Store: dir.New(t.TempDir()), Name: "a"}.Spec()
-		spec := fleet.ClusterSpec{Identity: fleet.Identity{ClusterID: "id", Name: "a", Creating: 1}}
-		if _, err := document.Write(t.Context(), spec, store.Absent); err != nil {
-			t.Fatal(err)
-		}
-		neverVacant := func(fleet.Identity) bool { return false }
-		if adopted, _, err := claim(t.Context(), document, neverVacant); err != nil || adopted == nil {
-			t.Fatalf("a killed create was not adopted: %v", err)
-		}
-		err := whileCreating(t.Context(), document, spec.Identity, func() error {
-			time.Sleep(time.Second / 2)
-			_, _, err := claim(t.Context(), document, neverVacant)
-			return err
-		})
-		if !errors.Is(err, errNameTaken) {
-			t.Fatalf("claiming during a create gave %v", err)
-		}
-		if _, _, err := claim(t.Context(), document, neverVacant); !errors.Is(err, errNameTaken) {
-			t.Fatalf("claiming after a create gave %v", err)
-		}
-	})
 }
 
 func TestOnlyAGroupWithNoNodeFailsItsWait(t *testing.T) {

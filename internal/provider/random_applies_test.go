@@ -25,7 +25,7 @@ const stepsPerSeed = 6
 func TestRandomApplies(t *testing.T) {
 	t.Parallel()
 	// The seeds mostly wait, so more of them run at once than t.Parallel would allow.
-	sideBySide(*seeds, func(i int) {
+	inParallel(*seeds, func(i int) {
 		seed := *firstSeed + i
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			u := user{newWorkspace(t), newConfiguration(uint64(seed))}
@@ -133,7 +133,7 @@ func (u user) applyStalePlan() {
 	u.write(u.config.String())
 	colleague := u.colleague()
 	b := u.config.blocks[u.config.IntN(len(u.config.blocks))]
-	removes, recreates := u.config.isSpare(b) && u.config.IntN(2) == 0, u.config.IntN(2) == 0
+	removes, recreates := u.config.isRemovable(b) && u.config.IntN(2) == 0, u.config.IntN(2) == 0
 	u.Logf("plan to change %s (to remove it: %t), and apply that after a colleague has deleted it (and created it again: %t)", b.address(), removes, recreates)
 	if b.setting++; removes {
 		u.config.remove(b)
@@ -195,13 +195,13 @@ func (u user) requireDeclared() {
 	want := 1 + len(u.config.ofType(groupType))
 	for deadline := time.Now().Add(time.Minute); ; u.must(pause(u.Context(), 50*time.Millisecond)) {
 		vms, _ := u.cloud.VMs()
-		staffed := 0
+		withVMs := 0
 		for name, object := range u.stored() {
 			if object.Work != "" && name.typeName != jobType {
-				staffed++
+				withVMs++
 			}
 		}
-		if len(vms) == want && staffed == want {
+		if len(vms) == want && withVMs == want {
 			break
 		}
 		if time.Now().After(deadline) {

@@ -73,8 +73,8 @@ func (c *configuration) pick(typeNames ...string) *block {
 	return blocks[c.IntN(len(blocks))]
 }
 
-// isSpare reports whether a block can be removed and leave one of its type.
-func (c *configuration) isSpare(b *block) bool {
+// isRemovable reports whether a block can be removed and leave one of its type.
+func (c *configuration) isRemovable(b *block) bool {
 	return slices.Contains(leafTypes, b.typeName) && len(c.ofType(b.typeName)) > 1
 }
 
@@ -123,7 +123,7 @@ func (c *configuration) randomEdit() edit {
 	b := c.blocks[c.IntN(len(c.blocks))]
 	was := b.address()
 	switch choice := c.IntN(12); {
-	case choice == 0 && c.isSpare(b):
+	case choice == 0 && c.isRemovable(b):
 		c.remove(b)
 		return edit{description: "remove " + was}
 	// With more than ten creates at once, Terraform's default parallelism could keep the deletes from starting.

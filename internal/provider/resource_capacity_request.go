@@ -8,8 +8,8 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/lifecycle"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
-	"github.com/rayfleet/terraform-provider-rayfleet/internal/store"
 )
 
 type capacityRequestResource struct {
@@ -26,16 +26,16 @@ type capacityRequestModel struct {
 
 func newCapacityRequestResource() resource.Resource {
 	r := &capacityRequestResource{}
-	r.typeName, r.document = "rayfleet_capacity_request", store.Cluster.Request
+	r.typeName, r.kind = "rayfleet_capacity_request", lifecycle.Requests
 	r.newModel = func() specModel[fleet.RequestSpec] { return &capacityRequestModel{} }
 	return r
 }
 
-func (r *capacityRequestResource) Schema(_ context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
+func (r *capacityRequestResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
 	resp.Schema = schema.Schema{
 		MarkdownDescription: "A floor on the cluster's total capacity, like Ray's `request_resources()`. The autoscaler keeps enough nodes " +
 			"to hold it, busy or idle. Capacity requests overlap each other and running work; they do not add up. Apply does not wait for the nodes.",
-		Attributes: fleet.Merge(memberAttributes("request", validName, "30 minutes"), attributes{
+		Attributes: fleet.Merge(memberAttributes(ctx, "request", validName, "30 minutes"), attributes{
 			"resources": schema.MapAttribute{
 				MarkdownDescription: "One unit of the request, which must fit on one node, in Ray's names and units.",
 				ElementType:         types.Float64Type, Required: true, Validators: checkResources(scheduling.CheckAmount),
@@ -56,12 +56,8 @@ func (r *capacityRequestResource) Schema(_ context.Context, _ resource.SchemaReq
 	}
 }
 
-func (m *capacityRequestModel) spec(_ context.Context, in parent, _ fleet.RequestSpec) (fleet.RequestSpec, error) {
-	spec := fleet.RequestSpec{
-		Identity: m.identity(in.Cluster), Resources: m.Resources.spec(), Quantity: intOf(m.Quantity),
-		Selector: m.Selector, Prefer: m.Prefer, Timeouts: m.Timeouts.spec(),
-	}
-	return spec, spec.Check()
+func (m *capacityRequestModel) declared() fleet.RequestSpec {
+	return fleet.RequestSpec{Resources: m.Resources.spec(), Quantity: intOf(m.Quantity), Selector: m.Selector, Prefer: m.Prefer, Timeouts: timeoutsSpec(m.Timeouts)}
 }
 
 func (m *capacityRequestModel) load(spec fleet.RequestSpec) {

@@ -3,15 +3,17 @@ package provider
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 
+	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/terraform-plugin-framework/tfsdk"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
-	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/lifecycle"
-	"github.com/rayfleet/terraform-provider-rayfleet/internal/store"
 )
 
 const clusterType = "rayfleet_cluster"
@@ -33,92 +35,29 @@ func (r *clusterResource) Create(ctx context.Context, req resource.CreateRequest
 	if refused(&resp.Diagnostics, req.Plan.Get(ctx, &model)) {
 		return
 	}
-	ctx, cancel := within(ctx, model.Timeouts.orDefaults().Create, defaultTimeout)
+	ctx, cancel := withTimeout(ctx, model.Timeouts.Create, defaultTimeout, &resp.Diagnostics)
 	defer cancel()
 	if r.conn == nil {
 		failed(&resp.Diagnostics, summary, errUnknownProvider)
 		return
 	}
-	var (
-		cluster       lifecycle.Cluster
-		spec, adopted fleet.ClusterSpec
-	)
-	model.CreationID = types.StringValue(fleet.NewID())
-	err := r.conn.names.create(ctx, objectName{clusterType, model.Name.ValueString()}, func() (err error) {
-		cluster, spec, adopted, err = r.claimName(ctx, &model)
-		return err
-	})
-	if failed(&resp.Diagnostics, summary, err) {
-		return
-	}
-	// From here on the state is saved even on failure, so that destroy finds whatever was made.
-	model.ID, model.storeModel = types.StringValue(cluster.Owner.Cluster.String()), storeOf(cluster)
-	defer func() {
-		model.load(spec)
-		resp.Diagnostics.Append(resp.State.Set(ctx, &model)...)
-	}()
-	failed(&resp.Diagnostics, summary, whileCreating(ctx, cluster.Docs.Spec(), spec.Identity, func() error {
-		launched, err := r.furnish(ctx, cluster, &spec, adopted)
-		if err == nil {
-			err = r.upgrade(ctx, cluster, &spec, launched, &resp.Diagnostics)
-		}
-		if err != nil || !spec.Waiting.ForReady || spec.Suspension.On {
-			return err
-		}
-		return cluster.AwaitHead(ctx)
-	}))
-}
-
-// claimName writes the spec of a new cluster. If a killed create left one, it takes that cluster over and also returns its old spec.
-func (r *clusterResource) claimName(ctx context.Context, model *clusterModel) (cluster lifecycle.Cluster, spec, adopted fleet.ClusterSpec, err error) {
-	storeID, err := store.Initialize(ctx, r.conn.Store)
-	if err != nil {
-		return cluster, spec, adopted, err
-	}
 	name := model.Name.ValueString()
-	cluster = r.conn.Cluster(cloud.Owner{StoreID: storeID, Cluster: fleet.ClusterRef{Name: name, ID: fleet.NewID()}})
-	orphan, version, err := claim(ctx, cluster.Docs.Spec(), func(fleet.Identity) bool { return false })
-	if err == nil && orphan != nil {
-		adopted, cluster.Owner.Cluster = *orphan, orphan.Ref()
-		err = cluster.CheckLocation(ctx, adopted)
-	}
-	spec = model.spec(cluster.Owner.Cluster)
-	if spec.Creating = 1; err == nil {
-		err = r.conn.complete(ctx, &spec, adopted)
-	}
-	if orphan == nil {
-		spec.AgentVersion = r.version
-	}
-	if err == nil {
-		_, err = cluster.Docs.Spec().Write(ctx, spec, version)
-	}
-	if errors.Is(err, errNameTaken) || errors.Is(err, store.ErrConflict) {
-		err = nameTaken(objectName{clusterType, name}, "a cluster named "+name)
-	}
-	return cluster, spec, adopted, err
+	result, err := r.conn.CreateCluster(ctx, model.spec(fleet.ClusterRef{Name: name}))
+	saveResult(ctx, result, &model, &resp.State, &resp.Diagnostics)
+	failed(&resp.Diagnostics, summary, explainNameTaken(err, objectName{clusterType, name}, "a cluster named "+name))
 }
 
-// furnish gives a cluster whose name has just been claimed its files and its head, and reports whether that head is new.
-func (r *clusterResource) furnish(ctx context.Context, cluster lifecycle.Cluster, spec *fleet.ClusterSpec, adopted fleet.ClusterSpec) (bool, error) {
-	if adopted.ClusterID == "" {
-		// A cluster whose spec was deleted by hand may have left the rest behind.
-		if err := cluster.Docs.Clear(ctx); err != nil {
-			return false, err
-		}
+// saveResult saves the state if the spec was stored, even if a later step failed.
+func saveResult(ctx context.Context, result lifecycle.ClusterResult, model *clusterModel, state *tfsdk.State, diags *diag.Diagnostics) {
+	if result.UpgradePending != nil {
+		diags.AddWarning("The autoscaler is not upgraded yet", sentence(result.UpgradePending))
 	}
-	if err := uploadClusterFiles(ctx, cluster, spec); err != nil {
-		return false, err
+	if result.Stored {
+		model.ID, model.storeModel = types.StringValue(result.Cluster.Owner.Cluster.String()), storeOf(result.Cluster)
+		model.CreationID = stringOrNull(result.Spec.CreationID)
+		model.load(result.Spec)
+		diags.Append(state.Set(ctx, model)...)
 	}
-	err := cluster.EditSpec(ctx, func(stored *fleet.ClusterSpec) { stored.Settings, stored.Head = spec.Settings, spec.Head })
-	if err != nil {
-		return false, err
-	}
-	replaced, err := r.conn.replaceEditedHead(ctx, cluster, adopted.HeadMachine(), *spec)
-	if err != nil {
-		return false, err
-	}
-	woken, err := r.conn.wake(ctx, cluster)
-	return replaced || woken, err
 }
 
 func (r *clusterResource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
@@ -126,39 +65,92 @@ func (r *clusterResource) Read(ctx context.Context, req resource.ReadRequest, re
 	if r.conn == nil || refused(&resp.Diagnostics, req.State.Get(ctx, &model)) {
 		return
 	}
-	exists, err := r.refresh(ctx, &model)
-	switch {
-	case failed(&resp.Diagnostics, "Cannot read the cluster", err):
-	case exists:
-		resp.Diagnostics.Append(resp.State.Set(ctx, &model)...)
-	default:
+	var found lifecycle.ClusterState
+	cluster, err := r.conn.cluster(ctx, model.ID, model.storeModel)
+	if err == nil {
+		found, err = cluster.Refresh(ctx, model.CreationID.ValueString())
+	}
+	if failed(&resp.Diagnostics, "Cannot read the cluster", err) {
+		return
+	}
+	if !found.Exists {
 		resp.State.RemoveResource(ctx)
+		return
+	}
+	if found.Spec != nil {
+		model.load(*found.Spec)
+	}
+	if found.Repair != "" {
+		resp.Diagnostics.Append(saveRepairReason(ctx, resp.Private, found.Repair)...)
+	}
+	model.storeModel, model.HeadNeedsRepair = storeOf(cluster), types.BoolValue(found.Repair != "")
+	resp.Diagnostics.Append(resp.State.Set(ctx, &model)...)
+}
+
+func (r *clusterResource) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
+	const summary = "Cannot update the cluster"
+	var model, prior clusterModel
+	if refused(&resp.Diagnostics, req.Plan.Get(ctx, &model)) || refused(&resp.Diagnostics, req.State.Get(ctx, &prior)) {
+		return
+	}
+	ctx, cancel := withTimeout(ctx, model.Timeouts.Update, defaultTimeout, &resp.Diagnostics)
+	defer cancel()
+	cluster, err := r.conn.cluster(ctx, prior.ID, prior.storeModel)
+	if failed(&resp.Diagnostics, summary, err) {
+		return
+	}
+	result, err := r.conn.UpdateCluster(ctx, cluster, lifecycle.PriorCluster{
+		Head: prior.Head.machine(), AgentVersion: prior.AgentVersion.ValueString(), NeedsRepair: prior.HeadNeedsRepair.ValueBool(),
+	}, model.spec(cluster.Owner.Cluster))
+	saveResult(ctx, result, &model, &resp.State, &resp.Diagnostics)
+	if _, ok := errors.AsType[lifecycle.UpgradeError](err); ok {
+		failed(&resp.Diagnostics, "Cannot upgrade the cluster", err)
+	} else if !failed(&resp.Diagnostics, summary, err) {
+		failed(&resp.Diagnostics, summary, awaitUpdate(ctx, result, !model.MaxHourlyCost.Equal(prior.MaxHourlyCost), &resp.Diagnostics))
 	}
 }
 
-func (r *clusterResource) refresh(ctx context.Context, model *clusterModel) (exists bool, err error) {
-	cluster, err := r.conn.cluster(ctx, model.ID, model.storeModel)
+// awaitUpdate waits for a stored update to take effect, and warns of each part that does not.
+func awaitUpdate(ctx context.Context, result lifecycle.ClusterResult, costLimitChanged bool, diags *diag.Diagnostics) error {
+	cluster, spec := result.Cluster, result.Spec
+	waitsForNodes := result.NewHead && spec.Waiting.ForReady
+	if waitsForNodes {
+		if err := cluster.AwaitHead(ctx); err != nil {
+			return err
+		}
+	} else if spec.Waiting.ForReady {
+		awaitHeadFiles(ctx, cluster, spec, diags)
+	}
+	if spec.Suspension.On {
+		warnIfRunning(diags, "cluster", cluster.CheckSuspended(ctx))
+	}
+	specs, err := cluster.Specs(ctx)
 	if err != nil {
-		return false, err
+		return err
 	}
-	model.storeModel, model.HeadNeedsRepair = storeOf(cluster), types.BoolValue(true)
-	spec, _, err := cluster.Docs.Spec().ReadOrZero(ctx)
-	if err != nil || model.takenOver(cluster.Owner.Cluster, spec) {
-		return false, err
+	if costLimitChanged {
+		warnOfUnpriced(diags, spec, specs.NodeTypes)
 	}
-	if spec.ClusterID != cluster.Owner.Cluster.ID {
-		// Without its spec the cluster stays in the state for as long as it has VMs to destroy.
-		vms, err := cluster.VMs(ctx)
-		return len(vms) > 0, err
+	if err := specs.CheckMinimums(); err != nil {
+		diags.AddWarning("The groups' minimums are above the cluster's limits",
+			sentence(err)+" The autoscaler obeys the limit. Raise it or lower a minimum, unless this apply already lowers one.")
+	} else if waitsForNodes {
+		awaitMinimums(ctx, cluster, specs, diags)
 	}
-	if err := cluster.CheckLocation(ctx, spec); err != nil {
-		return false, err
+	return nil
+}
+
+// awaitMinimums only warns, because the groups are not part of this resource and the same apply may be about to mend them.
+func awaitMinimums(ctx context.Context, cluster lifecycle.Cluster, specs fleet.Specs, diags *diag.Diagnostics) {
+	for _, name := range slices.Sorted(maps.Keys(specs.Groups)) {
+		group := specs.Groups[name]
+		if _, launchable := specs.NodeTypes[group.NodeType]; !launchable || !group.ApplyWaits() {
+			continue
+		}
+		if err := cluster.AwaitGroup(ctx, group); err != nil {
+			diags.AddWarning("A worker group is below its minimum", sentence(err))
+		}
 	}
-	model.load(spec)
-	head, err := cluster.Head(ctx)
-	// A create that was cut short and then imported or untainted must be marked as finished, or gc would take it for abandoned.
-	model.HeadNeedsRepair = types.BoolValue(head.Missing || head.HasLeftoverVMs || spec.Deleting || spec.Creating > 0)
-	return true, err
 }
 
 func (r *clusterResource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
@@ -166,17 +158,11 @@ func (r *clusterResource) Delete(ctx context.Context, req resource.DeleteRequest
 	if refused(&resp.Diagnostics, req.State.Get(ctx, &model)) {
 		return
 	}
-	ctx, cancel := within(ctx, model.Timeouts.orDefaults().Delete, defaultTimeout)
+	ctx, cancel := withTimeout(ctx, model.Timeouts.Delete, defaultTimeout, &resp.Diagnostics)
 	defer cancel()
 	cluster, err := r.conn.cluster(ctx, model.ID, model.storeModel)
 	if err == nil {
-		err = r.conn.names.delete(ctx, objectName{clusterType, cluster.Docs.Name}, func() error {
-			// Destroy deals with a spec that cannot be read.
-			if spec, _, _ := cluster.Docs.Spec().ReadOrZero(ctx); model.takenOver(cluster.Owner.Cluster, spec) {
-				return nil
-			}
-			return cluster.Destroy(ctx)
-		})
+		err = r.conn.DeleteCluster(ctx, cluster, model.CreationID.ValueString())
 	}
 	failed(&resp.Diagnostics, "Cannot destroy the cluster", err)
 }

@@ -2,12 +2,15 @@ package provider
 
 import (
 	"context"
+	"encoding/json"
 
+	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/lifecycle"
 )
 
 // ModifyPlan checks the cluster against the cloud, and says what an update will do to running work.
@@ -28,11 +31,11 @@ func (r *clusterResource) ModifyPlan(ctx context.Context, req resource.ModifyPla
 		return
 	}
 
-	r.plannedClusters.record(prior.ID, handedDown(req, planned))
+	r.plannedClusters.record(prior.ID, plannedInheritance(req, planned))
 	filesChange := r.planFiles(ctx, req, resp, prior, planned)
 	tags := types.MapUnknown(types.StringType)
 	if r.conn != nil && known(req.Plan, "tags") {
-		tags = textMap(fleet.Merge(r.conn.defaultTags, planned.Tags))
+		tags = textMap(fleet.Merge(r.conn.DefaultTags, planned.Tags))
 	} else if unchanged(req.State, req.Plan, "tags") {
 		// The default tags are unknown, and will reach the cluster in the next plan if they turn out to have changed.
 		tags = prior.EffectiveTags
@@ -51,12 +54,10 @@ func (r *clusterResource) ModifyPlan(ctx context.Context, req resource.ModifyPla
 		return
 	}
 	if prior.HeadNeedsRepair.ValueBool() {
-		resp.Diagnostics.AddWarning("The cluster needs repair",
-			"The head of cluster "+prior.Name.ValueString()+" is dead or frozen, or its documents are missing, half made or half destroyed. Apply repairs it in place. "+
-				"If that takes a new head, Ray restarts empty, and the groups go back to their minimums.")
+		warnOfRepair(ctx, req.Private, prior.Name.ValueString(), &resp.Diagnostics)
 	}
 	switch {
-	case !known(req.Plan, "head") || machineChanges(prior.Head.machine(), planned.Head.machine()):
+	case !known(req.Plan, "head") || !prior.Head.machine().Equivalent(planned.Head.machine()):
 		resp.Diagnostics.AddAttributeWarning(path.Root("head"), "Ray will restart",
 			"Changing head launches a new head. Ray restarts empty: running tasks, actors and jobs end, and every worker is replaced.")
 	case filesChange || !unchanged(req.State, req.Plan, namesOf(settingsAttributes())...):
@@ -65,7 +66,7 @@ func (r *clusterResource) ModifyPlan(ctx context.Context, req resource.ModifyPla
 		r.conn.warnOfRolls(ctx, &resp.Diagnostics, prior.ID, prior.storeModel, func(nodeType fleet.NodeTypeSpec) bool {
 			before, after := nodeType.Machine, nodeType.Machine
 			before.Settings, after.Settings = before.Over(prior.settings()), after.Over(planned.settings())
-			return uncertain || machineChanges(before, after)
+			return uncertain || !before.Equivalent(after)
 		})
 	}
 }
@@ -76,7 +77,7 @@ func (r *clusterResource) checkWithCloud(ctx context.Context, req resource.Modif
 		return r.conn != nil && known(req.Plan, names...) && !unchanged(req.State, req.Plan, names...)
 	}
 	if toCheck(namesOf(networkAttributes())...) {
-		if _, err := r.conn.zones(ctx, planned.network()); err != nil {
+		if _, err := r.conn.Zones(ctx, planned.network()); err != nil {
 			return err
 		}
 	}
@@ -84,5 +85,34 @@ func (r *clusterResource) checkWithCloud(ctx context.Context, req resource.Modif
 		return nil
 	}
 	spec := planned.spec(fleet.ClusterRef{})
-	return r.conn.describeHead(ctx, &spec, fleet.ClusterSpec{})
+	return r.conn.DescribeHead(ctx, &spec, fleet.ClusterSpec{})
+}
+
+// planFiles plans the files of the cluster and its head, and reports whether they may have changed.
+func (r *clusterResource) planFiles(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse, prior, planned clusterModel) bool {
+	files := plannedInheritance(req, planned)
+	settings := files.settings
+	return r.conn.planFilesDigest(ctx, resp, prior.FilesDigest, files.filterKnown && files.filesKnown && known(req.Plan, "head"),
+		lifecycle.Upload{Own: settings}, lifecycle.Upload{Own: planned.Head.machine().Settings, Inherited: settings})
+}
+
+// repairReasonKey is where a refresh leaves, in the private state, the reason why it set head_needs_repair.
+const repairReasonKey = "repair_reason"
+
+func saveRepairReason(ctx context.Context, private privateState, reason lifecycle.RepairReason) diag.Diagnostics {
+	// A string always encodes.
+	encoded, _ := json.Marshal(reason)
+	return private.SetKey(ctx, repairReasonKey, encoded)
+}
+
+func warnOfRepair(ctx context.Context, private privateState, name string, diags *diag.Diagnostics) {
+	encoded, more := private.GetKey(ctx, repairReasonKey)
+	diags.Append(more...)
+	problem := "Cluster " + name + " needs repair"
+	// A state that an earlier release refreshed has no reason.
+	if reason := ""; json.Unmarshal(encoded, &reason) == nil {
+		problem += " because " + reason
+	}
+	diags.AddWarning("The cluster needs repair", problem+". Apply repairs it in place. "+
+		"If apply has to launch a new head, Ray restarts with no tasks, actors or jobs, and the groups return to their minimums.")
 }

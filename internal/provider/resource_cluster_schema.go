@@ -3,6 +3,7 @@ package provider
 import (
 	"context"
 
+	"github.com/hashicorp/terraform-plugin-framework-timeouts/resource/timeouts"
 	"github.com/hashicorp/terraform-plugin-framework-validators/float64validator"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
@@ -35,11 +36,11 @@ type clusterModel struct {
 	Head            *headModel        `tfsdk:"head"`
 	HeadNeedsRepair types.Bool        `tfsdk:"head_needs_repair"`
 	WaitForReady    types.Bool        `tfsdk:"wait_for_ready"`
-	Timeouts        *timeoutsModel    `tfsdk:"timeouts"`
+	Timeouts        timeouts.Value    `tfsdk:"timeouts"`
 }
 
-func (r *clusterResource) Schema(_ context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
-	common := commonAttributes("The name and a random suffix, which other resources take as `cluster`. It changes only when the cluster is replaced.", "30 minutes")
+func (r *clusterResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
+	common := commonAttributes(ctx, "The name and a random suffix, which other resources take as `cluster`. It changes only when the cluster is replaced.", "30 minutes")
 	suspension := suspensionAttributes("Suspends every group, and then removes the head once its jobs and drivers have ended. " +
 		"The next apply without it brings the cluster back.")
 	resp.Schema = schema.Schema{
@@ -108,18 +109,12 @@ func (m *clusterModel) spec(ref fleet.ClusterRef) fleet.ClusterSpec {
 		MaxWorkers: m.MaxWorkers, MaxResources: m.MaxResources.spec(), MaxHourlyCost: m.MaxHourlyCost.ValueFloat64Pointer(),
 		Settings: m.settings(), Network: m.network(), Ray: fleet.RayVersion{Version: m.RayVersion.ValueString(), Required: !m.RayVersion.IsNull()},
 		Suspension: m.suspension(), MetricsAddress: m.MetricsAddress.ValueString(),
-		Waiting: fleet.Waiting{ForReady: m.WaitForReady.ValueBool(), Timeouts: m.Timeouts.spec()},
+		Waiting: fleet.Waiting{ForReady: m.WaitForReady.ValueBool(), Timeouts: timeoutsSpec(m.Timeouts)},
 	}
 	if m.Head != nil {
 		spec.Head = new(m.Head.machine())
 	}
 	return spec
-}
-
-// takenOver reports whether another create has adopted the cluster since this state's create was interrupted.
-// A cluster that is being destroyed has no creation ID, and any state that has it may finish that or repair it.
-func (m *clusterModel) takenOver(cluster fleet.ClusterRef, stored fleet.ClusterSpec) bool {
-	return stored.ClusterID == cluster.ID && !stored.Deleting && stored.CreationID != m.CreationID.ValueString()
 }
 
 func (m *clusterModel) load(spec fleet.ClusterSpec) {

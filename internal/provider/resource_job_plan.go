@@ -133,5 +133,5 @@ func (r *jobResource) staysOn(ctx context.Context, plan tfsdk.Plan, planned, pri
 		return false, err
 	}
 	spec, _, err := cluster.Docs.Spec().Read(ctx)
-	return hasLabels(spec, planned.ClusterSelector), err
+	return spec.HasLabels(planned.ClusterSelector), err
 }

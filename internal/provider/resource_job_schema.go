@@ -17,6 +17,7 @@ import (
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/archive"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/lifecycle"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
@@ -68,10 +69,6 @@ func checkExclude(pattern string) error {
 	return archive.CheckPattern(pattern)
 }
 
-func durationAttribute(description string) schema.Attribute {
-	return schema.StringAttribute{MarkdownDescription: description, Optional: true, Validators: validDuration}
-}
-
 // runAttributes are what a job runs, apart from its working directory.
 func runAttributes() attributes {
 	return attributes{
@@ -89,7 +86,7 @@ func runAttributes() attributes {
 	}
 }
 
-func (r *jobResource) Schema(_ context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
+func (r *jobResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
 	policy := []validator.String{stringvalidator.OneOf(convertEach(fleet.Policies, func(p fleet.Policy) string { return string(p) })...)}
 	excludes := textListAttribute("What to leave out of `working_dir`, in the syntax of `.gitignore`. "+
 		"Defaults to `.git`, `.terraform` and `__pycache__`. Terraform's state, plan and variable files are always left out.",
@@ -101,7 +98,7 @@ func (r *jobResource) Schema(_ context.Context, _ resource.SchemaRequest, resp *
 		MarkdownDescription: "A Ray job, which the autoscaler submits exactly once for each attempt, and which may clean its cluster up afterwards. " +
 			"It runs again only when what it runs or `triggers` changes, or on `-replace`. Destroying it stops it. " +
 			"Its status is in `rayfleet_cluster_status`.",
-		Attributes: fleet.Merge(memberAttributes("job", validName, "30 minutes"), runAttributes(), attributes{
+		Attributes: fleet.Merge(memberAttributes(ctx, "job", validName, "30 minutes"), runAttributes(), attributes{
 			"cluster": schema.StringAttribute{
 				MarkdownDescription: "The `id` of the `rayfleet_cluster` to run on. Give this or `cluster_selector`.", Optional: true, Validators: validClusterID,
 			},
@@ -156,8 +153,8 @@ func (m *jobModel) clusterID() types.String {
 	return m.Cluster
 }
 
-func (m *jobModel) filter() archive.Filter {
-	return archive.JobFilter(m.Excludes, m.UseGitignore.ValueBool())
+func (m *jobModel) workingDir() lifecycle.WorkingDir {
+	return lifecycle.WorkingDir{Path: m.WorkingDir.ValueString(), Excludes: m.Excludes, UseGitignore: m.UseGitignore.ValueBool()}
 }
 
 // run has the directory's digest in place of its package's, which is known only when it is packed.
@@ -171,9 +168,9 @@ func (m *jobModel) run() fleet.JobRun {
 func (m *jobModel) declared() fleet.JobSpec {
 	spec := fleet.JobSpec{
 		Run: m.run(), WorkingDir: m.WorkingDir.ValueString(), Excludes: m.Excludes, UseGitignore: m.UseGitignore.ValueBoolPointer(),
-		Cluster: m.Cluster.ValueString(), ClusterSelector: m.ClusterSelector,
+		WorkingDirDigest: m.WorkingDirDigest.ValueString(), Cluster: m.Cluster.ValueString(), ClusterSelector: m.ClusterSelector,
 		ActiveDeadline: fleet.Duration(m.ActiveDeadline.ValueString()), MaxRetries: intOf(m.MaxRetries), Suspend: m.Suspend.ValueBool(),
-		WaitForCompletion: m.WaitForCompletion.ValueBool(), Timeouts: m.Timeouts.spec(),
+		WaitForCompletion: m.WaitForCompletion.ValueBool(), Timeouts: timeoutsSpec(m.Timeouts),
 		DeletionPolicy: fleet.Policy(m.DeletionPolicy.ValueString()), ShutdownAfterJobFinishes: m.ShutdownAfterJobFinishes,
 		TTLAfterFinished: fleet.Duration(m.TTLAfterFinished.ValueString()),
 	}

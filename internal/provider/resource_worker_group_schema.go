@@ -1,7 +1,6 @@
 package provider
 
 import (
-	"cmp"
 	"context"
 
 	"github.com/hashicorp/terraform-plugin-framework/resource"
@@ -29,8 +28,8 @@ type workerGroupModel struct {
 	WaitForReady   types.Bool   `tfsdk:"wait_for_ready"`
 }
 
-func (r *workerGroupResource) Schema(_ context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
-	common := memberAttributes("group", checkString("name", fleet.CheckGroupName), "`drain_timeout` plus 30 minutes")
+func (r *workerGroupResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
+	common := memberAttributes(ctx, "group", checkString("name", fleet.CheckGroupName), "`drain_timeout` plus 30 minutes")
 	resp.Schema = schema.Schema{
 		MarkdownDescription: "Workers of one node type. The autoscaler sizes the group between its bounds, and no plan shows that. " +
 			"Deleting the group drains its nodes first.",
@@ -94,14 +93,8 @@ func (m *workerGroupModel) declared() fleet.GroupSpec {
 		IdleTimeout: fleet.Duration(m.IdleTimeout.ValueString()), DrainTimeout: fleet.Duration(m.DrainTimeout.ValueString()),
 		BootTimeout:    fleet.Duration(m.BootTimeout.ValueString()),
 		MaxUnavailable: intOf(m.MaxUnavailable), Suspension: m.suspension(),
-		Waiting: fleet.Waiting{ForReady: m.WaitForReady.ValueBool(), Timeouts: m.Timeouts.spec()},
+		Waiting: fleet.Waiting{ForReady: m.WaitForReady.ValueBool(), Timeouts: timeoutsSpec(m.Timeouts)},
 	}
-}
-
-func (m *workerGroupModel) spec(_ context.Context, in parent, stored fleet.GroupSpec) (fleet.GroupSpec, error) {
-	spec := m.declared()
-	spec.Identity, spec.UID, spec.Generation = m.identity(in.Cluster), cmp.Or(stored.UID, fleet.NewID()), stored.Generation+1
-	return spec, spec.Check()
 }
 
 func (m *workerGroupModel) load(spec fleet.GroupSpec) {

@@ -31,8 +31,18 @@ type connectedProvider struct {
 	backend lifecycle.Backend
 }
 
-func (p connectedProvider) Configure(_ context.Context, _ provider.ConfigureRequest, resp *provider.ConfigureResponse) {
-	resp.ResourceData = newConnection(p.backend, nil)
+// Configure obeys a provider block that names a local store, but replaces the local cloud.
+func (p connectedProvider) Configure(ctx context.Context, req provider.ConfigureRequest, resp *provider.ConfigureResponse) {
+	if !rawAttribute(req.Config.Raw, "local").IsNull() {
+		p.rayfleet.Configure(ctx, req, resp)
+		if conn, ok := resp.ResourceData.(*connection); ok {
+			conn.Cloud = p.backend.Cloud
+		}
+		return
+	}
+	conn := newConnection(p.backend, nil)
+	conn.Version = p.version
+	resp.ResourceData, resp.DataSourceData = conn, conn
 }
 
 // terraform makes the calls that Terraform makes in one run.
@@ -90,7 +100,7 @@ func (tf terraform) idOf(typeName string, state *tfprotov6.DynamicValue) (id str
 	return id
 }
 
-func sideBySide(count int, do func(i int)) {
+func inParallel(count int, do func(i int)) {
 	var group errgroup.Group
 	group.SetLimit(parallelism)
 	for i := range count {
@@ -135,8 +145,8 @@ func (s *countingStore) List(ctx context.Context, prefix string) ([]store.Entry,
 	return entries, err
 }
 
-// standInForAutoscaler gives each group one ready node, and takes it from a group that is deleted, every few seconds.
-func standInForAutoscaler(ctx context.Context, tf terraform, cluster lifecycle.Cluster) {
+// fakeAutoscaler gives each group one ready node, and takes it from a group that is deleted, every few seconds.
+func fakeAutoscaler(ctx context.Context, tf terraform, cluster lifecycle.Cluster) {
 	reader := store.NewSpecReader(cluster.Docs.Store, cluster.Owner.Cluster)
 	for pause(ctx, 3*time.Second) == nil {
 		specs, err := reader.Read(ctx)
@@ -165,16 +175,16 @@ func costPerGroup(t *testing.T, groups int) (apply, destroy float64) {
 		id := tf.idOf(clusterType, tf.create(clusterType, `{"name": "big", "max_workers": %d, "wait_for_ready": false}`, groups))
 		cluster, _, err := backend.Find(t.Context(), "big")
 		tf.must(err)
-		go standInForAutoscaler(t.Context(), tf, cluster)
+		go fakeAutoscaler(t.Context(), tf, cluster)
 
 		counted.cost.Store(0)
 		states := make([][2]*tfprotov6.DynamicValue, groups)
-		sideBySide(groups, func(i int) {
+		inParallel(groups, func(i int) {
 			states[i][0] = tf.create(nodeType, `{"cluster": %q, "name": "n%d"}`, id, i)
 			states[i][1] = tf.create(group, `{"cluster": %q, "name": "n%d", "node_type": "n%[2]d", "min_replicas": 1}`, id, i)
 		})
 		apply = float64(counted.cost.Swap(0)) / float64(groups)
-		sideBySide(groups, func(i int) {
+		inParallel(groups, func(i int) {
 			tf.refreshAndDelete(group, states[i][1])
 			tf.refreshAndDelete(nodeType, states[i][0])
 		})
@@ -184,10 +194,19 @@ func costPerGroup(t *testing.T, groups int) (apply, destroy float64) {
 	return apply, destroy
 }
 
-func TestAGroupCostsTheSameAmong200AsAmong20(t *testing.T) {
+func TestStoreCallsPerGroupDoNotGrowWithTheGroups(t *testing.T) {
 	applyFew, destroyFew := costPerGroup(t, 20)
 	applyMany, destroyMany := costPerGroup(t, 200)
 	if applyMany > 1.25*applyFew || destroyMany > 1.25*destroyFew || max(applyMany, destroyMany) > 40 {
 		t.Error("the cost of a group grows with their number")
+	}
+}
+
+func pause(ctx context.Context, length time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(length):
+		return nil
 	}
 }

@@ -1,8 +1,9 @@
 package provider
 
 import (
+	"reflect"
+
 	"github.com/hashicorp/terraform-plugin-framework-validators/float64validator"
-	"github.com/hashicorp/terraform-plugin-framework-validators/listvalidator"
 	"github.com/hashicorp/terraform-plugin-framework-validators/stringvalidator"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
 	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
@@ -13,7 +14,7 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray"
 )
 
-// settingsModel is what a cluster hands down to its head and its node types, and what they can set for themselves.
+// settingsModel is the Terraform model of fleet.Settings, with the same field names. Each field needs an entry in settingsAttributes.
 type settingsModel struct {
 	Image          types.String      `tfsdk:"image"`
 	DiskGB         types.Number      `tfsdk:"disk_gb"`
@@ -59,21 +60,6 @@ func dockerOf(spec *fleet.Docker) *dockerModel {
 		return nil
 	}
 	return &dockerModel{Image: spec.Image, RunOptions: spec.RunOptions, Login: (*dockerLoginModel)(spec.Login)}
-}
-
-func textAttribute(description string, required bool) schema.StringAttribute {
-	return schema.StringAttribute{MarkdownDescription: description, Required: required, Optional: !required, Validators: notEmpty}
-}
-
-func textListAttribute(description string, each []validator.String) schema.ListAttribute {
-	return schema.ListAttribute{
-		MarkdownDescription: description, ElementType: types.StringType, Optional: true,
-		Validators: []validator.List{listvalidator.NoNullValues(), listvalidator.ValueStringsAre(each...)},
-	}
-}
-
-func textMapAttribute(description string, validators []validator.Map) schema.Attribute {
-	return schema.MapAttribute{MarkdownDescription: description, ElementType: types.StringType, Optional: true, Validators: validators}
 }
 
 func settingsAttributes() attributes {
@@ -146,28 +132,50 @@ func settingsAttributes() attributes {
 	}
 }
 
-func (m settingsModel) settings() fleet.Settings {
-	return fleet.Settings{
-		Image: m.Image.ValueString(), DiskGB: intOf(m.DiskGB), Market: fleet.Market(m.Market.ValueString()),
-		SpotMaxPrice: m.SpotMaxPrice.ValueFloat64Pointer(), Zones: m.Zones, LaunchTemplate: m.LaunchTemplate.ValueString(),
-		SetupCommands: m.SetupCommands, Env: m.Env, SecretEnv: m.SecretEnv, RayStartFlags: m.RayStartFlags,
-		Docker: m.Docker.docker(), Files: m.Files, FilesExclude: m.FilesExclude, UseGitignore: m.UseGitignore.ValueBoolPointer(),
-		User: m.User.ValueString(), HostCommands: m.HostCommands, Activate: m.Activate.ValueString(),
-		PythonVersion: m.PythonVersion.ValueString(), RayExtras: m.RayExtras,
+// settings copies each field of the model to the field of the same name in fleet.Settings.
+func (m settingsModel) settings() (spec fleet.Settings) {
+	model := reflect.ValueOf(m)
+	for i := range model.NumField() {
+		to := reflect.ValueOf(&spec).Elem().FieldByName(model.Type().Field(i).Name)
+		switch from := model.Field(i).Interface().(type) {
+		case types.String:
+			to.SetString(from.ValueString())
+		case types.Number:
+			to.SetInt(int64(intOf(from)))
+		case types.Float64:
+			to.Set(reflect.ValueOf(from.ValueFloat64Pointer()))
+		case types.Bool:
+			to.Set(reflect.ValueOf(from.ValueBoolPointer()))
+		case *dockerModel:
+			to.Set(reflect.ValueOf(from.docker()))
+		default:
+			to.Set(model.Field(i))
+		}
 	}
+	return spec
 }
 
-func settingsOf(spec fleet.Settings) settingsModel {
-	m := settingsModel{
-		Image: stringOrNull(spec.Image), DiskGB: types.NumberNull(), Market: stringOrNull(spec.Market),
-		SpotMaxPrice: types.Float64PointerValue(spec.SpotMaxPrice), Zones: spec.Zones, LaunchTemplate: stringOrNull(spec.LaunchTemplate),
-		SetupCommands: spec.SetupCommands, Env: spec.Env, SecretEnv: spec.SecretEnv, RayStartFlags: spec.RayStartFlags,
-		Docker: dockerOf(spec.Docker), Files: spec.Files, FilesExclude: spec.FilesExclude, UseGitignore: types.BoolPointerValue(spec.UseGitignore),
-		User: stringOrNull(spec.User), HostCommands: spec.HostCommands, Activate: stringOrNull(spec.Activate),
-		PythonVersion: stringOrNull(spec.PythonVersion), RayExtras: spec.RayExtras,
-	}
-	if spec.DiskGB > 0 {
-		m.DiskGB = numberOf(spec.DiskGB)
+// settingsOf is the inverse of settingsModel.settings. An unset setting becomes null.
+func settingsOf(spec fleet.Settings) (m settingsModel) {
+	model := reflect.ValueOf(&m).Elem()
+	for i := range model.NumField() {
+		from := reflect.ValueOf(spec).FieldByName(model.Type().Field(i).Name)
+		switch to := model.Field(i).Addr().Interface().(type) {
+		case *types.String:
+			*to = stringOrNull(from.String())
+		case *types.Number:
+			if *to = types.NumberNull(); from.Int() > 0 {
+				*to = numberOf(int(from.Int()))
+			}
+		case *types.Float64:
+			*to = types.Float64PointerValue(from.Interface().(*float64))
+		case *types.Bool:
+			*to = types.BoolPointerValue(from.Interface().(*bool))
+		case **dockerModel:
+			*to = dockerOf(from.Interface().(*fleet.Docker))
+		default:
+			model.Field(i).Set(from)
+		}
 	}
 	return m
 }

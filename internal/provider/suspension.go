@@ -5,7 +5,6 @@ import (
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
-	"github.com/hashicorp/terraform-plugin-framework/resource/schema/booldefault"
 	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
@@ -21,10 +20,6 @@ type suspensionModel struct {
 type suspendOptionsModel struct {
 	Force       *bool        `tfsdk:"force"`
 	GracePeriod types.String `tfsdk:"grace_period"`
-}
-
-func switchAttribute(description string) schema.Attribute {
-	return schema.BoolAttribute{MarkdownDescription: description + " Defaults to `false`.", Optional: true, Computed: true, Default: booldefault.StaticBool(false)}
 }
 
 func suspensionAttributes(description string) attributes {

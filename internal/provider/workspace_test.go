@@ -12,9 +12,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"reflect"
 	"regexp"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -63,6 +61,11 @@ func (w workspace) must(err error) {
 	if err != nil {
 		w.Fatal(err)
 	}
+}
+
+// storeFile returns the path of a document in the store.
+func (w workspace) storeFile(key string) string {
+	return filepath.Join(w.backend.Store.Location(), key)
 }
 
 func (w workspace) statePath() string { return filepath.Join(w.path, "terraform.tfstate") }
@@ -164,17 +167,27 @@ func (w workspace) apply(config string, args ...string) string {
 	return w.run(append([]string{"apply", "-auto-approve"}, args...)...)
 }
 
-func (w workspace) requireFailure(phrase string, args ...string) {
+func (w workspace) requireEmptyPlans() {
 	w.Helper()
-	if output, err := w.try(interruption{}, args...); err == nil || !strings.Contains(output, phrase) {
-		w.Fatalf("%v should fail with %q: %v\n%s", args, phrase, err, output)
-	}
+	w.run("plan", "-detailed-exitcode")
+	w.run("plan", "-detailed-exitcode", "-refresh-only")
 }
 
-func (w workspace) requireContains(output, phrase string) {
+func (w workspace) requireFailure(phrase string, args ...string) string {
 	w.Helper()
-	if !strings.Contains(output, phrase) {
-		w.Fatalf("the output lacks %q:\n%s", phrase, output)
+	output, err := w.try(interruption{}, args...)
+	if err == nil || !strings.Contains(output, phrase) {
+		w.Fatalf("%v should fail with %q: %v\n%s", args, phrase, err, output)
+	}
+	return output
+}
+
+func (w workspace) requireContains(output string, phrases ...string) {
+	w.Helper()
+	for _, phrase := range phrases {
+		if !strings.Contains(output, phrase) {
+			w.Fatalf("the output lacks %q:\n%s", phrase, output)
+		}
 	}
 }
 
@@ -197,57 +210,6 @@ func (w workspace) forgetCreationIDs() {
 		_, err = w.backend.Store.Put(w.Context(), entry.Key, field.ReplaceAll(content, nil), version)
 		w.must(err)
 	}
-}
-
-// autoscale stands in for the autoscalers of all clusters. A call can fail when its cluster is destroyed, and the next round repeats it.
-func (w workspace) autoscale(ctx context.Context) {
-	draining := map[string]int{}
-	for pause(ctx, 50*time.Millisecond) == nil {
-		names, _ := store.ClusterNames(ctx, w.backend.Store)
-		for _, name := range names {
-			if cluster, spec, err := w.backend.Find(ctx, name); err == nil && !spec.Deleting {
-				_ = scaleOnce(ctx, cluster, draining)
-			}
-		}
-	}
-}
-
-// scaleOnce gives each group one busy node, which takes some rounds to drain.
-func scaleOnce(ctx context.Context, cluster lifecycle.Cluster, draining map[string]int) error {
-	const roundsToDrain = 4
-	head, _, headErr := cluster.Docs.Head().Read(ctx)
-	specs, specsErr := cluster.Specs(ctx)
-	vms, vmsErr := cluster.VMs(ctx)
-	last, _, reportErr := cluster.Docs.Report().ReadOrZero(ctx)
-	err := errors.Join(headErr, specsErr, vmsErr, reportErr)
-	if err != nil {
-		return err
-	}
-	report := fleet.Report{ClusterID: cluster.Owner.Cluster.ID, Epoch: head.Epoch, At: last.At, HeadListed: true}
-	for _, name := range slices.Sorted(maps.Keys(specs.Groups)) {
-		group := specs.Groups[name]
-		report.Groups = append(report.Groups, fleet.GroupReport{Name: name, UID: group.UID, Generation: group.Generation})
-		switch i := slices.IndexFunc(vms, func(vm cloud.VM) bool { return vm.Group == name }); {
-		case i < 0 && !group.Deleting:
-			_, err = cluster.Cloud.Launch(ctx, cloud.RequestFor(cluster.Owner, fleet.Lease{Epoch: head.Epoch}, fleet.Launch{Token: fleet.NewID(), Group: name, Count: 1}))
-		case i >= 0 && !group.Deleting:
-			report.Nodes = append(report.Nodes, fleet.NodeReport{ID: vms[i].ID, Group: name, State: fleet.NodeReady})
-		case i >= 0:
-			if draining[vms[i].ID]++; draining[vms[i].ID] > roundsToDrain {
-				err = cluster.Cloud.Terminate(ctx, []string{vms[i].ID})
-			}
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(specs.Jobs)) {
-		if specs.Jobs[name].Deleting {
-			report.Withdrawn = append(report.Withdrawn, specs.Jobs[name].RunID)
-		}
-	}
-	if err == nil && !reflect.DeepEqual(report, last) {
-		report.At = time.Now()
-		_, err = cluster.Docs.Report().Write(ctx, report, store.Overwrite)
-	}
-	return err
 }
 
 // storedObject is what the store and the cloud have of one resource.

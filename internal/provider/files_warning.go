@@ -9,17 +9,18 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/path"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/archive"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/lifecycle"
 )
 
 // mostNamedFiles keeps a warning short.
 const mostNamedFiles = 3
 
 // warnOfFiles gives one warning for all of a resource's files. The cluster's own warning covers those that are inherited.
-func warnOfFiles(diags *diag.Diagnostics, uploads []upload) {
+func warnOfFiles(diags *diag.Diagnostics, uploads []lifecycle.Upload) {
 	var found archive.Findings
 	for _, each := range uploads {
-		for _, source := range each.own.Files {
-			found.Survey(source, each.filter(), each.own.Over(each.inherited).UseGitignore == nil)
+		for _, source := range each.Own.Files {
+			found.Survey(source, each.Filter(), each.Own.Over(each.Inherited).UseGitignore == nil)
 		}
 	}
 	warnOfFindings(diags, "files", found, "add %s to files_exclude", "replaces the workers")
@@ -27,7 +28,7 @@ func warnOfFiles(diags *diag.Diagnostics, uploads []upload) {
 
 func warnOfWorkingDir(diags *diag.Diagnostics, job jobModel) {
 	var found archive.Findings
-	found.Survey(job.WorkingDir.ValueString(), job.filter(), job.UseGitignore.IsNull())
+	found.Survey(job.WorkingDir.ValueString(), job.workingDir().Filter(), job.UseGitignore.IsNull())
 	warnOfFindings(diags, "working_dir", found, "add %s to excludes, beside its defaults", "runs the job again")
 }
 

@@ -1,4 +1,4 @@
-package provider
+package lifecycle
 
 import (
 	"cmp"
@@ -7,7 +7,6 @@ import (
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud/cloudtest"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
-	"github.com/rayfleet/terraform-provider-rayfleet/internal/lifecycle"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
@@ -36,22 +35,22 @@ func TestAnEditKeepsTheDefaultImageWhileItStillSuits(t *testing.T) {
 		"the GPU model changes":                   {from: "a10g-small", storedDefault: "old-driver", to: "l4", want: "new-driver"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			conn := newConnection(lifecycle.Backend{Cloud: &imageCloud{}}, nil)
+			backend := Backend{Cloud: &imageCloud{}}
 			before := fleet.Machine{InstanceType: test.from, Settings: fleet.Settings{Image: test.ownImage}}
 			after := fleet.Machine{InstanceType: cmp.Or(test.to, test.from)}
-			stored, err := conn.Cloud.Describe(t.Context(), before)
+			stored, err := backend.Cloud.Describe(t.Context(), before)
 			if err != nil {
 				t.Fatal(err)
 			}
 			stored.DefaultImage = test.storedDefault
 
 			nodeType := fleet.NodeTypeSpec{Machine: after}
-			err = conn.describeNodeType(t.Context(), &nodeType, fleet.ClusterSpec{}, fleet.NodeTypeSpec{Machine: before, InstanceTypeInfo: stored})
+			err = backend.DescribeNodeType(t.Context(), &nodeType, fleet.ClusterSpec{}, fleet.NodeTypeSpec{Machine: before, InstanceTypeInfo: stored})
 			if template, _ := nodeType.Template(fleet.ClusterSpec{}); err != nil || template.Image != test.want {
 				t.Errorf("a worker boots %q (%v), want %q", template.Image, err, test.want)
 			}
 			cluster := fleet.ClusterSpec{Head: &after}
-			err = conn.describeHead(t.Context(), &cluster, fleet.ClusterSpec{Head: &before, HeadInstanceTypeInfo: stored})
+			err = backend.DescribeHead(t.Context(), &cluster, fleet.ClusterSpec{Head: &before, HeadInstanceTypeInfo: stored})
 			if template, _ := cluster.HeadTemplate(); err != nil || template.Image != test.want {
 				t.Errorf("the head boots %q (%v), want %q", template.Image, err, test.want)
 			}
@@ -69,28 +68,28 @@ func (c *ssdCloud) Describe(ctx context.Context, machine fleet.Machine) (fleet.I
 }
 
 func TestADiskTypeIsKeptUntilTheInstanceTypeChanges(t *testing.T) {
-	conn := newConnection(lifecycle.Backend{Cloud: &ssdCloud{}}, nil)
-	withoutType := earlierMachine{info: fleet.InstanceTypeInfo{Defaults: fleet.Shape{Labels: scheduling.Labels{scheduling.LabelInstanceType: "small"}}}}
+	backend := Backend{Cloud: &ssdCloud{}}
+	withoutType := storedMachine{info: fleet.InstanceTypeInfo{Defaults: fleet.Shape{Labels: scheduling.Labels{scheduling.LabelInstanceType: "small"}}}}
 	for _, test := range []struct {
-		earlier            earlierMachine
+		stored             storedMachine
 		instanceType, want string
-	}{{earlierMachine{}, "small", "ssd"}, {withoutType, "small", ""}, {withoutType, "large", "ssd"}} {
-		info, err := conn.describe(t.Context(), fleet.Machine{InstanceType: test.instanceType}, fleet.Settings{}, test.earlier)
+	}{{storedMachine{}, "small", "ssd"}, {withoutType, "small", ""}, {withoutType, "large", "ssd"}} {
+		info, err := backend.describe(t.Context(), fleet.Machine{InstanceType: test.instanceType}, fleet.Settings{}, test.stored)
 		if err != nil || info.DiskType != test.want {
 			t.Errorf("%+v gives the disk type %q: %v", test, info.DiskType, err)
 		}
 	}
 }
 
-func TestAnUpgradeRenewsOnlyADefaultImageThatNoNodeBoots(t *testing.T) {
-	conn := newConnection(lifecycle.Backend{Cloud: &imageCloud{}}, nil)
+func TestAnUpgradeRefreshesOnlyADefaultImageThatNoNodeBoots(t *testing.T) {
+	backend := Backend{Cloud: &imageCloud{}}
 	for clustersImage, want := range map[string]string{"": "old-plain", "mine": "new-driver"} {
 		nodeType := fleet.NodeTypeSpec{Machine: fleet.Machine{InstanceType: "l4"}}
-		nodeType.InstanceTypeInfo, _ = conn.Cloud.Describe(t.Context(), nodeType.Machine)
+		nodeType.InstanceTypeInfo, _ = backend.Cloud.Describe(t.Context(), nodeType.Machine)
 		nodeType.InstanceTypeInfo.DefaultImage = "old-plain"
 		cluster := fleet.ClusterSpec{Settings: fleet.Settings{Image: clustersImage}}
 		before, _ := nodeType.Template(cluster)
-		conn.renewUnusedImage(t.Context(), &nodeType, cluster.Settings)
+		backend.refreshUnusedImage(t.Context(), &nodeType, cluster.Settings)
 		if after, err := nodeType.Template(cluster); err != nil || after.Hash() != before.Hash() || nodeType.InstanceTypeInfo.DefaultImage != want {
 			t.Errorf("with the cluster's image %q the default is %s, and a node goes from %+v to %+v (%v)", clustersImage, nodeType.InstanceTypeInfo.DefaultImage, before, after, err)
 		}

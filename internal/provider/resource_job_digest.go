@@ -10,10 +10,6 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/tfsdk"
 	"github.com/hashicorp/terraform-plugin-framework/types"
-
-	"github.com/rayfleet/terraform-provider-rayfleet/internal/archive"
-	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
-	"github.com/rayfleet/terraform-provider-rayfleet/internal/store"
 )
 
 // packageAttributes decide what is in a job's package.
@@ -41,11 +37,11 @@ func (r *jobResource) Read(ctx context.Context, req resource.ReadRequest, resp *
 func (m *jobModel) noteUpgradedDigest(ctx context.Context, private privateState) diag.Diagnostics {
 	noted, diags := private.GetKey(ctx, upgradedDigestsKey)
 	stored := m.WorkingDirDigest.ValueString()
-	if diags.HasError() || upgradedDigest(noted, stored) != "" || !m.matchesLegacy(stored) {
+	if diags.HasError() || upgradedDigest(noted, stored) != "" || !m.workingDir().HasLegacyDigest(stored) {
 		return diags
 	}
 	// The plan reports a directory that cannot be read.
-	if digest, err := m.filter().Digest(m.WorkingDir.ValueString()); err == nil {
+	if digest, err := m.workingDir().Filter().Digest(m.WorkingDir.ValueString()); err == nil {
 		noted, _ = json.Marshal(map[string]string{stored: digest})
 		diags.Append(private.SetKey(ctx, upgradedDigestsKey, noted)...)
 	}
@@ -59,15 +55,6 @@ func upgradedDigest(noted []byte, legacy string) string {
 	return digests[legacy]
 }
 
-// matchesLegacy reports whether version 0.1.0 would give the directory this digest.
-func (m *jobModel) matchesLegacy(digest string) bool {
-	if !archive.IsLegacyDigest(digest) {
-		return false
-	}
-	legacy, err := archive.LegacyDigest(m.WorkingDir.ValueString(), m.Excludes, m.UseGitignore.ValueBool())
-	return err == nil && legacy == digest
-}
-
 // plannedDigest is unknown if the directory is missing, because the same apply may write it.
 // It is the prior digest while the directory is unchanged. Noted is the private state's upgraded digests.
 func plannedDigest(plan tfsdk.Plan, m jobModel, prior string, noted []byte) (types.String, error) {
@@ -77,9 +64,9 @@ func plannedDigest(plan tfsdk.Plan, m jobModel, prior string, noted []byte) (typ
 	case m.WorkingDir.IsNull():
 		return types.StringNull(), nil
 	}
-	digest, err := m.filter().Digest(m.WorkingDir.ValueString())
+	digest, err := m.workingDir().Filter().Digest(m.WorkingDir.ValueString())
 	switch upgraded := upgradedDigest(noted, prior); {
-	case upgraded == "" && m.matchesLegacy(prior), err == nil && upgraded == digest:
+	case upgraded == "" && m.workingDir().HasLegacyDigest(prior), err == nil && upgraded == digest:
 		digest = prior
 	case errors.Is(err, fs.ErrNotExist):
 		return types.StringUnknown(), nil
@@ -87,34 +74,4 @@ func plannedDigest(plan tfsdk.Plan, m jobModel, prior string, noted []byte) (typ
 		return types.StringUnknown(), err
 	}
 	return types.StringValue(digest), nil
-}
-
-// spec keeps the stored run unless it runs something else. It packs the directory only if the plan has not found it unchanged.
-func (m *jobModel) spec(ctx context.Context, in parent, stored fleet.JobSpec) (fleet.JobSpec, error) {
-	spec := m.declared()
-	spec.Identity, spec.RunID = m.identity(in.Cluster), stored.RunID
-	spec.Run.Package, spec.WorkingDirDigest = stored.Run.Package, stored.WorkingDirDigest
-	same := stored.RunID != "" && stored.Run.Hash() == spec.Run.Hash()
-	if same && !m.WorkingDirDigest.IsUnknown() && m.WorkingDirDigest.ValueString() == stored.SourceDigest() {
-		return spec, nil
-	}
-
-	var packed []byte
-	var digest string
-	if spec.WorkingDir != "" {
-		var err error
-		if packed, digest, err = m.filter().Zip(spec.WorkingDir); err != nil {
-			return spec, at("working_dir", err)
-		}
-	}
-	// A create may be taking over a run that an earlier apply stopped waiting for.
-	if same && (digest == stored.SourceDigest() || packed != nil && m.matchesLegacy(stored.SourceDigest())) {
-		return spec, nil
-	}
-	spec.RunID, spec.Run.Package, spec.WorkingDirDigest = fleet.NewID(), "", digest
-	if packed == nil {
-		return spec, nil
-	}
-	spec.Run.Package = store.DigestOf(packed)
-	return spec, in.Docs.PutJobPackage(ctx, spec.Name, packed)
 }

@@ -1,0 +1,73 @@
+//go:build acceptance
+
+package provider
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/lifecycle"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/store"
+)
+
+const fakeHeadAddress = "192.0.2.1:6379"
+
+// autoscale replaces the autoscalers of all clusters. A call can fail when its cluster is destroyed, and the next round repeats it.
+func (w workspace) autoscale(ctx context.Context) {
+	draining := map[string]int{}
+	for pause(ctx, 50*time.Millisecond) == nil {
+		names, _ := store.ClusterNames(ctx, w.backend.Store)
+		for _, name := range names {
+			if cluster, spec, err := w.backend.Find(ctx, name); err == nil && !spec.Deleting {
+				_ = scaleOnce(ctx, cluster, draining)
+			}
+		}
+	}
+}
+
+// scaleOnce keeps each group at its minimum. A surplus node is busy, and takes some rounds to drain.
+func scaleOnce(ctx context.Context, cluster lifecycle.Cluster, draining map[string]int) error {
+	const roundsToDrain = 4
+	head, _, headErr := cluster.Docs.Head().Read(ctx)
+	specs, specsErr := cluster.Specs(ctx)
+	vms, vmsErr := cluster.VMs(ctx)
+	last, _, reportErr := cluster.Docs.Report().ReadOrZero(ctx)
+	err := errors.Join(headErr, specsErr, vmsErr, reportErr)
+	if err != nil {
+		return err
+	}
+	report := fleet.Report{ClusterID: cluster.Owner.Cluster.ID, Epoch: head.Epoch, At: last.At, HeadListed: true}
+	report.Endpoints.Ray = fakeHeadAddress
+	for _, name := range slices.Sorted(maps.Keys(specs.Groups)) {
+		group := specs.Groups[name]
+		report.Groups = append(report.Groups, fleet.GroupReport{Name: name, UID: group.UID, Generation: group.Generation})
+		nodes := slices.DeleteFunc(slices.Clone(vms), func(vm cloud.VM) bool { return vm.Group != name })
+		if missing := group.Minimum() - len(nodes); missing > 0 {
+			launch := fleet.Launch{Token: fleet.NewID(), Group: name, Count: missing}
+			_, err = cluster.Cloud.Launch(ctx, cloud.RequestFor(cluster.Owner, fleet.Lease{Epoch: head.Epoch}, launch))
+		}
+		for i, vm := range nodes {
+			if i < group.Minimum() {
+				report.Nodes = append(report.Nodes, fleet.NodeReport{ID: vm.ID, Group: name, State: fleet.NodeReady})
+			} else if draining[vm.ID]++; draining[vm.ID] > roundsToDrain {
+				err = cluster.Cloud.Terminate(ctx, []string{vm.ID})
+			}
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(specs.Jobs)) {
+		if specs.Jobs[name].Deleting {
+			report.Withdrawn = append(report.Withdrawn, specs.Jobs[name].RunID)
+		}
+	}
+	if err == nil && (!reflect.DeepEqual(report, last) || time.Since(last.At) > fleet.ReportInterval) {
+		report.At = time.Now()
+		_, err = cluster.Docs.Report().Write(ctx, report, store.Overwrite)
+	}
+	return err
+}
