@@ -112,6 +112,8 @@ type specCache struct {
 func (s *specCache) refresh(ctx context.Context) error {
 	specs, err := s.reader.Read(ctx)
 	if err == nil {
+		// The reader returns the same maps until the store changes, and writeGroup edits these two.
+		specs.NodeTypes, specs.Groups = maps.Clone(specs.NodeTypes), maps.Clone(specs.Groups)
 		s.specs, s.listedAt = specs, time.Now()
 	}
 	return err

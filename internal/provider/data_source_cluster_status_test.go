@@ -21,6 +21,6 @@ output "jobs" { value = length(local.main.jobs) }
 output "address" { value = local.main.head_address }
 output "other" { value = data.rayfleet_cluster_status.other.phase }`)
 	w.requireContains(output, `phase = "ready"`, "ready = 2", `second_node = "ready"`, "jobs = 0", `address = "`+fakeHeadAddress+`"`, `other = "absent"`)
-	w.requireEmptyPlans()
+	w.run("plan", "-detailed-exitcode")
 	w.destroy()
 }
