@@ -135,11 +135,27 @@ func drawUnevenPrices(t *rapid.T) binpack.Problem {
 	return withUsage(p)
 }
 
+// drawPricedUnderMaxWorkers generates a few tasks for an expensive GPU node and many for a cheap CPU node,
+// under a max_workers that is near the number of nodes that they need.
+func drawPricedUnderMaxWorkers(t *rapid.T) binpack.Problem {
+	gen := generator{t, anyProblem}
+	return withUsage(binpack.Problem{
+		Groups: list(
+			group("cpu", cpus(pick(gen, 16.0, 8)), pick(gen, 0.05, 0.1)),
+			group("large", cpus(48), 2),
+			group("gpu", resources(96, 8, 0), pick(gen, 98.0, 30)),
+		),
+		Demands: list(tasks(gen.between(1, 3)*8, resources(0, 1, 0)), tasks(gen.between(7, 20)*10, cpus(pick(gen, 2.0, 1, 3)))),
+		Limits:  binpack.Limits{MaxWorkers: new(gen.between(5, 30))},
+	})
+}
+
 func TestNoLaunchIsRedundant(t *testing.T) {
 	for name, draw := range map[string]func(*rapid.T) binpack.Problem{
 		"tasks and placement groups": bounds{groups: 4, nodes: 5, demands: 5, count: 9, placementGroups: 3}.draw,
 		"capacity constraints":       bounds{groups: 3, nodes: 2, demands: 3, count: 4, capacityConstraints: 2, plain: true}.draw,
 		"uneven prices":              drawUnevenPrices,
+		"prices under max_workers":   drawPricedUnderMaxWorkers,
 	} {
 		t.Run(name, func(t *testing.T) {
 			forAllDrawn(t, draw, func(t *rapid.T, p binpack.Problem, plan binpack.Plan) {
