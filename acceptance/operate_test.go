@@ -5,6 +5,7 @@ package acceptance
 import (
 	"encoding/json"
 	"io"
+	"math"
 	"net/http"
 	"strings"
 
@@ -64,7 +65,12 @@ func operateOn(s *site, worker string) {
 
 	var summary report.Summary
 	s.must(json.Unmarshal([]byte(s.printed("report", "--json")), &summary))
-	if summary.Groups[0].Name != "cheap" || summary.Total.Spend != summary.Groups[0].NodeHours || summary.Total.UnpricedHours == 0 {
+	hours := map[string]float64{}
+	for _, group := range summary.Groups {
+		hours[group.Name] = group.NodeHours
+	}
+	// An earlier case ran a node of the group gpu, which costs 9 an hour.
+	if hours["cheap"] == 0 || math.Abs(summary.Total.Spend-hours["cheap"]-9*hours["gpu"]) > 1e-9 || summary.Total.UnpricedHours == 0 {
 		s.Fatalf("the report is %+v", summary)
 	}
 	s.requireContains(s.printed("report"), "Estimated cost per hour", "capacity was requested")
