@@ -19,8 +19,8 @@ import (
 
 func newAutoscalerCommand() *cobra.Command {
 	var endpoints fleet.Endpoints
-	cmd := newRoleCommand("autoscaler", "Run the autoscaler on this head", func(cmd *cobra.Command, _ backend.VM, site lifecycle.Backend, host cloud.Host) error {
-		token, _, err := site.Cluster(host.Self().Tags.Owner).Docs.Token().Read(cmd.Context())
+	cmd := newRoleCommand("autoscaler", "Run the autoscaler on this head", func(cmd *cobra.Command, _ backend.VM, b lifecycle.Backend, host cloud.Host) error {
+		token, _, err := b.Cluster(host.Self().Tags.Owner).Docs.Token().Read(cmd.Context())
 		if err != nil {
 			return err
 		}
@@ -30,7 +30,7 @@ func newAutoscalerCommand() *cobra.Command {
 		}
 		monitor := metrics.NewServer()
 		err = autoscale.Run(cmd.Context(), autoscale.Config{
-			Head: host.Self(), Endpoints: endpoints, Store: site.Store, Cloud: site.Cloud, Ray: client, Jobs: ray.NewJobs(endpoints.DashboardURL, token, client),
+			Head: host.Self(), Endpoints: endpoints, Store: b.Store, Cloud: b.Cloud, Ray: client, Jobs: ray.NewJobs(endpoints.DashboardURL, token, client),
 			Monitor: monitor, Log: hclog.New(&hclog.LoggerOptions{Name: "autoscaler", Output: cmd.ErrOrStderr()}),
 		})
 		if errors.Is(err, autoscale.ErrAsleep) {

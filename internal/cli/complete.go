@@ -28,11 +28,11 @@ func completions(cmd *cobra.Command, typed string, list func(context.Context) ([
 
 func (f *clusterFinder) completeCluster(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
 	return completions(cmd, typed, func(ctx context.Context) ([]string, error) {
-		site, err := backend.Open(ctx, f.store)
+		b, err := backend.Open(ctx, f.store)
 		if err != nil || len(args) > 0 {
 			return nil, err
 		}
-		return store.ClusterNames(ctx, site.Store)
+		return store.ClusterNames(ctx, b.Store)
 	})
 }
 
@@ -41,15 +41,15 @@ func (f *clusterFinder) completeFlag(cmd *cobra.Command, flag string, list func(
 	// Registering fails only for a flag that does not exist.
 	_ = cmd.RegisterFlagCompletionFunc(flag, func(cmd *cobra.Command, clusters []string, typed string) ([]string, cobra.ShellCompDirective) {
 		return completions(cmd, typed, func(ctx context.Context) (names []string, err error) {
-			site, err := backend.Open(ctx, f.store)
+			b, err := backend.Open(ctx, f.store)
 			if err == nil && len(clusters) == 0 {
-				clusters, err = store.ClusterNames(ctx, site.Store)
+				clusters, err = store.ClusterNames(ctx, b.Store)
 			}
 			if err != nil {
 				return nil, err
 			}
 			for _, name := range clusters {
-				if cluster, _, err := site.Find(ctx, name); err == nil {
+				if cluster, _, err := b.Find(ctx, name); err == nil {
 					found, _ := list(ctx, cluster)
 					names = append(names, found...)
 				}

@@ -40,11 +40,11 @@ func (f *clusterFinder) find(ctx context.Context, name string) (lifecycle.Cluste
 
 // findInStore is find for a command that reads only the store, and so needs no permission in the cloud.
 func (f *clusterFinder) findInStore(ctx context.Context, name string) (lifecycle.Cluster, error) {
-	site, err := backend.Open(ctx, f.store)
+	b, err := backend.Open(ctx, f.store)
 	if err != nil {
 		return lifecycle.Cluster{}, err
 	}
-	cluster, _, err := site.Find(ctx, name)
+	cluster, _, err := b.Find(ctx, name)
 	return cluster, withStoreHint(err)
 }
 

@@ -38,12 +38,12 @@ func withFixture(t *testing.T, test func(*fixture)) {
 	t.Cleanup(func() { findCluster = backend.Find })
 	synctest.Test(t, func(t *testing.T) {
 		f := &fixture{T: t, fake: &cloudtest.Fake{}, spec: fleet.ClusterSpec{Identity: identity("demo"), Zones: []fleet.Zone{{Name: "a"}}}}
-		site := lifecycle.Backend{Store: dir.New(location), Cloud: f.fake}
+		b := lifecycle.Backend{Store: dir.New(location), Cloud: f.fake}
 		findCluster = func(ctx context.Context, _, name string) (lifecycle.Cluster, error) {
-			cluster, _, err := site.Find(ctx, name)
+			cluster, _, err := b.Find(ctx, name)
 			return cluster, err
 		}
-		f.Cluster = site.Cluster(cloud.Owner{Cluster: f.spec.Ref()})
+		f.Cluster = b.Cluster(cloud.Owner{Cluster: f.spec.Ref()})
 		put(f, f.Docs.Spec(), f.spec)
 		put(f, f.Docs.Group("gpu"), fleet.GroupSpec{
 			Identity: identity("gpu"), UID: "u", NodeType: "l4", Replicas: 1, IdleTimeout: "1s", DrainTimeout: "5m", BootTimeout: "5m",

@@ -60,11 +60,11 @@ func newGCCommand() *cobra.Command {
 			"If it cannot tell whether a cluster is abandoned, it keeps the cluster, says why, and exits with 1.",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			sites, err := backend.Sites(cmd.Context(), location)
+			backends, err := backend.Sites(cmd.Context(), location)
 			if err != nil {
 				return err
 			}
-			found := collect(cmd.Context(), sites, remove, cmd.ErrOrStderr())
+			found := collect(cmd.Context(), backends, remove, cmd.ErrOrStderr())
 			if asJSON {
 				err = printJSON(cmd.OutOrStdout(), found)
 			} else {
@@ -82,7 +82,7 @@ func newGCCommand() *cobra.Command {
 	return cmd
 }
 
-func collect(ctx context.Context, sites map[fleet.Location]lifecycle.Backend, remove bool, progress io.Writer) gcResult {
+func collect(ctx context.Context, backends map[fleet.Location]lifecycle.Backend, remove bool, progress io.Writer) gcResult {
 	found := gcResult{Searched: []fleet.Location{}, Clusters: []abandonedCluster{}, Problems: []string{}}
 	// Compute Engine lists a whole project, so two regions can report the same VMs and errors.
 	addProblem := func(err error) {
@@ -90,12 +90,12 @@ func collect(ctx context.Context, sites map[fleet.Location]lifecycle.Backend, re
 			found.Problems = append(found.Problems, err.Error())
 		}
 	}
-	for _, at := range slices.SortedFunc(maps.Keys(sites), func(a, b fleet.Location) int { return cmp.Compare(a.String(), b.String()) }) {
-		site := sites[at]
-		site.Progress = func(_ context.Context, cluster, awaited, state string, _ time.Duration) {
+	for _, at := range slices.SortedFunc(maps.Keys(backends), func(a, b fleet.Location) int { return cmp.Compare(a.String(), b.String()) }) {
+		b := backends[at]
+		b.Progress = func(_ context.Context, cluster, awaited, state string, _ time.Duration) {
 			fmt.Fprintf(progress, "%s: waiting for %s: %s\n", cluster, awaited, state)
 		}
-		garbage, undecided, err := site.FindGarbage(ctx)
+		garbage, undecided, err := b.FindGarbage(ctx)
 		for _, problem := range append(undecided, err) {
 			addProblem(problem)
 		}

@@ -45,11 +45,11 @@ func newListCommand() *cobra.Command {
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			site, err := backend.Open(cmd.Context(), finder.store)
+			b, err := backend.Open(cmd.Context(), finder.store)
 			if err != nil {
 				return err
 			}
-			names, err := store.ClusterNames(cmd.Context(), site.Store)
+			names, err := store.ClusterNames(cmd.Context(), b.Store)
 			// The default store does not exist until the first apply. A missing store that the user named may be a typo, so that stays an error.
 			if errors.Is(err, store.ErrNoStore) && finder.store == "" && os.Getenv(backend.StoreVariable) == "" {
 				err = nil
@@ -62,7 +62,7 @@ func newListCommand() *cobra.Command {
 			case asJSON:
 				err = printJSON(out, clusters)
 			case len(clusters) == 0:
-				cmd.PrintErrf("The store %s has no clusters. If the provider block names another store, pass it as --store.\n", site.Store.Location())
+				cmd.PrintErrf("The store %s has no clusters. If the provider block names another store, pass it as --store.\n", b.Store.Location())
 			default:
 				err = printList(out, clusters)
 			}

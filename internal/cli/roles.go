@@ -17,7 +17,7 @@ import (
 )
 
 // role is a hidden command that runs on a VM. Users do not run it.
-type role func(cmd *cobra.Command, on backend.VM, site lifecycle.Backend, host cloud.Host) error
+type role func(cmd *cobra.Command, on backend.VM, b lifecycle.Backend, host cloud.Host) error
 
 func newRoleCommand(name, short string, run role) *cobra.Command {
 	var on backend.VM
@@ -28,11 +28,11 @@ func newRoleCommand(name, short string, run role) *cobra.Command {
 			defer stop()
 			cmd.SetContext(ctx)
 			go autoscale.PaceCollector(ctx)
-			site, host, err := backend.OnVM(ctx, on)
+			b, host, err := backend.OnVM(ctx, on)
 			if err != nil {
 				return err
 			}
-			return run(cmd, on, site, host)
+			return run(cmd, on, b, host)
 		},
 	}
 	cmd.Flags().StringVar(&on.LocalDir, "local-vm", "", "the directory of the local VM that this runs on")
@@ -41,15 +41,15 @@ func newRoleCommand(name, short string, run role) *cobra.Command {
 }
 
 func newNodeCommand() *cobra.Command {
-	return newRoleCommand("node", "Start and watch Ray on this VM", func(cmd *cobra.Command, on backend.VM, site lifecycle.Backend, host cloud.Host) error {
+	return newRoleCommand("node", "Start and watch Ray on this VM", func(cmd *cobra.Command, on backend.VM, b lifecycle.Backend, host cloud.Host) error {
 		program, err := os.Executable()
 		if err != nil {
 			return err
 		}
 		return node.Run(cmd.Context(), node.Config{
-			Host: host, Store: site.Store, Console: cmd.ErrOrStderr(),
-			Remove: func(ctx context.Context) error { return site.Cloud.Terminate(ctx, []string{host.Self().ID}) },
-			Agent:  node.Agent{Path: program, Version: cmd.Root().Version}, Remote: site.Cloud.Traits().Remote,
+			Host: host, Store: b.Store, Console: cmd.ErrOrStderr(),
+			Remove: func(ctx context.Context) error { return b.Cloud.Terminate(ctx, []string{host.Self().ID}) },
+			Agent:  node.Agent{Path: program, Version: cmd.Root().Version}, Remote: b.Cloud.Traits().Remote,
 			// A head starts later releases with these arguments too, so every release must take them.
 			AutoscalerArgs: func(at fleet.Endpoints) []string {
 				return []string{"autoscaler", "--local-vm", on.LocalDir, "--seed", on.Seed, "--ray", at.Ray, "--dashboard", at.DashboardURL}
