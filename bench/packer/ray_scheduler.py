@@ -91,10 +91,7 @@ def resource_request(
     return ResourceRequestUtil.make(demand["resources"], placement, selectors)
 
 
-def placement_group_request(
-    group: PlacementGroup,
-    label: str,
-) -> autoscaler_pb2.GangResourceRequest:
+def placement_group_request(group: PlacementGroup, label: str) -> autoscaler_pb2.GangResourceRequest:
     requests = []
     for bundle in group["bundles"]:
         request = resource_request(bundle, group["strategy"], label)
@@ -150,9 +147,7 @@ def scheduling_request(problem: Problem) -> SchedulingRequest:
             )
             for demand in problem["demands"]
         ],
-        gang_resource_requests=[
-            placement_group_request(group, f"_PG_{i}") for i, group in placement_groups
-        ],
+        gang_resource_requests=[placement_group_request(group, f"_PG_{i}") for i, group in placement_groups],
     )
 
 
