@@ -159,7 +159,7 @@ func TestCloudMistakesFailThePlan(t *testing.T) {
 
 		// In another region the VMs would seem gone.
 		w.write(regexp.MustCompile(`region\s*=\s*"(.*?)\d"`).ReplaceAllString(base, `region = "${1}9"`))
-		s.requireContains(w.run(fails, "plan"), "change them back")
+		s.requireContains(w.run(fails, "plan"), "switch to the cluster's account and region")
 		w.write(strings.Replace(base, "wait_for_ready", `ray_version = "2.52.1"`+"\n wait_for_ready", 1))
 		s.requireContains(w.run(hasChanges, "plan", "-detailed-exitcode"), "3 to add, 0 to change, 3 to destroy")
 

@@ -94,7 +94,7 @@ resource "rayfleet_capacity_request" "warm" {
 		// With no spec left, only the environment says where to look.
 		s.account.Env = append(s.account.Env, "AWS_REGION="+awstest.Region, "GOOGLE_PROJECT="+gcptest.Project, "GOOGLE_REGION="+gcptest.Region)
 		s.must(store.Cluster{Store: s.docs, Name: s.name}.Spec().Delete(s.Context()))
-		if _, err := s.rayfleet("gc", "--delete"); err == nil || !strings.Contains(err.Error(), "Apply to mend it") {
+		if _, err := s.rayfleet("gc", "--delete"); err == nil || !strings.Contains(err.Error(), "terraform apply to repair it") {
 			s.Fatalf("with only the cluster's own spec missing, gc gave %v", err)
 		}
 		specs, err := s.docs.List(s.Context(), "spec/")

@@ -153,7 +153,7 @@ func TestJobsFailRetryAndStop(t *testing.T) {
 	w.write(base + job("flaky", flaky, "wait_for_completion = true\n max_retries = 1\n"+`cluster_selector = { team = "ml" }`+"\n cluster = rayfleet_cluster.main.id") +
 		job("refused", "true", `runtime_env = jsonencode({ pip = 7 })`) +
 		job("late", "true", `entrypoint_resources = { GPU = 1 }`+"\n"+`active_deadline = "3s"`))
-	s.requireContains(w.run(fails, "apply", "-auto-approve"), "cluster is disregarded", "The job failed", "Its log ends", "not yet")
+	s.requireContains(w.run(fails, "apply", "-auto-approve"), "cluster is ignored", "The job failed", "Its log ends", "not yet")
 	requireFlaky(2)
 	s.requireContains(s.awaitJob("refused", fleet.JobFailed).Message, "pip")
 	s.requireContains(s.awaitJob("late", fleet.JobFailed).Message, "active_deadline")
@@ -167,7 +167,7 @@ func TestJobsFailRetryAndStop(t *testing.T) {
 	wait, open := s.gate("open")
 	slow, requireSlow := s.counted("slow", wait)
 	w.write(base + job("slow", slow, "wait_for_completion = true\n"+`timeouts = { create = "3s" }`))
-	s.requireContains(w.run(fails, "apply", "-auto-approve"), "goes on", "next apply takes it over")
+	s.requireContains(w.run(fails, "apply", "-auto-approve"), "was not stopped", "next apply adopts it")
 	forever, requireForever := s.counted("forever", "sleep 3601")
 	w.apply(base + job("slow", slow, "") + job("forever", forever, "max_retries = 1"))
 	requireSlow(1)

@@ -186,7 +186,7 @@ func upgradeToFormat2(s *site, old release, later format2Releases) {
 
 	// The head's old node agent still sees upgrades, and rolls back to the format 2 autoscaler.
 	w.use(later.broken)
-	s.requireContains(w.run(fails, "apply", "-auto-approve"), "Cannot upgrade the cluster", "goes on with version "+laterVersion)
+	s.requireContains(w.run(fails, "apply", "-auto-approve"), "Cannot upgrade the cluster", "still runs version "+laterVersion)
 	requireUndisturbed(later.first)
 	w.use(later.second)
 	s.requireContains(w.run(succeeds, "apply", "-auto-approve"), fmt.Sprintf("%q -> %q", laterVersion, lastVersion), "0 added, 1 changed, 0 destroyed")

@@ -113,10 +113,10 @@ func TestAnUpgradeChangesOnlyTheAutoscaler(t *testing.T) {
 
 	// A release whose autoscaler does not start fails the apply, and is planned again.
 	w.switchTo(brokenVersion)
-	s.requireContains(w.run(fails, "apply", "-auto-approve"), "Cannot upgrade the cluster", "goes on with version "+builtVersion, "unknown flag")
+	s.requireContains(w.run(fails, "apply", "-auto-approve"), "Cannot upgrade the cluster", "still runs version "+builtVersion, "unknown flag")
 	// An edit that would replace the workers waits for the upgrade, because the old agent may not know the setting.
 	w.write(config(1, `activate = "true"`))
-	s.requireContains(w.run(fails, "apply", "-auto-approve"), "goes on with version "+builtVersion)
+	s.requireContains(w.run(fails, "apply", "-auto-approve"), "still runs version "+builtVersion)
 	w.write(config(1, ""))
 	s.requireAutoscaler(s.store, s.digestOf(rayfleetPath))
 

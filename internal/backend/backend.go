@@ -24,7 +24,7 @@ const StoreVariable = "RAYFLEET_STORE"
 // Local is the settings of the local cloud.
 type Local struct{ Store, RayPath string }
 
-// OpenLocal returns the site on this machine.
+// OpenLocal returns the backend on this machine.
 func OpenLocal(config Local) (lifecycle.Backend, error) {
 	location, err := storeDir(cmp.Or(config.Store, os.Getenv(StoreVariable)))
 	if err != nil {
@@ -40,18 +40,18 @@ func OpenLocal(config Local) (lifecycle.Backend, error) {
 
 // Find opens a cluster by its store and name. The store's scheme selects the cloud, and the cluster's spec has the account and region.
 func Find(ctx context.Context, location, name string) (lifecycle.Cluster, error) {
-	site, err := openAt(ctx, location, fleet.Location{})
+	opened, err := openAt(ctx, location, fleet.Location{})
 	if err != nil {
 		return lifecycle.Cluster{}, err
 	}
-	cluster, spec, err := site.Find(ctx, name)
+	cluster, spec, err := opened.Find(ctx, name)
 	if err != nil {
 		return cluster, err
 	}
-	if site, err = openAt(ctx, location, spec.Location); err != nil {
+	if opened, err = openAt(ctx, location, spec.Location); err != nil {
 		return cluster, err
 	}
-	cluster.Cloud = site.Cloud
+	cluster.Cloud = opened.Cloud
 	return cluster, cluster.CheckLocation(ctx, spec)
 }
 
@@ -61,26 +61,26 @@ type VM struct {
 	LocalDir, Seed string
 }
 
-// OnVM returns the site, and the VM itself, for use on that VM.
-func OnVM(ctx context.Context, on VM) (site lifecycle.Backend, host cloud.Host, err error) {
+// OnVM returns the backend, and the VM itself, for use on that VM.
+func OnVM(ctx context.Context, on VM) (opened lifecycle.Backend, host cloud.Host, err error) {
 	if on.LocalDir != "" {
-		site.Store = dir.New(local.StoreOf(on.LocalDir))
-		host, site.Cloud, err = local.OnVM(on.LocalDir)
-		return site, host, err
+		opened.Store = dir.New(local.StoreOf(on.LocalDir))
+		host, opened.Cloud, err = local.OnVM(on.LocalDir)
+		return opened, host, err
 	}
 	if on.Seed == "" {
-		return site, nil, errors.New("this command is started by a cluster's VMs, not by hand")
+		return opened, nil, errors.New("this command is started by a cluster's VMs, not by hand")
 	}
 	seed, err := vm.ReadSeed(on.Seed)
 	if err != nil {
-		return site, nil, err
+		return opened, nil, err
 	}
 	d, err := driverOfStore(seed.Store)
 	if err != nil {
-		return site, nil, err
+		return opened, nil, err
 	}
-	site.Store, site.Cloud, host, err = d.OnVM(ctx, seed)
-	return site, host, err
+	opened.Store, opened.Cloud, host, err = d.OnVM(ctx, seed)
+	return opened, host, err
 }
 
 func storeDir(location string) (string, error) {

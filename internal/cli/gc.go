@@ -60,7 +60,7 @@ func newGCCommand() *cobra.Command {
 			"If it cannot tell whether a cluster is abandoned, it keeps the cluster, says why, and exits with 1.",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			backends, err := backend.Sites(cmd.Context(), location)
+			backends, err := backend.OpenAll(cmd.Context(), location)
 			if err != nil {
 				return err
 			}

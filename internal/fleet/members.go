@@ -17,7 +17,7 @@ type NodeTypeSpec struct {
 	HourlyPrice      *float64         `json:"hourly_price,omitzero"`
 	Timeouts         *Timeouts        `json:"timeouts,omitzero"`
 	InstanceTypeInfo InstanceTypeInfo `json:"offer"`
-	// Agent is this program for the offer's architecture.
+	// Agent is this program for the instance type's architecture.
 	Agent Digest `json:"agent,omitzero"`
 }
 
@@ -104,7 +104,7 @@ func (g GroupSpec) Maximum(cluster ClusterSpec) int {
 // Check refuses a document that Terraform cannot have written, which might otherwise read as a size of zero.
 func (g GroupSpec) Check() error {
 	if g.MaxReplicas != nil && *g.MaxReplicas < g.MinReplicas {
-		return errors.New("its sizes are out of order")
+		return errors.New("max_replicas is below min_replicas")
 	}
 	return errors.Join(CheckGroupName(g.Name), CheckName(g.NodeType), g.Suspension.check(),
 		checkCount("min_replicas", g.MinReplicas), checkCount("max_replicas", orZero(g.MaxReplicas)), checkCount("replicas", g.Replicas),

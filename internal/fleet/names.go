@@ -55,7 +55,7 @@ func DeriveID(parts ...string) string {
 	return hex.EncodeToString(sum[:idBytes])
 }
 
-// ClusterRef names one life of a cluster: a later cluster of the same name has another ID.
+// ClusterRef identifies a cluster. A later cluster of the same name has another ID.
 type ClusterRef struct {
 	Name string `json:"name"`
 	ID   string `json:"id"`

@@ -7,7 +7,7 @@ import (
 
 // NodeLog is what a VM reports of itself. The VM keeps it in the store, where it outlives the VM.
 type NodeLog struct {
-	// Cause is why the VM ended itself. It is empty while the VM runs.
+	// Cause is why the VM terminated itself. It is empty while the VM runs.
 	Cause string `json:"cause,omitzero"`
 	// Tail is the end of the VM's output.
 	Tail string `json:"tail"`

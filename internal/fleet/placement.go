@@ -113,7 +113,7 @@ func (t Template) Placements(network []Zone, info InstanceTypeInfo) ([]Placement
 	for _, zone := range network {
 		names = append(names, zone.Name)
 	}
-	return nil, fmt.Errorf("no zone is left to launch in: the cluster's network has %v, zones allows %s, and %s is offered in %s; change one of them",
+	return nil, fmt.Errorf("no zone is left to launch in: the cluster's network has %v, the zones attribute allows %s, and %s is offered in %s; change one of these so that they share a zone",
 		names, listOrAll(t.Zones), t.InstanceType, listOrAll(info.Zones))
 }
 

@@ -20,7 +20,7 @@ type Identity struct {
 	Name      string `json:"name"`
 	// CreationID tells a resource from an earlier or a later one of the same name. Version 0.1.0 wrote none.
 	CreationID string `json:"creation_id,omitzero"`
-	// Creating counts up while a create waits. If it stands still, the create was killed and may be adopted.
+	// Creating is a heartbeat that counts up while a create waits. If it stops, the create was killed and may be adopted.
 	Creating int `json:"creating,omitzero"`
 	// Deleting is the tombstone: it asks for removal, where a missing spec asks for nothing.
 	Deleting bool `json:"deleting,omitzero"`
@@ -50,7 +50,7 @@ type Timeouts struct {
 // ClusterSpec is a rayfleet_cluster.
 type ClusterSpec struct {
 	Identity
-	// Generation rises with each edit, any of which may be the cure for failing launches.
+	// Generation rises with each edit, any of which may fix failing launches.
 	Generation    int               `json:"generation"`
 	Labels        scheduling.Labels `json:"labels,omitzero"`
 	MaxWorkers    *int              `json:"max_workers,omitzero"`
@@ -92,7 +92,7 @@ func (c ClusterSpec) HeadMachine() Machine {
 	return *c.Head
 }
 
-// HeadInherits returns the cluster's settings without its market, so that spot workers never make the head one.
+// HeadInherits returns the cluster's settings without its market, so that the head is never a spot VM by inheritance.
 func (c ClusterSpec) HeadInherits() Settings {
 	c.Settings.Market = ""
 	return c.Settings

@@ -47,7 +47,7 @@ type RayVersion struct {
 	Edited *RayVersion `json:"edited,omitzero"`
 }
 
-// Current returns what new nodes go by.
+// Current returns the version that new nodes use.
 func (r RayVersion) Current() RayVersion {
 	if r.Edited != nil {
 		return *r.Edited
@@ -63,7 +63,7 @@ func (r RayVersion) EditedTo(wanted RayVersion) RayVersion {
 	return r
 }
 
-// Template is everything that makes a VM what it is.
+// Template is all the settings that a VM boots with.
 type Template struct {
 	InstanceType string `json:"instance_type,omitzero"`
 	GPUs         *GPUs  `json:"gpus,omitzero"`
@@ -98,7 +98,7 @@ func (t Template) InGroup(group string) Template {
 	return t
 }
 
-// Template lays the machine's values over what it inherits from its cluster, and those over the cloud's offer.
+// Template combines the machine's values, its cluster's settings and the cloud's defaults, in that order of precedence.
 func (m Machine) Template(inherited Settings, ray RayVersion, info InstanceTypeInfo) (Template, error) {
 	settings, disk := m.Over(inherited), BootDisk{Type: info.DiskType}
 	if settings.UsesDefaultImage() {

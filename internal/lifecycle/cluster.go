@@ -1,6 +1,5 @@
-// Package lifecycle is what is done to a cluster from outside it: launching
-// its head, reading its status, waiting for it and destroying it. It works
-// through the store and the cloud alone, and never connects to a VM.
+// Package lifecycle manages clusters from outside them. It creates, adopts, repairs, upgrades and destroys a cluster and its
+// resources, and reads its status. It uses only the store and the cloud, and never connects to a VM.
 package lifecycle
 
 import (
@@ -23,7 +22,7 @@ const (
 // ErrNoCluster means that the store has no cluster of that name.
 var ErrNoCluster = errors.New("there is no cluster")
 
-// Backend is where clusters live.
+// Backend is a store together with the cloud that runs its clusters' VMs.
 type Backend struct {
 	Store store.Store
 	Cloud cloud.Cloud
@@ -31,7 +30,7 @@ type Backend struct {
 	Progress Progress
 }
 
-// Cluster is one life of one cluster.
+// Cluster is one cluster. A later cluster of the same name is another Cluster.
 type Cluster struct {
 	Docs  store.Cluster
 	Cloud cloud.Cloud
@@ -61,14 +60,14 @@ func (b Backend) Find(ctx context.Context, name string) (Cluster, fleet.ClusterS
 	return b.Cluster(cloud.Owner{StoreID: storeID, Cluster: spec.Ref()}), spec, err
 }
 
-// CheckLocation fails if the cloud looks elsewhere than where the cluster's VMs are, and so would take them for gone.
+// CheckLocation fails if the cloud client is for another account or region than the cluster's, where it would find none of the VMs.
 func (c Cluster) CheckLocation(ctx context.Context, spec fleet.ClusterSpec) error {
 	if spec.ClusterID != c.Owner.Cluster.ID || spec.Location == (fleet.Location{}) {
 		return nil
 	}
 	here, err := c.Cloud.Location(ctx)
 	if err == nil && here != spec.Location {
-		err = fmt.Errorf("cluster %s runs in %s, but these settings and credentials are for %s; change them back", spec.Name, spec.Location, here)
+		err = fmt.Errorf("cluster %s runs in %s, but the current settings and credentials are for %s; switch to the cluster's account and region", spec.Name, spec.Location, here)
 	}
 	return err
 }
@@ -110,7 +109,7 @@ func (c Cluster) terminateMatching(ctx context.Context, chosen func(cloud.VM) bo
 	underWay := func(vm cloud.VM) bool {
 		return vm.Ending || time.Since(terminatedAt[vm.ID]) < cloud.TerminationPatience
 	}
-	progress := c.startWait(ctx, "the cloud to remove VMs")
+	progress := c.startWait(ctx, "the cloud to terminate VMs")
 	return c.poll(ctx, func() (bool, error) {
 		vms, err := c.VMs(ctx)
 		vms = slices.DeleteFunc(vms, not(chosen))
@@ -131,7 +130,7 @@ func (c Cluster) terminateMatching(ctx context.Context, chosen func(cloud.VM) bo
 	})
 }
 
-// poll calls step until it is done or fails, or the context ends. It outlasts throttling.
+// poll calls step until it is done or fails, or the context ends. It retries when the cloud throttles.
 func (c Cluster) poll(ctx context.Context, step func() (done bool, err error)) error {
 	interval := localPoll
 	if c.Cloud.Traits().Remote {
@@ -153,11 +152,11 @@ func (c Cluster) poll(ctx context.Context, step func() (done bool, err error)) e
 	}
 }
 
-// EditSpec changes the cluster's spec, unless it is gone or going.
+// EditSpec changes the cluster's spec, unless the cluster has been deleted or is being deleted.
 func (c Cluster) EditSpec(ctx context.Context, edit func(*fleet.ClusterSpec)) error {
 	_, err := c.Docs.Spec().Update(ctx, func(spec *fleet.ClusterSpec) error {
 		if spec.ClusterID != c.Owner.Cluster.ID || spec.Deleting {
-			return fmt.Errorf("cluster %s was deleted meanwhile", c.Docs.Name)
+			return fmt.Errorf("another run has deleted cluster %s; plan again", c.Docs.Name)
 		}
 		edit(spec)
 		return nil

@@ -46,8 +46,8 @@ func (c Cluster) Deleting(ctx context.Context, remove func() error) error {
 	case len(vms) == 0:
 		return err
 	case refusesWrites(err):
-		return fmt.Errorf("%w\n\nThese VMs of cluster %s still run: %s. Make the store writable and try again. To destroy the whole cluster without that, "+
-			"drop its other resources with terraform state rm, and destroy again: a rayfleet_cluster terminates its VMs even if it cannot write", err, c.Docs.Name, nameVMs(vms))
+		return fmt.Errorf("%w\n\nThese VMs of cluster %s still run: %s. Make the store writable and try again. If you cannot, and want to destroy the whole cluster, "+
+			"remove its other resources with terraform state rm and destroy again. A rayfleet_cluster terminates its VMs even if it cannot write to the store", err, c.Docs.Name, nameVMs(vms))
 	default:
 		return fmt.Errorf("%w\n\nThese VMs of cluster %s still run: %s", err, c.Docs.Name, nameVMs(vms))
 	}
@@ -66,20 +66,20 @@ func nameVMs(vms []cloud.VM) string {
 	return strings.Join(names, ", ")
 }
 
-// refusesWrites tells a store that will not take a write, but may still delete, from one that is only out of reach.
+// refusesWrites reports whether the store is reachable but rejects writes. It may still accept deletes.
 func refusesWrites(err error) bool {
 	return errors.Is(err, store.ErrUnwritable) || errors.Is(err, store.ErrDenied)
 }
 
-// markOrWait writes a tombstone with mark. While the store refuses it, it tries again until the autoscaler has been silent for long
-// enough to count as dead, or has nothing to stop, and then reports that the caller must do without a tombstone.
-// An autoscaler that still reports can write, and would replace any VM that the caller terminated, so then the refusal is returned.
+// markOrWait writes a tombstone with mark, and retries while the store refuses the write.
+// It returns false with no error once the autoscaler counts as dead or has nothing to stop. The caller must then delete without a tombstone.
+// If the autoscaler still reports, it would replace any VM that the caller terminated, so markOrWait returns the store's error.
 func (c Cluster) markOrWait(ctx context.Context, mark func() error, nothingToStop func(observation) bool) (marked bool, err error) {
 	if err = mark(); !refusesWrites(err) {
 		return err == nil, err
 	}
 	var lastReport time.Time
-	started, lastReportSeenAt, progress := time.Now(), time.Now(), c.startWait(ctx, "the store to take a write")
+	started, lastReportSeenAt, progress := time.Now(), time.Now(), c.startWait(ctx, "the store to accept a write")
 	waitErr := c.poll(ctx, func() (bool, error) {
 		progress(err.Error())
 		seen, observeErr := c.observe(ctx)
@@ -97,7 +97,7 @@ func (c Cluster) markOrWait(ctx context.Context, mark func() error, nothingToSto
 			err = nil
 			return true, nil
 		}
-		// A report may have been on its way when the store began to refuse.
+		// A report may have been in flight when the store began to refuse.
 		return lastReportSeenAt.Sub(started) > autoscalerTimeout/2, nil
 	})
 	return marked, errors.Join(err, waitErr)
@@ -141,7 +141,7 @@ func (c Cluster) deleteJobUnmarked(ctx context.Context, name string, mark func()
 	return err
 }
 
-// groupIsEmpty returns a test of whether a group surely has no VM and no launch in flight.
+// groupIsEmpty returns a test of whether a group certainly has no VM and no launch in flight.
 func groupIsEmpty(name string) func(observation) bool {
 	return func(seen observation) bool {
 		return seen.ledgerDamage == nil && !slices.ContainsFunc(seen.workers, func(vm cloud.VM) bool { return vm.Group == name }) &&
@@ -149,7 +149,7 @@ func groupIsEmpty(name string) func(observation) bool {
 	}
 }
 
-// jobIsIdle returns a test of whether a job surely has no attempt that runs or is being submitted.
+// jobIsIdle returns a test of whether a job certainly has no attempt that runs or is being submitted.
 func jobIsIdle(name string) func(observation) bool {
 	return func(seen observation) bool { return seen.ledgerDamage == nil && seen.ledger.Jobs[name].Attempt == nil }
 }

@@ -33,19 +33,19 @@ func (s refusingStore) Delete(ctx context.Context, key string) error {
 
 func (s refusingStore) CheckWrites() error { return s.refusal }
 
-func (r *rig) refusing(refusal error) Cluster {
-	return Backend{Store: refusingStore{r.Docs.Store, refusal}, Cloud: r.fake}.Cluster(r.Owner)
+func (f *fixture) refusing(refusal error) Cluster {
+	return Backend{Store: refusingStore{f.Docs.Store, refusal}, Cloud: f.fake}.Cluster(f.Owner)
 }
 
 // keepReporting plays a live autoscaler until the returned function is called.
-func (r *rig) keepReporting(report fleet.Report) (stop func()) {
+func (f *fixture) keepReporting(report fleet.Report) (stop func()) {
 	var stopped atomic.Bool
 	ended := make(chan struct{})
-	r.report(report)
+	f.report(report)
 	go func() {
 		defer close(ended)
 		for ; !stopped.Load(); time.Sleep(fleet.ReportInterval) {
-			r.report(report)
+			f.report(report)
 		}
 	}()
 	return func() {
@@ -54,91 +54,91 @@ func (r *rig) keepReporting(report fleet.Report) (stop func()) {
 	}
 }
 
-func (r *rig) requireError(err error, parts ...string) {
-	r.Helper()
+func (f *fixture) requireError(err error, parts ...string) {
+	f.Helper()
 	for _, part := range parts {
 		if err == nil || !strings.Contains(err.Error(), part) {
-			r.Fatalf("got %v, want an error with %q", err, part)
+			f.Fatalf("got %v, want an error with %q", err, part)
 		}
 	}
 }
 
-func (r *rig) addJob(record fleet.JobRecord) fleet.JobSpec {
-	job := fleet.JobSpec{Identity: fleet.Identity{ClusterID: r.Owner.Cluster.ID, Name: "j"}, RunID: "run", Run: fleet.JobRun{Entrypoint: "true"}}
-	write(r, r.Docs.Job("j"), job)
-	write(r, r.Docs.Ledger(), fleet.Ledger{Jobs: map[string]fleet.JobRecord{"j": record}})
+func (f *fixture) addJob(record fleet.JobRecord) fleet.JobSpec {
+	job := fleet.JobSpec{Identity: fleet.Identity{ClusterID: f.Owner.Cluster.ID, Name: "j"}, RunID: "run", Run: fleet.JobRun{Entrypoint: "true"}}
+	write(f, f.Docs.Job("j"), job)
+	write(f, f.Docs.Ledger(), fleet.Ledger{Jobs: map[string]fleet.JobRecord{"j": record}})
 	return job
 }
 
 func TestStatusNamesAFullStoreBeforeTheReportIsStale(t *testing.T) {
-	withRig(t, func(r *rig) {
-		r.report(fleet.Report{})
-		status, err := r.refusing(store.ErrUnwritable).Status(r.Context())
+	withFixture(t, func(f *fixture) {
+		f.report(fleet.Report{})
+		status, err := f.refusing(store.ErrUnwritable).Status(f.Context())
 		if status.Phase != Degraded || !strings.Contains(status.Detail, store.ErrUnwritable.Error()) {
-			r.Fatalf("the status is %+v (%v)", status, err)
+			f.Fatalf("the status is %+v (%v)", status, err)
 		}
 	})
 }
 
 func TestDestroyWithAFullStoreLeavesNothing(t *testing.T) {
-	withRig(t, func(r *rig) {
-		r.launchWorker()
-		job, full := r.addJob(fleet.JobRecord{RunID: "run", Attempt: &fleet.JobAttempt{}}), r.refusing(store.ErrUnwritable)
-		if err := full.DeleteJob(r.Context(), job); !errors.Is(err, ErrJobNotStopped) {
-			r.Fatalf("deleting a running job gave %v", err)
+	withFixture(t, func(f *fixture) {
+		f.launchWorker()
+		job, full := f.addJob(fleet.JobRecord{RunID: "run", Attempt: &fleet.JobAttempt{}}), f.refusing(store.ErrUnwritable)
+		if err := full.DeleteJob(f.Context(), job); !errors.Is(err, ErrJobNotStopped) {
+			f.Fatalf("deleting a running job gave %v", err)
 		}
-		r.must(full.DeleteGroup(r.Context(), r.group))
-		r.requireVMs(1)
-		r.must(full.Destroy(r.Context()))
-		r.requireVMs(0)
-		if names, err := store.ClusterNames(r.Context(), r.Docs.Store); len(names) > 0 || err != nil {
-			r.Fatalf("the store has %v (%v)", names, err)
+		f.must(full.DeleteGroup(f.Context(), f.group))
+		f.requireVMs(1)
+		f.must(full.Destroy(f.Context()))
+		f.requireVMs(0)
+		if names, err := store.ClusterNames(f.Context(), f.Docs.Store); len(names) > 0 || err != nil {
+			f.Fatalf("the store has %v (%v)", names, err)
 		}
 	})
 }
 
 func TestDestroyWithARefusingBucketTerminatesEveryVM(t *testing.T) {
-	withRig(t, func(r *rig) {
-		r.launchWorker()
-		write(r, r.Docs.Ledger(), fleet.Ledger{Lease: fleet.Lease{Epoch: 1}, Launches: []fleet.Launch{{Token: "unanswered", Group: "a", Count: 1}}})
+	withFixture(t, func(f *fixture) {
+		f.launchWorker()
+		write(f, f.Docs.Ledger(), fleet.Ledger{Lease: fleet.Lease{Epoch: 1}, Launches: []fleet.Launch{{Token: "unanswered", Group: "a", Count: 1}}})
 		// The autoscaler launches a worker whenever it can, which is for as long as its head runs.
-		r.fake.Inject(cloudtest.Faults{BeforeList: func(context.Context) error {
-			if vms, _ := r.fake.VMs(); len(vms) > 0 && cloud.VM.IsHead(vms[0]) {
-				r.launchWorker()
+		f.fake.Inject(cloudtest.Faults{BeforeList: func(context.Context) error {
+			if vms, _ := f.fake.VMs(); len(vms) > 0 && cloud.VM.IsHead(vms[0]) {
+				f.launchWorker()
 			}
 			return nil
 		}})
-		r.requireError(r.refusing(store.ErrDenied).Destroy(r.Context()), "every VM of the cluster was terminated", "access denied")
-		r.requireVMs(0)
-		r.must(r.Destroy(r.Context()))
+		f.requireError(f.refusing(store.ErrDenied).Destroy(f.Context()), "every VM of the cluster was terminated", "access denied")
+		f.requireVMs(0)
+		f.must(f.Destroy(f.Context()))
 	})
 }
 
 func TestARefusedDeletionKeepsTheVMsOfALiveAutoscalerAndNamesThem(t *testing.T) {
-	withRig(t, func(r *rig) {
-		worker, denied := r.launchWorker(), r.refusing(store.ErrDenied)
-		defer r.keepReporting(fleet.Report{})()
-		err := denied.Deleting(r.Context(), func() error { return denied.DeleteGroup(r.Context(), r.group) })
-		r.requireError(err, "access denied", "still run: vm-001 (head), "+worker+" (a)", "terraform state rm")
-		r.requireVMs(2)
+	withFixture(t, func(f *fixture) {
+		worker, denied := f.launchWorker(), f.refusing(store.ErrDenied)
+		defer f.keepReporting(fleet.Report{})()
+		err := denied.Deleting(f.Context(), func() error { return denied.DeleteGroup(f.Context(), f.group) })
+		f.requireError(err, "access denied", "still run: vm-001 (head), "+worker+" (a)", "terraform state rm")
+		f.requireVMs(2)
 	})
 }
 
 func TestADeletionWithNothingToStopDoesNotWaitForRay(t *testing.T) {
 	for name, report := range map[string]fleet.Report{"stalled": {Stalled: "reading Ray's state: timeout"}, "about to stall": {}} {
 		t.Run(name, func(t *testing.T) {
-			withRig(t, func(r *rig) {
-				defer r.keepReporting(report)()
-				ctx, cancel := context.WithTimeout(r.Context(), 3*confirmationTimeout)
+			withFixture(t, func(f *fixture) {
+				defer f.keepReporting(report)()
+				ctx, cancel := context.WithTimeout(f.Context(), 3*confirmationTimeout)
 				defer cancel()
-				r.must(r.DeleteJob(ctx, r.addJob(fleet.JobRecord{RunID: "run", Status: fleet.JobSucceeded})))
-				r.must(r.DeleteGroup(ctx, r.group))
+				f.must(f.DeleteJob(ctx, f.addJob(fleet.JobRecord{RunID: "run", Status: fleet.JobSucceeded})))
+				f.must(f.DeleteGroup(ctx, f.group))
 				// The tombstones undo whatever the autoscaler still starts, and status does not show them.
-				specs, err := r.Specs(ctx)
-				r.must(err)
-				status, err := r.Status(ctx)
+				specs, err := f.Specs(ctx)
+				f.must(err)
+				status, err := f.Status(ctx)
 				if !specs.Groups["a"].Deleting || !specs.Jobs["j"].Deleting || len(status.Groups)+len(status.Jobs) > 0 || err != nil {
-					r.Fatalf("the specs are %+v, and the status is %+v (%v)", specs, status, err)
+					f.Fatalf("the specs are %+v, and the status is %+v (%v)", specs, status, err)
 				}
 			})
 		})
@@ -146,19 +146,19 @@ func TestADeletionWithNothingToStopDoesNotWaitForRay(t *testing.T) {
 }
 
 func TestADeletionWaitsForAStalledAutoscalerWhileThereMayBeAVM(t *testing.T) {
-	for name, arrange := range map[string]func(*rig){
-		"a listed VM": func(r *rig) { r.launchWorker() },
-		"a launch in flight": func(r *rig) {
-			write(r, r.Docs.Ledger(), fleet.Ledger{Launches: []fleet.Launch{{Token: "unanswered", Group: "a", Count: 1}}})
+	for name, arrange := range map[string]func(*fixture){
+		"a listed VM": func(f *fixture) { f.launchWorker() },
+		"a launch in flight": func(f *fixture) {
+			write(f, f.Docs.Ledger(), fleet.Ledger{Launches: []fleet.Launch{{Token: "unanswered", Group: "a", Count: 1}}})
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			withRig(t, func(r *rig) {
-				arrange(r)
-				defer r.keepReporting(fleet.Report{Stalled: "reading Ray's state: timeout"})()
-				ctx, cancel := context.WithTimeout(r.Context(), time.Minute)
+			withFixture(t, func(f *fixture) {
+				arrange(f)
+				defer f.keepReporting(fleet.Report{Stalled: "reading Ray's state: timeout"})()
+				ctx, cancel := context.WithTimeout(f.Context(), time.Minute)
 				defer cancel()
-				r.requireError(r.DeleteGroup(ctx, r.group), "stopped waiting for group a to drain")
+				f.requireError(f.DeleteGroup(ctx, f.group), "stopped waiting for group a to drain")
 			})
 		})
 	}

@@ -37,31 +37,31 @@ func (c Cluster) destroyUnmarked(ctx context.Context) error {
 		ownsDocuments, err = false, c.deleteDocuments(ctx)
 	}
 	if err != nil {
-		return fmt.Errorf("every VM of the cluster was terminated, but its documents remain; destroy again when the store is mended: %w", err)
+		return fmt.Errorf("every VM of the cluster was terminated, but its documents remain; destroy again when the store accepts writes: %w", err)
 	}
 	return c.removeVMsAndDocuments(ctx, ownsDocuments)
 }
 
 // terminateAll removes the cluster's VMs. If the documents are its own, that includes the launches in flight that they record.
 func (c Cluster) terminateAll(ctx context.Context, ownsDocuments bool) error {
-	// A launch that cannot be resolved keeps the documents for another try, but spares no VM that is listed.
+	// A launch that cannot be resolved keeps the documents for another try. Every listed VM is still terminated.
 	var unresolved error
-	// The head goes first, because it launches the rest.
+	// The head is terminated first, because it launches workers.
 	if ownsDocuments {
 		unresolved = ifReadable(ctx, c.Docs.Head(), func(record fleet.HeadRecord) error { return c.cancelHead(ctx, record) })
 	}
 	if err := c.terminateMatching(ctx, cloud.VM.IsHead); err != nil {
-		return fmt.Errorf("removing the head: %w", err)
+		return fmt.Errorf("terminating the head: %w", err)
 	}
 	if ownsDocuments {
 		unresolved = errors.Join(unresolved,
 			ifReadable(ctx, c.Docs.Ledger(), func(ledger fleet.Ledger) error { return c.cancel(ctx, ledger.Lease, ledger.Launches) }))
 	}
 	if err := c.terminateMatching(ctx, func(cloud.VM) bool { return true }); err != nil {
-		return fmt.Errorf("removing the workers: %w", err)
+		return fmt.Errorf("terminating the workers: %w", err)
 	}
 	if unresolved != nil {
-		return fmt.Errorf("every listed VM is gone, but a launch in flight could not be resolved; destroy again: %w", unresolved)
+		return fmt.Errorf("every listed VM was terminated, but an unanswered launch may have created more; destroy again: %w", unresolved)
 	}
 	return nil
 }
@@ -76,7 +76,7 @@ func (c Cluster) removeVMsAndDocuments(ctx context.Context, ownsDocuments bool) 
 	case err != nil || spec.ClusterID != c.Owner.Cluster.ID:
 		return err
 	case !spec.Deleting:
-		return errors.New("an apply took the cluster back meanwhile, so its documents are kept; apply again to repair it, or destroy again")
+		return errors.New("another apply restored the cluster during this destroy, so its documents were kept; apply again to repair it, or destroy again")
 	}
 	return c.deleteDocuments(ctx)
 }
@@ -109,7 +109,7 @@ func (c Cluster) writeTombstone(ctx context.Context, spec fleet.ClusterSpec, exp
 	return err
 }
 
-// ifReadable passes over a damaged document, which no later try could read either.
+// ifReadable skips a damaged document, which no later try could read either.
 func ifReadable[T any](ctx context.Context, document store.Document[T], use func(T) error) error {
 	value, _, err := document.ReadOrZero(ctx)
 	switch {

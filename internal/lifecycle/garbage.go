@@ -22,19 +22,19 @@ const (
 // Abandonment is why a cluster is garbage.
 type Abandonment string
 
-// The ways to be garbage.
+// The reasons why a cluster is garbage.
 const (
 	ClusterGone       Abandonment = "cluster_gone"
 	CreateUnfinished  Abandonment = "create_unfinished"
 	DestroyUnfinished Abandonment = "destroy_unfinished"
 )
 
-// Garbage is a cluster that nothing will come back for, and its VMs.
+// Garbage is an abandoned cluster, and its VMs.
 type Garbage struct {
 	Cluster
 	Reason Abandonment
 	Listed []cloud.VM
-	// found is the spec under the cluster's name that the verdict rests on. It may be absent, or a later cluster's.
+	// found is the spec under the cluster's name when it was found. It may be absent, or a later cluster's.
 	found storedSpec
 }
 
@@ -61,7 +61,7 @@ func (g Garbage) remove(ctx context.Context) error {
 		}
 	}
 	if errors.Is(err, store.ErrConflict) {
-		return errors.New("its spec has just been written, so it is kept; run gc again")
+		return errors.New("another run has just written the cluster's spec, so the cluster was kept; run gc again")
 	}
 	if err != nil {
 		return err
@@ -69,11 +69,11 @@ func (g Garbage) remove(ctx context.Context) error {
 	return g.removeVMsAndDocuments(ctx, true)
 }
 
-// FindGarbage looks through the backend's cloud and store. Doubts are about clusters that it cannot judge, and so leaves out.
+// FindGarbage searches the cloud and the store. Undecided has an error for each cluster that may still be wanted, and is therefore left out.
 func (b Backend) FindGarbage(ctx context.Context) (garbage []Garbage, undecided []error, err error) {
 	storeID, err := store.ID(ctx, b.Store)
 	if err == nil && storeID == "" {
-		err = fmt.Errorf("%s has no store.json, so it is no store, or not the one you mean; name that with --store", b.Store.Location())
+		err = fmt.Errorf("%s has no store.json, so it is not a Rayfleet store; name the right one with --store", b.Store.Location())
 	}
 	if err != nil {
 		return nil, nil, err
@@ -124,7 +124,7 @@ func (b Backend) clusterSpecs(ctx context.Context) (map[string]storedSpec, error
 
 // candidates returns the clusters that have VMs and no spec, and those here whose spec is unfinished.
 func (b Backend) candidates(storeID string, here fleet.Location, vms []cloud.VM, specs map[string]storedSpec) (candidates []Garbage) {
-	// Only IDs say whose a VM is. The name in its tags may have been edited.
+	// Only the ID in a VM's tags identifies its cluster. The name in its tags may have been edited.
 	byID := map[string][]cloud.VM{}
 	for _, vm := range vms {
 		byID[vm.Cluster.ID] = append(byID[vm.Cluster.ID], vm)
@@ -159,7 +159,7 @@ func (g Garbage) checkAbandoned(ctx context.Context) error {
 	}
 	renamed := func(vm cloud.VM) bool { return g.Reason == ClusterGone && vm.Owner != g.Owner }
 	if _, err := fleet.ParseClusterRef(g.Owner.Cluster.String()); err != nil || slices.ContainsFunc(g.Listed, renamed) {
-		return fmt.Errorf("the tags of %v have been edited; if you do not need these VMs, end them yourself", cloud.IDs(g.Listed))
+		return fmt.Errorf("the tags of %v have been edited; if you do not need these VMs, terminate them yourself", cloud.IDs(g.Listed))
 	}
 	// Terraform writes a cluster's other resources only once it has the cluster.
 	switch specs, err := g.Specs(ctx); {
@@ -168,13 +168,13 @@ func (g Garbage) checkAbandoned(ctx context.Context) error {
 	case len(specs.Unreadable) > 0:
 		return errors.New(specs.Unreadable[0])
 	case len(specs.NodeTypes)+len(specs.Groups)+len(specs.Requests)+len(specs.Jobs) > 0:
-		return fmt.Errorf("its own spec is missing or unfinished, but those of its other resources are there. "+
-			"Apply to mend it; if it is not wanted, delete spec/%s/ from the store and run gc again", g.Docs.Name)
+		return fmt.Errorf("its own spec is missing or unfinished, but the specs of its other resources exist. "+
+			"Run terraform apply to repair it. If you do not want it, delete spec/%s/ from the store and run gc again", g.Docs.Name)
 	}
 	return nil
 }
 
-// stillUnfinished watches the specs of unfinished clusters, and drops those that someone is at work on.
+// stillUnfinished watches the specs of unfinished clusters, and drops those that a running Terraform still writes.
 func (b Backend) stillUnfinished(ctx context.Context, garbage []Garbage) ([]Garbage, error) {
 	timeout, began := localHeartbeatTimeout, time.Now()
 	if b.Cloud.Traits().Remote {
@@ -182,12 +182,12 @@ func (b Backend) stillUnfinished(ctx context.Context, garbage []Garbage) ([]Garb
 	}
 	var still []Garbage
 	for _, g := range garbage {
-		moved, progress := false, g.startWait(ctx, "a sign of a Terraform that is at work on it")
+		moved, progress := false, g.startWait(ctx, "a running Terraform to write its spec")
 		err := g.poll(ctx, func() (bool, error) {
 			if g.Reason == ClusterGone {
 				return true, nil
 			}
-			progress("with none in " + timeout.String() + ", it is abandoned")
+			progress("if none does in " + timeout.String() + ", the cluster is abandoned")
 			late := time.Since(began) >= timeout
 			_, version, err := g.Docs.Spec().ReadOrZero(ctx)
 			moved = version != g.found.version

@@ -14,108 +14,108 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/store"
 )
 
-// withGarbageRig has a cluster with a head, a worker and no resource but itself, beside a VM of the same cluster ID in another store.
-func withGarbageRig(t *testing.T, test func(*rig)) {
-	withRig(t, func(r *rig) {
+// withGarbageFixture has a cluster with a head, a worker and no resource but itself, beside a VM of the same cluster ID in another store.
+func withGarbageFixture(t *testing.T, test func(*fixture)) {
+	withFixture(t, func(f *fixture) {
 		var err error
-		r.Owner.StoreID, err = store.Initialize(r.Context(), r.Docs.Store)
-		r.must(err)
-		r.must(r.Docs.Group("a").Delete(r.Context()))
-		r.must(r.Docs.Head().Delete(r.Context()))
-		r.must(r.launchHead())
-		r.launchWorker()
-		test(r)
+		f.Owner.StoreID, err = store.Initialize(f.Context(), f.Docs.Store)
+		f.must(err)
+		f.must(f.Docs.Group("a").Delete(f.Context()))
+		f.must(f.Docs.Head().Delete(f.Context()))
+		f.must(f.launchHead())
+		f.launchWorker()
+		test(f)
 	})
 }
 
-func (r *rig) editSpec(edit func(*fleet.ClusterSpec)) { r.must(r.EditSpec(r.Context(), edit)) }
+func (f *fixture) editSpec(edit func(*fleet.ClusterSpec)) { f.must(f.EditSpec(f.Context(), edit)) }
 
-func (r *rig) put(key, content string) {
-	_, err := r.Docs.Store.Put(r.Context(), key, []byte(content), store.Overwrite)
-	r.must(err)
+func (f *fixture) put(key, content string) {
+	_, err := f.Docs.Store.Put(f.Context(), key, []byte(content), store.Overwrite)
+	f.must(err)
 }
 
-func (r *rig) launchAs(ref fleet.ClusterRef) {
-	_, err := r.fake.Launch(r.Context(), cloudtest.Request(cloud.Owner{StoreID: r.Owner.StoreID, Cluster: ref}, fleet.Order{}, 1))
-	r.must(err)
+func (f *fixture) launchAs(ref fleet.ClusterRef) {
+	_, err := f.fake.Launch(f.Context(), cloudtest.Request(cloud.Owner{StoreID: f.Owner.StoreID, Cluster: ref}, fleet.Order{}, 1))
+	f.must(err)
 }
 
-func (r *rig) findGarbage() ([]Garbage, []error, error) {
-	return Backend{Store: r.Docs.Store, Cloud: r.fake}.FindGarbage(r.Context())
+func (f *fixture) findGarbage() ([]Garbage, []error, error) {
+	return Backend{Store: f.Docs.Store, Cloud: f.fake}.FindGarbage(f.Context())
 }
 
-func TestWhatIsGarbage(t *testing.T) {
+func TestFindGarbage(t *testing.T) {
 	const specKey = "spec/test/cluster.json"
-	unfinished := func(r *rig) { r.editSpec(func(spec *fleet.ClusterSpec) { spec.Creating = 1 }) }
-	gone := func(r *rig) { r.must(r.Docs.Spec().Delete(r.Context())) }
+	unfinished := func(f *fixture) { f.editSpec(func(spec *fleet.ClusterSpec) { spec.Creating = 1 }) }
+	gone := func(f *fixture) { f.must(f.Docs.Spec().Delete(f.Context())) }
 	for name, c := range map[string]struct {
-		befall func(*rig)
-		reason Abandonment
-		doubt  string
+		arrange     func(*fixture)
+		reason      Abandonment
+		keptBecause string
 	}{
-		"a live cluster":   {befall: func(*rig) {}},
-		"no spec":          {befall: gone, reason: ClusterGone},
-		"a killed create":  {befall: unfinished, reason: CreateUnfinished},
-		"a killed destroy": {befall: func(r *rig) { r.editSpec(func(spec *fleet.ClusterSpec) { spec.Deleting = true }) }, reason: DestroyUnfinished},
-		"a later cluster of the name": {reason: ClusterGone, befall: func(r *rig) {
-			r.editSpec(func(spec *fleet.ClusterSpec) { spec.ClusterID = fleet.NewID() })
+		"a live cluster":   {arrange: func(*fixture) {}},
+		"no spec":          {arrange: gone, reason: ClusterGone},
+		"a killed create":  {arrange: unfinished, reason: CreateUnfinished},
+		"a killed destroy": {arrange: func(f *fixture) { f.editSpec(func(spec *fleet.ClusterSpec) { spec.Deleting = true }) }, reason: DestroyUnfinished},
+		"a later cluster of the name": {reason: ClusterGone, arrange: func(f *fixture) {
+			f.editSpec(func(spec *fleet.ClusterSpec) { spec.ClusterID = fleet.NewID() })
 		}},
-		"a create whose write hangs for a minute": {befall: func(r *rig) {
-			r.fake.Remote = true
-			unfinished(r)
-			time.AfterFunc(time.Minute, func() { r.editSpec(func(spec *fleet.ClusterSpec) { spec.Creating++ }) })
+		"a create whose write hangs for a minute": {arrange: func(f *fixture) {
+			f.fake.Remote = true
+			unfinished(f)
+			time.AfterFunc(time.Minute, func() { f.editSpec(func(spec *fleet.ClusterSpec) { spec.Creating++ }) })
 		}},
-		"a killed create in another region": {befall: func(r *rig) {
-			r.editSpec(func(spec *fleet.ClusterSpec) { spec.Creating, spec.Location.Region = 1, "other" })
+		"a killed create in another region": {arrange: func(f *fixture) {
+			f.editSpec(func(spec *fleet.ClusterSpec) { spec.Creating, spec.Location.Region = 1, "other" })
 		}},
-		"a VM whose cluster's name was edited":  {befall: func(r *rig) { r.launchAs(fleet.ClusterRef{Name: "other", ID: r.Owner.Cluster.ID}) }},
-		"a VM that has lost its cluster's tags": {befall: func(r *rig) { r.launchAs(fleet.ClusterRef{}) }, doubt: "have been edited"},
-		"a damaged spec":                        {befall: func(r *rig) { r.put(specKey, "{") }, doubt: "is damaged"},
-		"a spec without its ID":                 {befall: func(r *rig) { r.put(specKey, `{"format": 1, "data": {"name": "test"}}`) }, doubt: "is damaged"},
-		"a newer spec":                          {befall: func(r *rig) { r.put(specKey, `{"format": 99}`) }, doubt: "newer Rayfleet"},
-		"no spec, but a group":                  {befall: func(r *rig) { gone(r); write(r, r.Docs.Group("a"), r.group) }, doubt: "Apply to mend it"},
-		"no spec, but a damaged group":          {befall: func(r *rig) { gone(r); r.put("spec/test/groups/a.json", "") }, doubt: "is damaged"},
-		"an unfinished create with a group":     {befall: func(r *rig) { unfinished(r); write(r, r.Docs.Group("a"), r.group) }, doubt: "Apply to mend it"},
+		"a VM whose cluster's name was edited":  {arrange: func(f *fixture) { f.launchAs(fleet.ClusterRef{Name: "other", ID: f.Owner.Cluster.ID}) }},
+		"a VM that has lost its cluster's tags": {arrange: func(f *fixture) { f.launchAs(fleet.ClusterRef{}) }, keptBecause: "have been edited"},
+		"a damaged spec":                        {arrange: func(f *fixture) { f.put(specKey, "{") }, keptBecause: "is damaged"},
+		"a spec without its ID":                 {arrange: func(f *fixture) { f.put(specKey, `{"format": 1, "data": {"name": "test"}}`) }, keptBecause: "is damaged"},
+		"a newer spec":                          {arrange: func(f *fixture) { f.put(specKey, `{"format": 99}`) }, keptBecause: "newer Rayfleet"},
+		"no spec, but a group":                  {arrange: func(f *fixture) { gone(f); write(f, f.Docs.Group("a"), f.group) }, keptBecause: "terraform apply to repair it"},
+		"no spec, but a damaged group":          {arrange: func(f *fixture) { gone(f); f.put("spec/test/groups/a.json", "") }, keptBecause: "is damaged"},
+		"an unfinished create with a group":     {arrange: func(f *fixture) { unfinished(f); write(f, f.Docs.Group("a"), f.group) }, keptBecause: "terraform apply to repair it"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			withGarbageRig(t, func(r *rig) {
-				c.befall(r)
-				before, _ := r.fake.VMs()
-				garbage, undecided, err := r.findGarbage()
-				r.must(err)
-				if doubt := errors.Join(undecided...); (doubt == nil) != (c.doubt == "") || doubt != nil && !strings.Contains(doubt.Error(), c.doubt) {
-					r.Fatalf("the undecided are %v, want %q", undecided, c.doubt)
+			withGarbageFixture(t, func(f *fixture) {
+				c.arrange(f)
+				before, _ := f.fake.VMs()
+				garbage, undecided, err := f.findGarbage()
+				f.must(err)
+				if keptBecause := errors.Join(undecided...); (keptBecause == nil) != (c.keptBecause == "") || keptBecause != nil && !strings.Contains(keptBecause.Error(), c.keptBecause) {
+					f.Fatalf("the undecided are %v, want %q", undecided, c.keptBecause)
 				}
-				if r.requireVMs(len(before)); c.reason == "" && len(garbage) == 0 {
+				if f.requireVMs(len(before)); c.reason == "" && len(garbage) == 0 {
 					return
 				}
 				if len(garbage) != 1 || garbage[0].Reason != c.reason || len(garbage[0].Listed) != 2 {
-					r.Fatalf("the garbage is %+v, want %q", garbage, c.reason)
+					f.Fatalf("the garbage is %+v, want %q", garbage, c.reason)
 				}
-				r.must(garbage[0].Remove(r.Context()))
-				if left, _ := r.fake.VMs(); len(left) != 1 || left[0].StoreID == r.Owner.StoreID {
-					r.Fatalf("just the other store's VM should be left: %+v", left)
+				f.must(garbage[0].Remove(f.Context()))
+				if left, _ := f.fake.VMs(); len(left) != 1 || left[0].StoreID == f.Owner.StoreID {
+					f.Fatalf("just the other store's VM should be left: %+v", left)
 				}
-				spec, _, err := r.Docs.Spec().ReadOrZero(r.Context())
-				_, _, noToken := r.Docs.Token().Read(r.Context())
+				spec, _, err := f.Docs.Spec().ReadOrZero(f.Context())
+				_, _, noToken := f.Docs.Token().Read(f.Context())
 				if err != nil || spec.Deleting || (noToken == nil) != strings.Contains(name, "later") {
-					r.Fatalf("only a later cluster's documents may be left, but the spec is %+v (%v), and the token: %v", spec, err, noToken)
+					f.Fatalf("only a later cluster's documents may be left, but the spec is %+v (%v), and the token: %v", spec, err, noToken)
 				}
 			})
 		})
 	}
 }
 
-func TestGarbageThatAnApplyTakesBackIsKept(t *testing.T) {
-	withGarbageRig(t, func(r *rig) {
-		r.editSpec(func(spec *fleet.ClusterSpec) { spec.Creating = 1 })
-		garbage, _, err := r.findGarbage()
-		r.must(err)
-		r.editSpec(func(spec *fleet.ClusterSpec) { spec.Generation++ })
-		if err := garbage[0].Remove(r.Context()); err == nil {
-			r.Fatal("it was removed")
+func TestGarbageThatAnApplyRestoresIsKept(t *testing.T) {
+	withGarbageFixture(t, func(f *fixture) {
+		f.editSpec(func(spec *fleet.ClusterSpec) { spec.Creating = 1 })
+		garbage, _, err := f.findGarbage()
+		f.must(err)
+		f.editSpec(func(spec *fleet.ClusterSpec) { spec.Generation++ })
+		if err := garbage[0].Remove(f.Context()); err == nil {
+			f.Fatal("it was removed")
 		}
-		r.requireVMs(3)
+		f.requireVMs(3)
 	})
 }
 
@@ -140,47 +140,47 @@ func (s watchedStore) List(ctx context.Context, prefix string) ([]store.Entry, e
 }
 
 func TestNothingIsGarbageIfAnyReadFails(t *testing.T) {
-	withGarbageRig(t, func(r *rig) {
-		r.editSpec(func(spec *fleet.ClusterSpec) { spec.Creating = 1 })
-		sound := r.Docs.Store
+	withGarbageFixture(t, func(f *fixture) {
+		f.editSpec(func(spec *fleet.ClusterSpec) { spec.Creating = 1 })
+		sound := f.Docs.Store
 		for failing, reads := 1, 1; reads >= failing-1; failing++ {
 			reads = 0
-			r.Docs.Store = watchedStore{sound, func() error {
+			f.Docs.Store = watchedStore{sound, func() error {
 				if reads++; reads == failing {
 					return errors.New("timeout")
 				}
 				return nil
 			}}
-			garbage, undecided, err := r.findGarbage()
+			garbage, undecided, err := f.findGarbage()
 			if failed := reads >= failing; failed != (len(garbage) == 0) || failed != (err != nil || len(undecided) > 0) {
-				r.Fatalf("with read %d of %d failing: %v, %v, %v", failing, reads, garbage, undecided, err)
+				f.Fatalf("with read %d of %d failing: %v, %v, %v", failing, reads, garbage, undecided, err)
 			}
 		}
 	})
 }
 
-func TestADestroyThatIsOvertakenSparesTheNextCluster(t *testing.T) {
-	withRig(t, func(r *rig) {
-		next := fleet.ClusterSpec{Identity: fleet.Identity{ClusterID: fleet.NewID(), Name: r.Docs.Name}}
-		r.fake.Inject(cloudtest.Faults{BeforeList: func(context.Context) error {
-			write(r, r.Docs.Spec(), next)
+func TestADestroyLeavesALaterClusterCreatedMeanwhile(t *testing.T) {
+	withFixture(t, func(f *fixture) {
+		next := fleet.ClusterSpec{Identity: fleet.Identity{ClusterID: fleet.NewID(), Name: f.Docs.Name}}
+		f.fake.Inject(cloudtest.Faults{BeforeList: func(context.Context) error {
+			write(f, f.Docs.Spec(), next)
 			return nil
 		}})
-		r.must(r.Destroy(r.Context()))
-		if names, err := store.ClusterNames(r.Context(), r.Docs.Store); !slices.Contains(names, next.Name) {
-			r.Fatalf("the clusters are %v: %v", names, err)
+		f.must(f.Destroy(f.Context()))
+		if names, err := store.ClusterNames(f.Context(), f.Docs.Store); !slices.Contains(names, next.Name) {
+			f.Fatalf("the clusters are %v: %v", names, err)
 		}
 	})
 }
 
 func TestGarbageIsRemovedFromAFullStore(t *testing.T) {
-	withGarbageRig(t, func(r *rig) {
-		r.editSpec(func(spec *fleet.ClusterSpec) { spec.Creating = 1 })
-		garbage, _, err := Backend{Store: refusingStore{r.Docs.Store, store.ErrUnwritable}, Cloud: r.fake}.FindGarbage(r.Context())
-		r.must(err)
-		r.must(garbage[0].Remove(r.Context()))
-		if vms, err := r.VMs(r.Context()); len(vms) > 0 || err != nil {
-			r.Fatalf("%+v are left (%v)", vms, err)
+	withGarbageFixture(t, func(f *fixture) {
+		f.editSpec(func(spec *fleet.ClusterSpec) { spec.Creating = 1 })
+		garbage, _, err := Backend{Store: refusingStore{f.Docs.Store, store.ErrUnwritable}, Cloud: f.fake}.FindGarbage(f.Context())
+		f.must(err)
+		f.must(garbage[0].Remove(f.Context()))
+		if vms, err := f.VMs(f.Context()); len(vms) > 0 || err != nil {
+			f.Fatalf("%+v are left (%v)", vms, err)
 		}
 	})
 }

@@ -16,7 +16,7 @@ import (
 const (
 	// A wait gives up after this many failed rounds of launches. The autoscaler keeps trying.
 	maxFailedRounds = 3
-	// An autoscaler that has not reported for this long is taken for dead.
+	// An autoscaler that has not reported for this long counts as dead.
 	autoscalerTimeout = 4 * fleet.ReportInterval
 )
 
@@ -28,7 +28,7 @@ type Shortfall struct {
 }
 
 func (s *Shortfall) Error() string {
-	return fmt.Sprintf("%d of the %d nodes that group %s must have joined Ray: %s", s.Joined, s.Wanted, s.Group, s.Cause)
+	return fmt.Sprintf("group %q: %d of %d required nodes joined Ray: %s", s.Group, s.Joined, s.Wanted, s.Cause)
 }
 
 // reportOn returns what the autoscaler says of the group, if it has seen this very spec.
@@ -54,7 +54,8 @@ func (o observation) groupWaitsFor(report fleet.GroupReport, booting string) str
 	}
 }
 
-// AwaitGroup returns when the group's minimum has joined Ray, or is not to for now. If that will not happen in time, it fails with a Shortfall.
+// AwaitGroup returns when the group's minimum has joined Ray, or when a suspension or a job's clean-up keeps the group empty.
+// If the minimum will not join in time, it fails with a Shortfall.
 func (c Cluster) AwaitGroup(ctx context.Context, spec fleet.GroupSpec) error {
 	cluster, _, err := c.Docs.Spec().Read(ctx)
 	if err != nil || cluster.Suspension.On || spec.Suspension.On {
@@ -157,7 +158,7 @@ func (c Cluster) DeleteGroup(ctx context.Context, spec fleet.GroupSpec) error {
 	return unlessSuperseded(err)
 }
 
-// dropTombstone leaves the tombstone if the autoscaler has not acted on it and may only be slow, since it keeps what merely has no spec.
+// dropTombstone keeps the tombstone if a running autoscaler has not acted on it yet. The autoscaler terminates nothing for a spec that is only missing.
 func (c Cluster) dropTombstone(ctx context.Context, actedOn bool, stillOwn func() error, drop func(context.Context) error) error {
 	if !actedOn {
 		if seen, err := c.observe(ctx); err != nil || seen.headRuns() {
@@ -170,8 +171,8 @@ func (c Cluster) dropTombstone(ctx context.Context, actedOn bool, stillOwn func(
 	return drop(ctx)
 }
 
-// awaitAutoscaler reports whether the autoscaler got something done, or else that there is none alive to do it.
-// One that says it is stalled may yet recover, and counts as alive for a while.
+// awaitAutoscaler waits until isDone is true, and returns false if the autoscaler is dead.
+// A stalled autoscaler may recover, so it counts as alive for whileStalled.
 func (c Cluster) awaitAutoscaler(ctx context.Context, whileStalled time.Duration, isDone func(observation) bool) (done bool, err error) {
 	var lastReport time.Time
 	started, lastReportSeenAt := time.Now(), time.Now()

@@ -71,7 +71,7 @@ func (c Cluster) LaunchHead(ctx context.Context, replaced Head, spec fleet.Clust
 	}
 	err = errors.Join(c.cancelHead(ctx, previous), c.terminateMatching(ctx, func(vm cloud.VM) bool { return vm.Epoch < record.Epoch }))
 	if err != nil {
-		return fmt.Errorf("removing the VMs of the last head: %w", err)
+		return fmt.Errorf("terminating the VMs of the previous head: %w", err)
 	}
 	return c.deleteLogs(ctx, old)
 }
@@ -84,7 +84,7 @@ func (c Cluster) launchRecorded(ctx context.Context, record *fleet.HeadRecord, e
 	}
 	record.Launch.Unlisted, err = c.resolveLaunch(ctx, cloud.RequestFor(c.Owner, fleet.Lease{Epoch: record.Epoch}, record.Launch))
 	if len(record.Launch.Unlisted) == 0 {
-		return version, cmp.Or(err, cloud.Refuse(cloud.NoCapacity, "the cloud made no VM, and gave no reason"))
+		return version, cmp.Or(err, cloud.Refuse(cloud.NoCapacity, "the cloud created no VM, and gave no reason"))
 	}
 	record.Launch.AnsweredAt = time.Now()
 	return c.Docs.Head().Write(ctx, *record, version)
@@ -125,7 +125,7 @@ func (c Cluster) deleteLogs(ctx context.Context, vms []cloud.VM) error {
 	return nil
 }
 
-// AwaitHead returns when Ray and the autoscaler run, or have done their work already. It fails with the cause and the end of the head's log.
+// AwaitHead returns when Ray and the autoscaler run, or have already finished and terminated the head. It fails with the cause and the end of the head's log.
 func (c Cluster) AwaitHead(ctx context.Context) error {
 	var seen observation
 	progress := c.startWait(ctx, "the head to run Ray")

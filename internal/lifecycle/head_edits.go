@@ -15,7 +15,7 @@ import (
 const headFilesTimeout = 5 * time.Minute
 
 // NewHeadAdvice says how a head gets the settings that a running one cannot take.
-const NewHeadAdvice = "to get a new head, which restarts Ray, apply with suspend = true and then without it"
+const NewHeadAdvice = "to replace the head, apply with suspend = true and then with suspend = false, which restarts Ray"
 
 // RunningHead is what a head has, which may not be what the cluster's spec now says.
 type RunningHead struct {
@@ -73,7 +73,7 @@ func (c Cluster) headWarnings(ctx context.Context, spec fleet.ClusterSpec, seen 
 		warnings = append(warnings, fmt.Sprintf("the head differs from the configuration: it still has the earlier %s; %s", strings.Join(names, ", "), NewHeadAdvice))
 	}
 	if load := seen.report.Load; logErr == nil && head.KeepsOldFiles && load != nil && load.AtDefaultLimit {
-		warnings = append(warnings, fmt.Sprintf("some pending demand may be missing, and launch nothing yet: a head that Rayfleet 0.1.0 launched "+
+		warnings = append(warnings, fmt.Sprintf("some pending demand may be missing, because a head that Rayfleet 0.1.0 launched "+
 			"reports at most %d shapes and %d placement groups; %s", fleet.DefaultMaxShapes, fleet.DefaultMaxPlacementGroups, NewHeadAdvice))
 	}
 	targets, failed := head.staleFiles(wanted.Archives)
@@ -118,7 +118,7 @@ func (c Cluster) AwaitHeadFiles(ctx context.Context, spec fleet.ClusterSpec) err
 		return false, nil
 	})
 	if errors.Is(err, context.DeadlineExceeded) {
-		return errors.New("the head did not copy them in time")
+		return errors.New("the head did not copy the files in time")
 	}
 	return err
 }

@@ -13,7 +13,7 @@ import (
 // keptHeadEvents bounds the head record while one head after another fails to boot.
 const keptHeadEvents = 40
 
-// Events returns the cluster's events, oldest first. With store.ErrDamaged it returns those that could be had.
+// Events returns the cluster's events, oldest first. With store.ErrDamaged it returns those that it could read.
 // The last events of a dead head come from its log and the head record, with the numbers that the next autoscaler will give them.
 func (c Cluster) Events(ctx context.Context) ([]fleet.Event, error) {
 	record, _, recordErr := c.Docs.Head().ReadOrZero(ctx)

@@ -29,7 +29,7 @@ type heldVM struct {
 	suspended bool
 }
 
-// mayNeverEnd tells what lives until someone ends it from tasks, which end by themselves.
+// mayNeverEnd reports whether the VM is held by something other than tasks, which end by themselves.
 func (h heldVM) mayNeverEnd() bool {
 	return h.holders.Has(fleet.HeldByActors, fleet.HeldByPlacementGroups, fleet.HeldByObjects, fleet.HeldByJobs, fleet.HeldByDrivers)
 }
@@ -90,7 +90,7 @@ func (s *Status) addHeld(held []heldVM) {
 	}
 }
 
-// CheckGroupSuspended waits briefly for the autoscaler to act on a suspended group. Its error says what keeps running with no end in sight.
+// CheckGroupSuspended waits briefly for the autoscaler to act on a suspended group. Its error says which VMs keep running with no deadline.
 func (c Cluster) CheckGroupSuspended(ctx context.Context, spec fleet.GroupSpec) error {
 	return c.checkSuspended(ctx, func(group string) bool { return group == spec.Name }, func(seen observation) bool {
 		_, acknowledged := seen.reportOn(spec)
@@ -119,7 +119,7 @@ func (c Cluster) checkSuspended(ctx context.Context, covers func(group string) b
 		if seen, err = c.observe(ctx); err != nil {
 			return false, err
 		}
-		progress("it will say what still holds the VMs")
+		progress("it has not yet reported what holds the VMs")
 		held = slices.DeleteFunc(seen.heldVMs(cluster), func(vm heldVM) bool { return !covers(vm.group) })
 		named := !slices.ContainsFunc(held, func(vm heldVM) bool { return vm.holders.Has(fleet.HeldByWork) })
 		return !seen.headRuns() || seen.report.Stalled != "" || actedOn(seen) && named || time.Since(started) > suspensionTimeout, nil
@@ -132,8 +132,8 @@ func (c Cluster) checkSuspended(ctx context.Context, covers func(group string) b
 	case !seen.headRuns() || actedOn(seen):
 		return nil
 	case seen.report.Stalled != "":
-		return errors.New("the autoscaler is not scaling, and keeps every VM until that is mended: " + seen.report.Stalled)
+		return errors.New("the autoscaler is not scaling, and keeps every VM until this is fixed: " + seen.report.Stalled)
 	default:
-		return fmt.Errorf("the autoscaler has not confirmed the suspension in %s, and the VMs run until it acts; the status command shows how it stands", suspensionTimeout)
+		return fmt.Errorf("the autoscaler has not confirmed the suspension in %s, and the VMs run until it acts; run rayfleet status to follow it", suspensionTimeout)
 	}
 }

@@ -10,11 +10,11 @@ import (
 
 var heldByActor = fleet.Holders{{Kind: fleet.HeldByActors, Class: "Cache", Name: "shared", Count: 1}}
 
-func (r *rig) reportDraining(removal fleet.Removal, holders fleet.Holders) (vm string) {
-	vm = r.launchWorker()
-	write(r, r.Docs.Ledger(), fleet.Ledger{Removals: map[string]fleet.Removal{vm: removal}})
-	r.report(fleet.Report{
-		Groups: []fleet.GroupReport{{Name: "a", UID: r.group.UID}},
+func (f *fixture) reportDraining(removal fleet.Removal, holders fleet.Holders) (vm string) {
+	vm = f.launchWorker()
+	write(f, f.Docs.Ledger(), fleet.Ledger{Removals: map[string]fleet.Removal{vm: removal}})
+	f.report(fleet.Report{
+		Groups: []fleet.GroupReport{{Name: "a", UID: f.group.UID}},
 		Nodes:  []fleet.NodeReport{{ID: vm, Group: "a", State: fleet.NodeDraining, HeldBy: holders}},
 	})
 	return vm
@@ -36,17 +36,17 @@ func TestADrainWithNoDeadlineIsAWarningAndThenAProblem(t *testing.T) {
 		"a deadline, one day": {holders: heldByActor, waited: time.Hour, hasDeadline: true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			withRig(t, func(r *rig) {
+			withFixture(t, func(f *fixture) {
 				removal := fleet.Removal{At: time.Now().Add(-test.waited)}
 				if test.hasDeadline {
 					removal.Deadline = time.Now().Add(24 * time.Hour)
 				}
-				r.reportDraining(removal, test.holders)
-				status, err := r.Status(r.Context())
-				r.must(err)
+				f.reportDraining(removal, test.holders)
+				status, err := f.Status(f.Context())
+				f.must(err)
 				if len(status.Warnings) != test.warnings || len(status.Problems) != test.problems || len(status.HeldVMs) != test.held ||
 					!slices.Equal(status.Nodes[0].HeldBy, test.holders) || status.Nodes[0].HeldBy == nil {
-					r.Fatalf("the status is %+v", status)
+					f.Fatalf("the status is %+v", status)
 				}
 			})
 		})
@@ -54,30 +54,30 @@ func TestADrainWithNoDeadlineIsAWarningAndThenAProblem(t *testing.T) {
 }
 
 func TestASuspensionSaysWhatKeepsRunning(t *testing.T) {
-	withRig(t, func(r *rig) {
-		r.must(r.CheckGroupSuspended(r.Context(), r.group))
+	withFixture(t, func(f *fixture) {
+		f.must(f.CheckGroupSuspended(f.Context(), f.group))
 
-		vm := r.reportDraining(fleet.Removal{At: time.Now(), Suspended: true}, heldByActor)
-		r.requireError(r.CheckGroupSuspended(r.Context(), r.group), vm+` (a) is held by actor "shared" (Cache)`, "grace_period")
-		r.reportDraining(fleet.Removal{At: time.Now(), Suspended: true, Deadline: time.Now().Add(time.Hour)}, heldByActor)
-		r.must(r.CheckGroupSuspended(r.Context(), r.group))
+		vm := f.reportDraining(fleet.Removal{At: time.Now(), Suspended: true}, heldByActor)
+		f.requireError(f.CheckGroupSuspended(f.Context(), f.group), vm+` (a) is held by actor "shared" (Cache)`, "grace_period")
+		f.reportDraining(fleet.Removal{At: time.Now(), Suspended: true, Deadline: time.Now().Add(time.Hour)}, heldByActor)
+		f.must(f.CheckGroupSuspended(f.Context(), f.group))
 
-		r.requireError(r.CheckSuspended(r.Context()), "has not confirmed")
-		r.report(fleet.Report{Stalled: "Ray is frozen"})
-		r.requireError(r.CheckSuspended(r.Context()), "not scaling", "Ray is frozen")
-		write(r, r.Docs.Ledger(), fleet.Ledger{SuspendedSince: time.Now()})
-		r.report(fleet.Report{HeadJobsListed: true, HeadHeldBy: fleet.Holders{{Kind: fleet.HeldByDrivers, Count: 2}}})
-		r.requireError(r.CheckSuspended(r.Context()), "(head) is held by 2 drivers")
+		f.requireError(f.CheckSuspended(f.Context()), "has not confirmed")
+		f.report(fleet.Report{Stalled: "Ray is frozen"})
+		f.requireError(f.CheckSuspended(f.Context()), "not scaling", "Ray is frozen")
+		write(f, f.Docs.Ledger(), fleet.Ledger{SuspendedSince: time.Now()})
+		f.report(fleet.Report{HeadJobsListed: true, HeadHeldBy: fleet.Holders{{Kind: fleet.HeldByDrivers, Count: 2}}})
+		f.requireError(f.CheckSuspended(f.Context()), "(head) is held by 2 drivers")
 	})
 }
 
-func TestASuspendedClusterWhoseVMsLingerHasAProblem(t *testing.T) {
-	withRig(t, func(r *rig) {
-		r.must(r.EditSpec(r.Context(), func(spec *fleet.ClusterSpec) { spec.Suspension.On = true }))
-		write(r, r.Docs.Ledger(), fleet.Ledger{Stopping: &fleet.Stopping{Epoch: 1, Final: true}})
+func TestASuspendedClusterWithLeftoverVMsHasAProblem(t *testing.T) {
+	withFixture(t, func(f *fixture) {
+		f.must(f.EditSpec(f.Context(), func(spec *fleet.ClusterSpec) { spec.Suspension.On = true }))
+		write(f, f.Docs.Ledger(), fleet.Ledger{Stopping: &fleet.Stopping{Epoch: 1, Final: true}})
 		time.Sleep(frozenHeadTimeout + time.Second)
-		if status, err := r.Status(r.Context()); status.Phase != Suspended || len(status.Problems) != 1 {
-			r.Fatalf("the status is %+v (%v)", status, err)
+		if status, err := f.Status(f.Context()); status.Phase != Suspended || len(status.Problems) != 1 {
+			f.Fatalf("the status is %+v (%v)", status, err)
 		}
 	})
 }

@@ -30,7 +30,7 @@ type JobStatus struct {
 	LogWarning string `json:"log_warning,omitzero"`
 }
 
-// job says where a run stands. The ledger of a dead head still calls it running, and the next head will conclude the same as this.
+// job returns a run's status. After the head has died the ledger still says running, so this predicts what the next head will record.
 func (o observation) job(spec fleet.JobSpec) JobStatus {
 	record := recordOf(o.ledger, spec)
 	status := JobStatus{Name: spec.Name, Status: record.Status, Message: record.Message, Attempts: record.Attempts}
@@ -42,7 +42,7 @@ func (o observation) job(spec fleet.JobSpec) JobStatus {
 	case spec.Suspend && (record.Attempt == nil || lost):
 		status.Status = fleet.JobSuspended
 	case lost && record.Failures < spec.MaxRetries:
-		status.Status, status.Message = fleet.JobPending, "its head was lost, and the next will retry it"
+		status.Status, status.Message = fleet.JobPending, "its head was lost, and the next head will retry it"
 	case lost:
 		status.Status, status.Message = fleet.JobFailed, "its head was lost"
 	}

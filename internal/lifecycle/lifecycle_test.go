@@ -15,323 +15,323 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/store/dir"
 )
 
-// rig is a cluster with a head and no autoscaler: the test writes the reports.
-type rig struct {
+// fixture is a cluster with a head and no autoscaler: the test writes the reports.
+type fixture struct {
 	*testing.T
 	Cluster
 	fake  *cloudtest.Fake
 	group fleet.GroupSpec
 }
 
-func withRig(t *testing.T, test func(*rig)) {
+func withFixture(t *testing.T, test func(*fixture)) {
 	synctest.Test(t, func(t *testing.T) {
-		r := &rig{T: t, fake: &cloudtest.Fake{}}
-		r.Cluster = Backend{Store: dir.New(t.TempDir()), Cloud: r.fake}.Cluster(cloudtest.NewOwner())
-		r.group = fleet.GroupSpec{
-			Identity: fleet.Identity{ClusterID: r.Owner.Cluster.ID, Name: "a"}, UID: "u", NodeType: "t", Replicas: 2, IdleTimeout: "1s", DrainTimeout: "5m", BootTimeout: "5m",
+		f := &fixture{T: t, fake: &cloudtest.Fake{}}
+		f.Cluster = Backend{Store: dir.New(t.TempDir()), Cloud: f.fake}.Cluster(cloudtest.NewOwner())
+		f.group = fleet.GroupSpec{
+			Identity: fleet.Identity{ClusterID: f.Owner.Cluster.ID, Name: "a"}, UID: "u", NodeType: "t", Replicas: 2, IdleTimeout: "1s", DrainTimeout: "5m", BootTimeout: "5m",
 		}
-		write(r, r.Docs.Spec(), fleet.ClusterSpec{Identity: fleet.Identity{ClusterID: r.Owner.Cluster.ID, Name: r.Docs.Name}})
-		write(r, r.Docs.Group("a"), r.group)
-		r.must(r.launchHead())
-		test(r)
+		write(f, f.Docs.Spec(), fleet.ClusterSpec{Identity: fleet.Identity{ClusterID: f.Owner.Cluster.ID, Name: f.Docs.Name}})
+		write(f, f.Docs.Group("a"), f.group)
+		f.must(f.launchHead())
+		test(f)
 	})
 }
 
-func (r *rig) must(err error) {
-	r.Helper()
+func (f *fixture) must(err error) {
+	f.Helper()
 	if err != nil {
-		r.Fatal(err)
+		f.Fatal(err)
 	}
 }
 
-func write[T any](r *rig, document store.Document[T], value T) {
-	_, err := document.Write(r.Context(), value, store.Overwrite)
-	r.must(err)
+func write[T any](f *fixture, document store.Document[T], value T) {
+	_, err := document.Write(f.Context(), value, store.Overwrite)
+	f.must(err)
 }
 
-func (r *rig) launchHead() error {
-	head, err := r.Head(r.Context())
-	r.must(err)
-	return r.LaunchHead(r.Context(), head, fleet.ClusterSpec{Zones: []fleet.Zone{{Name: "a"}, {Name: "b"}}}, "")
+func (f *fixture) launchHead() error {
+	head, err := f.Head(f.Context())
+	f.must(err)
+	return f.LaunchHead(f.Context(), head, fleet.ClusterSpec{Zones: []fleet.Zone{{Name: "a"}, {Name: "b"}}}, "")
 }
 
-func (r *rig) launchWorker() string {
-	ids, err := r.fake.Launch(r.Context(), cloud.RequestFor(r.Owner, fleet.Lease{Epoch: 1}, fleet.Launch{Token: fleet.NewID(), Group: "a", Count: 1}))
-	r.must(err)
+func (f *fixture) launchWorker() string {
+	ids, err := f.fake.Launch(f.Context(), cloud.RequestFor(f.Owner, fleet.Lease{Epoch: 1}, fleet.Launch{Token: fleet.NewID(), Group: "a", Count: 1}))
+	f.must(err)
 	return ids[0]
 }
 
-func (r *rig) report(report fleet.Report) {
-	report.ClusterID, report.Epoch, report.At = r.Owner.Cluster.ID, 1, time.Now()
-	write(r, r.Docs.Report(), report)
+func (f *fixture) report(report fleet.Report) {
+	report.ClusterID, report.Epoch, report.At = f.Owner.Cluster.ID, 1, time.Now()
+	write(f, f.Docs.Report(), report)
 }
 
-func (r *rig) requireVMs(want int) {
-	r.Helper()
-	if vms, _ := r.fake.VMs(); len(vms) != want {
-		r.Fatalf("there should be %d VMs: %+v", want, vms)
+func (f *fixture) requireVMs(want int) {
+	f.Helper()
+	if vms, _ := f.fake.VMs(); len(vms) != want {
+		f.Fatalf("there should be %d VMs: %+v", want, vms)
 	}
 }
 
-func (r *rig) requirePhase(want Phase) {
-	r.Helper()
-	if status, err := r.Status(r.Context()); status.Phase != want {
-		r.Fatalf("the status is %+v (%v), want %s", status, err, want)
+func (f *fixture) requirePhase(want Phase) {
+	f.Helper()
+	if status, err := f.Status(f.Context()); status.Phase != want {
+		f.Fatalf("the status is %+v (%v), want %s", status, err, want)
 	}
 }
 
 func TestPhases(t *testing.T) {
-	withRig(t, func(r *rig) {
-		r.requirePhase(Starting)
-		r.report(fleet.Report{})
-		r.requirePhase(Ready)
+	withFixture(t, func(f *fixture) {
+		f.requirePhase(Starting)
+		f.report(fleet.Report{})
+		f.requirePhase(Ready)
 		time.Sleep(autoscalerTimeout + time.Second)
-		r.requirePhase(Degraded)
-		r.report(fleet.Report{Stalled: "no Ray", HeadListed: true})
-		r.requirePhase(Degraded)
-		r.must(r.terminateMatching(r.Context(), cloud.VM.IsHead))
-		r.requirePhase(Dead)
+		f.requirePhase(Degraded)
+		f.report(fleet.Report{Stalled: "no Ray", HeadListed: true})
+		f.requirePhase(Degraded)
+		f.must(f.terminateMatching(f.Context(), cloud.VM.IsHead))
+		f.requirePhase(Dead)
 		// The old head's report says nothing about the new one.
-		r.must(r.launchHead())
-		r.requirePhase(Starting)
+		f.must(f.launchHead())
+		f.requirePhase(Starting)
 	})
 }
 
 func TestADamagedLedgerIsNamedAndReplacesNoAutoscaler(t *testing.T) {
-	withRig(t, func(r *rig) {
-		r.must(r.launchHead())
-		key := "status/" + r.Docs.Name + "/ledger.json"
-		_, err := r.Docs.Store.Put(r.Context(), key, []byte("{"), store.Overwrite)
-		r.must(err)
-		status, err := r.Status(r.Context())
-		r.must(err)
+	withFixture(t, func(f *fixture) {
+		f.must(f.launchHead())
+		key := "status/" + f.Docs.Name + "/ledger.json"
+		_, err := f.Docs.Store.Put(f.Context(), key, []byte("{"), store.Overwrite)
+		f.must(err)
+		status, err := f.Status(f.Context())
+		f.must(err)
 		if len(status.Problems) != 1 || !strings.Contains(status.Problems[0], key) {
-			r.Fatalf("the problems are %q", status.Problems)
+			f.Fatalf("the problems are %q", status.Problems)
 		}
-		if upgrading, launching := r.upgrade(), r.launchHead(); !errors.Is(upgrading, store.ErrDamaged) || !errors.Is(launching, store.ErrDamaged) {
-			r.Fatalf("an upgrade gave %v, and a new head %v", upgrading, launching)
+		if upgrading, launching := f.upgrade(), f.launchHead(); !errors.Is(upgrading, store.ErrDamaged) || !errors.Is(launching, store.ErrDamaged) {
+			f.Fatalf("an upgrade gave %v, and a new head %v", upgrading, launching)
 		}
-		r.must(r.Destroy(r.Context()))
-		r.requireVMs(0)
+		f.must(f.Destroy(f.Context()))
+		f.requireVMs(0)
 	})
 }
 
 func TestARefusedHeadLeavesTheOldOneRunning(t *testing.T) {
-	withRig(t, func(r *rig) {
-		r.launchWorker()
-		r.report(fleet.Report{})
-		r.fake.Inject(cloudtest.Faults{BeforeLaunch: func(context.Context) error { return cloud.Refuse(cloud.BadRequest, "no") }})
-		if err := r.launchHead(); err == nil {
-			r.Fatal("the launch succeeded")
+	withFixture(t, func(f *fixture) {
+		f.launchWorker()
+		f.report(fleet.Report{})
+		f.fake.Inject(cloudtest.Faults{BeforeLaunch: func(context.Context) error { return cloud.Refuse(cloud.BadRequest, "no") }})
+		if err := f.launchHead(); err == nil {
+			f.Fatal("the launch succeeded")
 		}
-		r.requireVMs(2)
-		r.requirePhase(Ready)
+		f.requireVMs(2)
+		f.requirePhase(Ready)
 	})
 }
 
 func TestAShortfallSaysHowManyJoinedAndWhy(t *testing.T) {
-	withRig(t, func(r *rig) {
-		write(r, r.Docs.Log("vm-x"), fleet.NodeLog{Cause: "no disk", Tail: "first\n\nlast\n"})
-		r.report(fleet.Report{
-			Nodes:  []fleet.NodeReport{{ID: r.launchWorker(), Group: "a", State: fleet.NodeReady}},
+	withFixture(t, func(f *fixture) {
+		write(f, f.Docs.Log("vm-x"), fleet.NodeLog{Cause: "no disk", Tail: "first\n\nlast\n"})
+		f.report(fleet.Report{
+			Nodes:  []fleet.NodeReport{{ID: f.launchWorker(), Group: "a", State: fleet.NodeReady}},
 			Groups: []fleet.GroupReport{{Name: "a", UID: "u", Backoff: &fleet.Backoff{Rounds: maxFailedRounds, Cause: "vm-x failed", VM: "vm-x"}}},
 		})
-		shortfall, _ := errors.AsType[*Shortfall](r.AwaitGroup(r.Context(), r.group))
+		shortfall, _ := errors.AsType[*Shortfall](f.AwaitGroup(f.Context(), f.group))
 		if shortfall == nil || shortfall.Joined != 1 || shortfall.Cause != "vm-x failed: no disk.\n\nThe log of vm-x ends:\n  first\n  last" {
-			r.Fatalf("got %+v", shortfall)
+			f.Fatalf("got %+v", shortfall)
 		}
 
 		// Failures from before an edit do not end the wait for it.
-		r.group.Generation++
-		ctx, cancel := context.WithTimeout(r.Context(), 10*time.Second)
+		f.group.Generation++
+		ctx, cancel := context.WithTimeout(f.Context(), 10*time.Second)
 		defer cancel()
-		if err := r.AwaitGroup(ctx, r.group); err == nil || !strings.Contains(err.Error(), "timed out") {
-			r.Fatalf("got %v", err)
+		if err := f.AwaitGroup(ctx, f.group); err == nil || !strings.Contains(err.Error(), "timed out") {
+			f.Fatalf("got %v", err)
 		}
 	})
 }
 
 func TestDeletingAGroupWaitsForALiveAutoscalerOnly(t *testing.T) {
-	withRig(t, func(r *rig) {
-		r.launchWorker()
+	withFixture(t, func(f *fixture) {
+		f.launchWorker()
 		deleted := make(chan error)
-		go func() { deleted <- r.DeleteGroup(r.Context(), r.group) }()
+		go func() { deleted <- f.DeleteGroup(f.Context(), f.group) }()
 		for range 12 {
-			r.report(fleet.Report{})
+			f.report(fleet.Report{})
 			time.Sleep(fleet.ReportInterval)
 		}
-		r.requireVMs(2)
-		r.must(<-deleted)
-		r.requireVMs(1)
+		f.requireVMs(2)
+		f.must(<-deleted)
+		f.requireVMs(1)
 		// The silent autoscaler may yet wake and launch, so the tombstone stays for as long as its head does.
-		if spec, _, err := r.Docs.Group("a").Read(r.Context()); !spec.Deleting {
-			r.Fatalf("the spec is %+v (%v)", spec, err)
+		if spec, _, err := f.Docs.Group("a").Read(f.Context()); !spec.Deleting {
+			f.Fatalf("the spec is %+v (%v)", spec, err)
 		}
-		r.report(fleet.Report{HeadListed: true})
-		r.must(r.terminateMatching(r.Context(), cloud.VM.IsHead))
-		r.must(r.DeleteGroup(r.Context(), r.group))
-		if _, _, err := r.Docs.Group("a").Read(r.Context()); !errors.Is(err, store.ErrNotFound) {
-			r.Fatalf("reading the spec gave %v", err)
+		f.report(fleet.Report{HeadListed: true})
+		f.must(f.terminateMatching(f.Context(), cloud.VM.IsHead))
+		f.must(f.DeleteGroup(f.Context(), f.group))
+		if _, _, err := f.Docs.Group("a").Read(f.Context()); !errors.Is(err, store.ErrNotFound) {
+			f.Fatalf("reading the spec gave %v", err)
 		}
 	})
 }
 
-func TestAHeadWhoseClockIsBehindIsNotTakenForFrozen(t *testing.T) {
-	withRig(t, func(r *rig) {
-		r.fake.Remote = true
+func TestAHeadWhoseClockIsBehindDoesNotCountAsFrozen(t *testing.T) {
+	withFixture(t, func(f *fixture) {
+		f.fake.Remote = true
 		time.Sleep(time.Hour)
 		lateReport := func() {
-			report := fleet.Report{ClusterID: r.Owner.Cluster.ID, Epoch: 1, At: time.Now().Add(-time.Hour)}
-			_, err := r.Docs.Report().Write(r.Context(), report, store.Overwrite)
-			r.must(err)
+			report := fleet.Report{ClusterID: f.Owner.Cluster.ID, Epoch: 1, At: time.Now().Add(-time.Hour)}
+			_, err := f.Docs.Report().Write(f.Context(), report, store.Overwrite)
+			f.must(err)
 		}
 		lateReport()
 		time.AfterFunc(fleet.ReportInterval, lateReport)
-		r.requirePhase(Degraded)
-		r.requirePhase(Dead)
+		f.requirePhase(Degraded)
+		f.requirePhase(Dead)
 	})
 }
 
 func TestDestroyFindsVMsThatAreNotListedYet(t *testing.T) {
-	withRig(t, func(r *rig) {
+	withFixture(t, func(f *fixture) {
 		time.Sleep(time.Minute)
-		r.fake.Inject(cloudtest.Faults{ListingDelay: time.Minute})
+		f.fake.Inject(cloudtest.Faults{ListingDelay: time.Minute})
 		ledger := fleet.Ledger{Lease: fleet.Lease{Epoch: 1}, Launches: []fleet.Launch{
 			{Token: "unanswered", Group: "a", Count: 2},
-			{Token: "answered", AnsweredAt: time.Now(), Unlisted: []string{r.launchWorker()}},
+			{Token: "answered", AnsweredAt: time.Now(), Unlisted: []string{f.launchWorker()}},
 		}}
-		_, err := r.fake.Launch(r.Context(), cloud.RequestFor(r.Owner, ledger.Lease, ledger.Launches[0]))
-		r.must(err)
-		write(r, r.Docs.Ledger(), ledger)
-		r.must(r.Destroy(r.Context()))
-		r.requireVMs(0)
+		_, err := f.fake.Launch(f.Context(), cloud.RequestFor(f.Owner, ledger.Lease, ledger.Launches[0]))
+		f.must(err)
+		write(f, f.Docs.Ledger(), ledger)
+		f.must(f.Destroy(f.Context()))
+		f.requireVMs(0)
 	})
 }
 
 func TestDestroyLeavesALaterClusterOfTheSameName(t *testing.T) {
-	withRig(t, func(r *rig) {
-		earlier := r.Cluster
+	withFixture(t, func(f *fixture) {
+		earlier := f.Cluster
 		earlier.Owner.Cluster.ID = fleet.NewID()
-		r.must(earlier.Destroy(r.Context()))
-		r.requireVMs(1)
-		r.requirePhase(Starting)
+		f.must(earlier.Destroy(f.Context()))
+		f.requireVMs(1)
+		f.requirePhase(Starting)
 	})
 }
 
-func TestDestroyKeepsTheDocumentsOfAClusterThatWasTakenBack(t *testing.T) {
-	withRig(t, func(r *rig) {
-		// The spec is not marked as deleting, as when an apply has written it during the sweep.
-		if err := r.removeVMsAndDocuments(r.Context(), true); err == nil || !strings.Contains(err.Error(), "took the cluster back") {
-			r.Fatalf("it ended with %v", err)
+func TestDestroyKeepsTheDocumentsOfAClusterThatAnApplyRestored(t *testing.T) {
+	withFixture(t, func(f *fixture) {
+		// The spec is not marked as deleting, as when an apply has written it while the VMs were being terminated.
+		if err := f.removeVMsAndDocuments(f.Context(), true); err == nil || !strings.Contains(err.Error(), "restored the cluster") {
+			f.Fatalf("it ended with %v", err)
 		}
-		_, _, err := r.Docs.Group("a").Read(r.Context())
-		r.must(err)
+		_, _, err := f.Docs.Group("a").Read(f.Context())
+		f.must(err)
 	})
 }
 
-func TestAHeadGoesToTheNextZoneAndIsNotDeadWhileUnlisted(t *testing.T) {
-	withRig(t, func(r *rig) {
+func TestAHeadIsLaunchedInTheNextZoneAndIsNotDeadWhileUnlisted(t *testing.T) {
+	withFixture(t, func(f *fixture) {
 		time.Sleep(time.Hour)
-		r.fake.Inject(cloudtest.Faults{ListingDelay: 2 * headStartTimeout, SoldOut: []fleet.Placement{{Zone: fleet.Zone{Name: "a"}, Market: fleet.OnDemand}}})
-		r.must(r.launchHead())
-		if vms, _ := r.fake.VMs(); len(vms) != 1 || vms[0].Zone != "b" {
-			r.Fatalf("the VMs are %+v", vms)
+		f.fake.Inject(cloudtest.Faults{ListingDelay: 2 * headStartTimeout, SoldOut: []fleet.Placement{{Zone: fleet.Zone{Name: "a"}, Market: fleet.OnDemand}}})
+		f.must(f.launchHead())
+		if vms, _ := f.fake.VMs(); len(vms) != 1 || vms[0].Zone != "b" {
+			f.Fatalf("the VMs are %+v", vms)
 		}
-		r.requirePhase(Starting)
-		r.must(r.Destroy(r.Context()))
-		r.requireVMs(0)
+		f.requirePhase(Starting)
+		f.must(f.Destroy(f.Context()))
+		f.requireVMs(0)
 	})
 }
 
 func TestDestroyFindsAHeadWhoseLaunchWasNeverAnswered(t *testing.T) {
-	withRig(t, func(r *rig) {
+	withFixture(t, func(f *fixture) {
 		time.Sleep(time.Hour)
-		r.fake.Inject(cloudtest.Faults{ListingDelay: time.Minute, AfterLaunch: func(context.Context) error { return errors.New("timeout") }})
-		if err := r.launchHead(); err == nil {
-			r.Fatal("the launch succeeded")
+		f.fake.Inject(cloudtest.Faults{ListingDelay: time.Minute, AfterLaunch: func(context.Context) error { return errors.New("timeout") }})
+		if err := f.launchHead(); err == nil {
+			f.Fatal("the launch succeeded")
 		}
-		r.requireVMs(2)
-		r.fake.Inject(cloudtest.Faults{ListingDelay: time.Minute})
-		r.must(r.Destroy(r.Context()))
-		r.requireVMs(0)
+		f.requireVMs(2)
+		f.fake.Inject(cloudtest.Faults{ListingDelay: time.Minute})
+		f.must(f.Destroy(f.Context()))
+		f.requireVMs(0)
 	})
 }
 
-func TestAFrozenHeadIsDeadOnceItsWorkersHaveGone(t *testing.T) {
-	withRig(t, func(r *rig) {
-		r.fake.Remote = true
-		worker := r.launchWorker()
-		r.report(fleet.Report{})
+func TestAFrozenHeadIsDeadOnceItsWorkersAreTerminated(t *testing.T) {
+	withFixture(t, func(f *fixture) {
+		f.fake.Remote = true
+		worker := f.launchWorker()
+		f.report(fleet.Report{})
 		time.Sleep(frozenHeadTimeout + time.Second)
-		r.requirePhase(Degraded)
-		r.must(r.fake.Terminate(r.Context(), []string{worker}))
-		r.requirePhase(Dead)
+		f.requirePhase(Degraded)
+		f.must(f.fake.Terminate(f.Context(), []string{worker}))
+		f.requirePhase(Dead)
 	})
 }
 
-func TestALaunchThatCannotBeResolvedSparesNoVM(t *testing.T) {
-	withRig(t, func(r *rig) {
-		r.launchWorker()
-		write(r, r.Docs.Ledger(), fleet.Ledger{Launches: []fleet.Launch{{Token: "unanswered", Group: "a", Count: 1}}})
-		r.fake.Inject(cloudtest.Faults{BeforeLaunch: func(context.Context) error { return errors.New("timeout") }})
-		if err := r.Destroy(r.Context()); err == nil {
-			r.Fatal("destroy succeeded")
+func TestDestroyTerminatesEveryVMDespiteAnUnresolvedLaunch(t *testing.T) {
+	withFixture(t, func(f *fixture) {
+		f.launchWorker()
+		write(f, f.Docs.Ledger(), fleet.Ledger{Launches: []fleet.Launch{{Token: "unanswered", Group: "a", Count: 1}}})
+		f.fake.Inject(cloudtest.Faults{BeforeLaunch: func(context.Context) error { return errors.New("timeout") }})
+		if err := f.Destroy(f.Context()); err == nil {
+			f.Fatal("destroy succeeded")
 		}
-		r.requireVMs(0)
-		r.requirePhase(Deleting)
+		f.requireVMs(0)
+		f.requirePhase(Deleting)
 	})
 }
 
-func (r *rig) wake() bool {
-	launched, err := r.Wake(r.Context(), func(head Head) error {
-		return r.LaunchHead(r.Context(), head, fleet.ClusterSpec{Zones: []fleet.Zone{{Name: "a"}}}, "")
+func (f *fixture) wake() bool {
+	launched, err := f.Wake(f.Context(), func(head Head) error {
+		return f.LaunchHead(f.Context(), head, fleet.ClusterSpec{Zones: []fleet.Zone{{Name: "a"}}}, "")
 	})
 	if err != nil {
-		r.Error(err)
+		f.Error(err)
 	}
 	return launched
 }
 
-func TestAJobThatArrivesAsTheHeadGoesGetsOneNewHead(t *testing.T) {
-	withRig(t, func(r *rig) {
+func TestAJobThatArrivesAsTheHeadStopsGetsOneNewHead(t *testing.T) {
+	withFixture(t, func(f *fixture) {
 		ledger := fleet.Ledger{Hold: &fleet.Hold{Policy: fleet.DeleteCluster}, Stopping: &fleet.Stopping{Epoch: 1, Final: true}}
-		write(r, r.Docs.Ledger(), ledger)
-		if r.requirePhase(Sleeping); r.wake() {
-			r.Fatal("a cluster with no work was woken")
+		write(f, f.Docs.Ledger(), ledger)
+		if f.requirePhase(Sleeping); f.wake() {
+			f.Fatal("a cluster with no work was woken")
 		}
 
 		ledger.Stopping.Final = false
-		write(r, r.Docs.Ledger(), ledger)
-		write(r, r.Docs.Job("j"), fleet.JobSpec{
-			Identity: fleet.Identity{ClusterID: r.Owner.Cluster.ID, Name: "j"}, RunID: "run", Run: fleet.JobRun{Entrypoint: "true"},
+		write(f, f.Docs.Ledger(), ledger)
+		write(f, f.Docs.Job("j"), fleet.JobSpec{
+			Identity: fleet.Identity{ClusterID: f.Owner.Cluster.ID, Name: "j"}, RunID: "run", Run: fleet.JobRun{Entrypoint: "true"},
 		})
 		launches := make(chan bool)
 		for range 2 {
-			go func() { launches <- r.wake() }()
+			go func() { launches <- f.wake() }()
 		}
 		time.Sleep(10 * time.Second)
 		ledger.Stopping.Final = true
-		write(r, r.Docs.Ledger(), ledger)
+		write(f, f.Docs.Ledger(), ledger)
 		if first, second := <-launches, <-launches; first == second {
-			r.Fatalf("whether each caller launched: %t and %t", first, second)
+			f.Fatalf("whether each caller launched: %t and %t", first, second)
 		}
-		if vms, made := r.fake.VMs(); len(vms) != 1 || made != 2 {
-			r.Fatalf("%d heads were made, and these are left: %+v", made, vms)
+		if vms, made := f.fake.VMs(); len(vms) != 1 || made != 2 {
+			f.Fatalf("%d heads were made, and these are left: %+v", made, vms)
 		}
 	})
 }
 
 func TestAFrozenHeadOfASuspendedClusterIsRemoved(t *testing.T) {
-	withRig(t, func(r *rig) {
-		r.fake.Remote = true
-		r.report(fleet.Report{})
-		write(r, r.Docs.Spec(), fleet.ClusterSpec{
-			Identity: fleet.Identity{ClusterID: r.Owner.Cluster.ID, Name: r.Docs.Name}, Suspension: fleet.Suspension{On: true},
+	withFixture(t, func(f *fixture) {
+		f.fake.Remote = true
+		f.report(fleet.Report{})
+		write(f, f.Docs.Spec(), fleet.ClusterSpec{
+			Identity: fleet.Identity{ClusterID: f.Owner.Cluster.ID, Name: f.Docs.Name}, Suspension: fleet.Suspension{On: true},
 		})
 		time.Sleep(frozenHeadTimeout + time.Second)
-		if head, err := r.Head(r.Context()); !head.HasLeftoverVMs || r.wake() {
-			r.Fatalf("the head is %+v (%v), or was launched again", head, err)
+		if head, err := f.Head(f.Context()); !head.HasLeftoverVMs || f.wake() {
+			f.Fatalf("the head is %+v (%v), or was launched again", head, err)
 		}
-		r.requireVMs(0)
+		f.requireVMs(0)
 	})
 }

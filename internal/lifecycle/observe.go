@@ -26,7 +26,7 @@ type observation struct {
 	workers []cloud.VM
 	// report is zero until the present head's autoscaler has written one.
 	report fleet.Report
-	// anyRuns says that the cloud calls some VM running, whatever is thought of it here.
+	// anyRuns says that the cloud calls some VM running, even a head that counts as frozen or asleep here.
 	anyRuns bool
 	record  fleet.HeadRecord
 	ledger  fleet.Ledger
@@ -53,7 +53,7 @@ func (c Cluster) observe(ctx context.Context) (observation, error) {
 	if err != nil {
 		return seen, err
 	}
-	// The ledger is read after it, so that a head which has gone to sleep is never taken for dead.
+	// The ledger is read after it, so that a head which has gone to sleep never counts as dead.
 	if seen.ledger, _, err = c.Docs.Ledger().ReadOrZero(ctx); errors.Is(err, store.ErrDamaged) {
 		seen.ledgerDamage = blocksAutoscaler(err)
 	} else if err != nil {
@@ -88,8 +88,8 @@ func (c Cluster) observe(ctx context.Context) (observation, error) {
 }
 
 func blocksAutoscaler(ledgerErr error) error {
-	return fmt.Errorf("no autoscaler can start while its ledger cannot be read: %w. A running one mends it within a minute. "+
-		"If it is deleted, finished jobs may run again", ledgerErr)
+	return fmt.Errorf("no autoscaler can start while its ledger cannot be read: %w. A running autoscaler rewrites the ledger within a minute. "+
+		"If you delete the ledger, finished jobs may run again", ledgerErr)
 }
 
 // staysSilent watches for another report, because one from a head whose clock is behind only looks old.
@@ -107,7 +107,7 @@ func (c Cluster) staysSilent(ctx context.Context, last fleet.Report) (silent boo
 	return silent, err
 }
 
-// headSeemsFrozen tells a VM that the cloud calls running, but that has long been silent and whose workers have given it up.
+// headSeemsFrozen reports whether a running head has not reported for a long time and has no running worker left.
 func (o observation) headSeemsFrozen() bool {
 	if slices.ContainsFunc(o.workers, func(vm cloud.VM) bool { return !vm.Stopped }) {
 		return false
@@ -151,7 +151,7 @@ func (c Cluster) logOf(ctx context.Context, vm string) fleet.NodeLog {
 	return log
 }
 
-// withCause adds to a sentence about a VM why the VM ended itself, if it said.
+// withCause adds to a sentence about a VM why the VM terminated itself, if it said.
 func withCause(sentence string, log fleet.NodeLog) string {
 	if log.Cause == "" {
 		return sentence

@@ -5,13 +5,13 @@ import (
 	"time"
 )
 
-// progressInterval is how often a wait that stands still says so again.
+// progressInterval is how often an unchanged wait is reported again.
 const progressInterval = 30 * time.Second
 
-// Progress is reported what a wait is for, and how it stands.
+// Progress receives what a wait is for, and its current state.
 type Progress func(ctx context.Context, cluster, awaited, state string, waited time.Duration)
 
-// startWait begins a wait, and returns the function that each of its rounds tells how it stands.
+// startWait begins a wait, and returns the function with which each poll reports the wait's state.
 func (c Cluster) startWait(ctx context.Context, awaited string) func(state string) {
 	var (
 		reported   string

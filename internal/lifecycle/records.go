@@ -8,7 +8,7 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/store"
 )
 
-// History returns the cluster's history up to the autoscaler's last report. With store.ErrDamaged it returns what could be had.
+// History returns the cluster's history up to the autoscaler's last report. With store.ErrDamaged it returns the part that it could read.
 func (c Cluster) History(ctx context.Context) (fleet.History, error) {
 	report, _, err := c.Docs.Report().ReadOrZero(ctx)
 	if err != nil && !errors.Is(err, store.ErrDamaged) {

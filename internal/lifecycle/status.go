@@ -33,7 +33,7 @@ type Status struct {
 	Name  string `json:"name"`
 	ID    string `json:"id"`
 	Phase Phase  `json:"phase"`
-	// Detail says more of the phase, if there is more.
+	// Detail explains the phase, or is empty.
 	Detail       string             `json:"detail"`
 	HeadAddress  string             `json:"head_address"`
 	DashboardURL string             `json:"dashboard_url"`
@@ -87,7 +87,7 @@ type GroupStatus struct {
 	Ready    int    `json:"ready"`
 	Pending  int    `json:"pending"`
 	Draining int    `json:"draining"`
-	// Detail says what holds the group back, if anything does.
+	// Detail says why the group is not launching the nodes that it needs, or is empty.
 	Detail string `json:"detail"`
 }
 
@@ -121,7 +121,7 @@ func (c Cluster) Status(ctx context.Context) (Status, error) {
 		}
 	}
 	if seen.hasLeftoverVMs(specs) {
-		status.Problems = append(status.Problems, "the cluster should have no VM, but some failed to end themselves and are still billed; terraform apply terminates them")
+		status.Problems = append(status.Problems, "the cluster should have no VMs, but some failed to terminate themselves and are still billed; terraform apply terminates them")
 	}
 	// A history that cannot be read is no reason to withhold the rest.
 	history, err := c.historyUntil(ctx, seen.report)
@@ -178,7 +178,7 @@ func (s *Status) addCost(spent fleet.Tally) {
 	for _, group := range s.Usage {
 		rate = rate.Plus(group.Rate)
 	}
-	// Without an autoscaler's word, no VM's price is known.
+	// Without a report from the autoscaler, no VM's price is known.
 	if len(s.Usage) == 0 {
 		if rate.Unpriced = len(s.Nodes); s.HeadID != "" {
 			rate.Unpriced++
@@ -195,7 +195,7 @@ func (c Cluster) phase(ctx context.Context, specs fleet.Specs, seen observation)
 	case specs.Cluster != nil && specs.Cluster.Deleting:
 		return Deleting, "a destroy is running or was interrupted"
 	case seen.asleep(specs) && specs.Cluster.Suspension.On:
-		return Suspended, "an apply without suspend brings it back"
+		return Suspended, "apply with suspend = false to resume it"
 	case seen.asleep(specs):
 		return Sleeping, "job " + seen.ledger.Hold.Job + " has cleaned up; a new or changed job wakes the cluster"
 	case !seen.headRuns():
@@ -211,7 +211,7 @@ func (c Cluster) phase(ctx context.Context, specs fleet.Specs, seen observation)
 	case seen.report.Stalled != "":
 		return Degraded, "the autoscaler is not scaling: " + seen.report.Stalled
 	case seen.report.HeadWaitsFor != "":
-		return Ready, "the head is to go, and waits for " + seen.report.HeadWaitsFor
+		return Ready, "the head will be terminated, but first waits for " + seen.report.HeadWaitsFor
 	default:
 		return Ready, ""
 	}

@@ -9,32 +9,32 @@ import (
 )
 
 func TestADeleteLeavesALaterResourceOfItsNameAlone(t *testing.T) {
-	withRig(t, func(r *rig) {
-		r.launchWorker()
-		job := fleet.JobSpec{Identity: r.group.Identity, RunID: "run", Run: fleet.JobRun{Entrypoint: "true"}}
+	withFixture(t, func(f *fixture) {
+		f.launchWorker()
+		job := fleet.JobSpec{Identity: f.group.Identity, RunID: "run", Run: fleet.JobRun{Entrypoint: "true"}}
 		deleted := make(chan error)
 		deleteBoth := func() {
-			go func() { deleted <- r.DeleteGroup(r.Context(), r.group) }()
+			go func() { deleted <- f.DeleteGroup(f.Context(), f.group) }()
 			synctest.Wait()
-			go func() { deleted <- r.DeleteJob(r.Context(), job) }()
+			go func() { deleted <- f.DeleteJob(f.Context(), job) }()
 			synctest.Wait()
 		}
 		deleteBoth()
 
 		// Another run creates both again while the deletes wait.
-		laterGroup, laterJob := r.group, job
+		laterGroup, laterJob := f.group, job
 		laterGroup.CreationID, laterJob.CreationID = "later", "later"
-		_, err := r.Docs.Group("a").Write(r.Context(), laterGroup, store.Overwrite)
-		r.must(err)
-		_, err = r.Docs.Job("a").Write(r.Context(), laterJob, store.Overwrite)
-		r.must(err)
+		_, err := f.Docs.Group("a").Write(f.Context(), laterGroup, store.Overwrite)
+		f.must(err)
+		_, err = f.Docs.Job("a").Write(f.Context(), laterJob, store.Overwrite)
+		f.must(err)
 		requireLater := func() {
-			r.must(<-deleted)
-			r.must(<-deleted)
-			r.requireVMs(2)
-			specs, err := r.Specs(r.Context())
+			f.must(<-deleted)
+			f.must(<-deleted)
+			f.requireVMs(2)
+			specs, err := f.Specs(f.Context())
 			if specs.Groups["a"].Identity != laterGroup.Identity || specs.Jobs["a"].Identity != laterJob.Identity {
-				r.Fatalf("the specs are %+v (%v)", specs, err)
+				f.Fatalf("the specs are %+v (%v)", specs, err)
 			}
 		}
 		requireLater()

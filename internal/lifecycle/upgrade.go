@@ -14,8 +14,8 @@ import (
 // upgradeWhileStalled is how long the head of a stalled autoscaler gets to answer.
 const upgradeWhileStalled = 3 * time.Minute
 
-// ErrUpgradePending means that the autoscaler may be the old one for now, and that asking again would not help.
-var ErrUpgradePending = errors.New("new nodes get the new version")
+// ErrUpgradePending means that the autoscaler may be the old one for now, and that retrying would not help.
+var ErrUpgradePending = errors.New("the cluster's new nodes get the new version")
 
 // UpgradeHead has a running head start its autoscaler from another release, and waits until that works.
 // It wakes nothing, and asks for the program only if a head needs it. After a failure the old autoscaler goes on.
@@ -63,21 +63,21 @@ func (c Cluster) awaitUpgrade(ctx context.Context, upgrade fleet.Upgrade, head s
 	var result fleet.UpgradeResult
 	progress := c.startWait(ctx, "the autoscaler to run version "+upgrade.Version)
 	answered, err := c.awaitAutoscaler(ctx, upgradeWhileStalled, func(observation) bool {
-		progress(head + " is fetching and trying it")
+		progress(head + " is downloading and starting it")
 		// What cannot be read is read again.
 		result, _, _ = c.Docs.UpgradeResult().Read(ctx)
 		return result.ID == upgrade.ID
 	})
 	switch {
 	case err != nil:
-		return fmt.Errorf("waiting for the head to take version %s: %w", upgrade.Version, err)
+		return fmt.Errorf("waiting for the head to start version %s: %w", upgrade.Version, err)
 	case !answered:
 		if seen, err := c.observe(ctx); err != nil || !seen.headRuns() {
 			return err
 		}
-		return fmt.Errorf("%w, but the head is booting or silent; it tries the new autoscaler when it can, and its log says how that went", ErrUpgradePending)
+		return fmt.Errorf("%w, but the head is booting or not reporting. The head starts the new autoscaler when it can, and logs the result", ErrUpgradePending)
 	case result.Failure != "":
-		return errors.New(c.explain(ctx, fmt.Sprintf("the cluster goes on with version %s, because %s. Apply again, or go back to that version of the provider",
+		return errors.New(c.explain(ctx, fmt.Sprintf("the cluster still runs version %s, because %s. Apply again, or go back to that version of the provider",
 			result.Running, result.Failure), head))
 	}
 	return nil

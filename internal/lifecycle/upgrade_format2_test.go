@@ -12,42 +12,42 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 )
 
-func (r *rig) requireFormatRaised(want bool) {
-	r.Helper()
-	record, _, err := r.Docs.Store.Get(r.Context(), "heads/"+r.Docs.Name+"/head.json")
-	r.must(err)
+func (f *fixture) requireFormatRaised(want bool) {
+	f.Helper()
+	record, _, err := f.Docs.Store.Get(f.Context(), "heads/"+f.Docs.Name+"/head.json")
+	f.must(err)
 	if raised := bytes.HasPrefix(record, []byte(`{"format":2`)); raised != want {
-		r.Fatalf("the format should be raised: %t, but the head record is %s", want, record)
+		f.Fatalf("the format should be raised: %t, but the head record is %s", want, record)
 	}
 }
 
 func TestTheFormatIsRaisedOnlyAfterTheHeadConfirmsTheUpgrade(t *testing.T) {
-	withRig(t, func(r *rig) {
-		if err := r.upgrade(); !errors.Is(err, ErrUpgradePending) {
-			r.Fatalf("a silent head gave %v", err)
+	withFixture(t, func(f *fixture) {
+		if err := f.upgrade(); !errors.Is(err, ErrUpgradePending) {
+			f.Fatalf("a silent head gave %v", err)
 		}
-		r.requireFormatRaised(false)
+		f.requireFormatRaised(false)
 		for _, failure := range []string{"it is broken", ""} {
 			time.AfterFunc(10*time.Second, func() {
-				spec, _, err := r.Docs.Spec().Read(r.Context())
-				r.must(err)
-				write(r, r.Docs.UpgradeResult(), fleet.UpgradeResult{ID: spec.Upgrade.ID, Failure: failure})
+				spec, _, err := f.Docs.Spec().Read(f.Context())
+				f.must(err)
+				write(f, f.Docs.UpgradeResult(), fleet.UpgradeResult{ID: spec.Upgrade.ID, Failure: failure})
 			})
-			if err := r.upgrade(); (err == nil) != (failure == "") {
-				r.Fatalf("the answer %q gave %v", failure, err)
+			if err := f.upgrade(); (err == nil) != (failure == "") {
+				f.Fatalf("the answer %q gave %v", failure, err)
 			}
-			r.requireFormatRaised(failure == "")
+			f.requireFormatRaised(failure == "")
 		}
 	})
 }
 
 func TestTheFormatIsRaisedWhenNoHeadRunsAndStaysRaised(t *testing.T) {
-	withRig(t, func(r *rig) {
-		r.report(fleet.Report{HeadListed: true})
-		r.must(r.terminateMatching(r.Context(), cloud.VM.IsHead))
-		r.must(r.upgrade())
-		r.requireFormatRaised(true)
-		r.must(r.launchHead())
-		r.requireFormatRaised(true)
+	withFixture(t, func(f *fixture) {
+		f.report(fleet.Report{HeadListed: true})
+		f.must(f.terminateMatching(f.Context(), cloud.VM.IsHead))
+		f.must(f.upgrade())
+		f.requireFormatRaised(true)
+		f.must(f.launchHead())
+		f.requireFormatRaised(true)
 	})
 }

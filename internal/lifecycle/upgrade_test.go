@@ -12,53 +12,53 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 )
 
-func (r *rig) upgrade() error {
-	return r.UpgradeHead(r.Context(), "2", func() ([]byte, error) { return []byte("program"), nil })
+func (f *fixture) upgrade() error {
+	return f.UpgradeHead(f.Context(), "2", func() ([]byte, error) { return []byte("program"), nil })
 }
 
 func TestAnUpgradeEndsWithTheHeadsAnswer(t *testing.T) {
-	withRig(t, func(r *rig) {
+	withFixture(t, func(f *fixture) {
 		for _, failure := range []string{"it is broken", ""} {
 			time.AfterFunc(10*time.Second, func() {
-				spec, _, err := r.Docs.Spec().Read(r.Context())
-				r.must(err)
-				_, err = r.Docs.Blob(r.Context(), spec.Upgrade.Agent)
-				r.must(err)
-				write(r, r.Docs.UpgradeResult(), fleet.UpgradeResult{ID: spec.Upgrade.ID, Running: "1", Failure: failure})
+				spec, _, err := f.Docs.Spec().Read(f.Context())
+				f.must(err)
+				_, err = f.Docs.Blob(f.Context(), spec.Upgrade.Agent)
+				f.must(err)
+				write(f, f.Docs.UpgradeResult(), fleet.UpgradeResult{ID: spec.Upgrade.ID, Running: "1", Failure: failure})
 			})
-			if err := r.upgrade(); (err == nil) != (failure == "") || err != nil && !strings.Contains(err.Error(), "version 1, because "+failure) {
-				r.Fatalf("the answer %q gave %v", failure, err)
+			if err := f.upgrade(); (err == nil) != (failure == "") || err != nil && !strings.Contains(err.Error(), "version 1, because "+failure) {
+				f.Fatalf("the answer %q gave %v", failure, err)
 			}
 		}
 	})
 }
 
 func TestAnUpgradeWaitsForNoHeadThatCannotAnswer(t *testing.T) {
-	withRig(t, func(r *rig) {
-		if err := r.upgrade(); !errors.Is(err, ErrUpgradePending) || !strings.Contains(err.Error(), "silent") {
-			r.Fatalf("a silent head gave %v", err)
+	withFixture(t, func(f *fixture) {
+		if err := f.upgrade(); !errors.Is(err, ErrUpgradePending) || !strings.Contains(err.Error(), "not reporting") {
+			f.Fatalf("a silent head gave %v", err)
 		}
-		r.report(fleet.Report{HeadListed: true})
-		r.must(r.terminateMatching(r.Context(), cloud.VM.IsHead))
-		r.must(r.upgrade())
-		r.requireVMs(0)
+		f.report(fleet.Report{HeadListed: true})
+		f.must(f.terminateMatching(f.Context(), cloud.VM.IsHead))
+		f.must(f.upgrade())
+		f.requireVMs(0)
 	})
 }
 
-func TestAWaitTellsEachChangeAndRepeatsItself(t *testing.T) {
-	withRig(t, func(r *rig) {
+func TestProgressIsReportedOnChangeAndPeriodically(t *testing.T) {
+	withFixture(t, func(f *fixture) {
 		var reported []string
-		r.progress = func(_ context.Context, _, awaited, state string, _ time.Duration) {
+		f.progress = func(_ context.Context, _, awaited, state string, _ time.Duration) {
 			reported = append(reported, awaited+": "+state)
 		}
-		time.AfterFunc(progressInterval*3/2, func() { r.launchWorker() })
-		ctx, cancel := context.WithTimeout(r.Context(), 2*progressInterval)
+		time.AfterFunc(progressInterval*3/2, func() { f.launchWorker() })
+		ctx, cancel := context.WithTimeout(f.Context(), 2*progressInterval)
 		defer cancel()
-		err := r.AwaitGroup(ctx, r.group)
+		err := f.AwaitGroup(ctx, f.group)
 		const start = "the minimum of group a to join Ray: 0 of 2 joined; "
 		const nothing = start + "the autoscaler has launched nothing yet"
 		if want := []string{nothing, nothing, start + "vm-002 is booting"}; !slices.Equal(reported, want) {
-			r.Fatalf("the wait reported %q, and ended with %v", reported, err)
+			f.Fatalf("the wait reported %q, and ended with %v", reported, err)
 		}
 	})
 }

@@ -27,16 +27,16 @@ func commonAttributes(ctx context.Context, idDescription, deleteDefault string) 
 	return attributes{
 		"id": schema.StringAttribute{MarkdownDescription: idDescription, Computed: true, PlanModifiers: keepsState},
 		"creation_id": schema.StringAttribute{
-			MarkdownDescription: "A random ID that tells this resource from an earlier or a later one of the same name. " +
-				"Updates and deletes act only on the one that has it. It is null for a resource that version 0.1.0 created.",
+			MarkdownDescription: "A random ID that distinguishes this resource from earlier and later ones of the same name. " +
+				"An update or a delete changes only the resource with this ID. It is null for a resource that version 0.1.0 created.",
 			Computed: true, PlanModifiers: keepsState,
 		},
 		"store": schema.StringAttribute{
-			MarkdownDescription: "The store that holds this resource, as the commands take it in `--store`.",
+			MarkdownDescription: "The store that holds this resource. Pass it to the `rayfleet` commands as `--store`.",
 			Computed:            true, PlanModifiers: keepsState,
 		},
 		"store_id": schema.StringAttribute{
-			MarkdownDescription: "The store's random ID. A provider that is pointed at another store fails, instead of reading this resource as gone.",
+			MarkdownDescription: "The store's random ID. If the provider is pointed at another store, it fails instead of treating this resource as deleted.",
 			Computed:            true, PlanModifiers: keepsState,
 		},
 		"timeouts": timeoutsAttribute(ctx, deleteDefault),
@@ -47,9 +47,9 @@ func defaultCount(count float64) defaults.Number {
 	return numberdefault.StaticBigFloat(big.NewFloat(count))
 }
 
-func waitForReadyAttribute(what string) schema.Attribute {
+func waitForReadyAttribute(description string) schema.Attribute {
 	return schema.BoolAttribute{
-		MarkdownDescription: "Whether apply waits until " + what + ". Defaults to `true`.",
+		MarkdownDescription: description + " Defaults to `true`.",
 		Optional:            true, Computed: true, Default: booldefault.StaticBool(true),
 	}
 }

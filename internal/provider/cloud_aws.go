@@ -43,7 +43,7 @@ func awsSchema() cloudSchema {
 			Attributes: fleet.Merge(remoteAttributes(aws.Driver.Scheme, "Tags", aws.Services), providerAttributes{
 				"profile": optionalText("The profile in the AWS configuration files."),
 				"assume_role": providerschema.SingleNestedAttribute{
-					MarkdownDescription: "A role for Terraform to take on. VMs use their instance profiles.",
+					MarkdownDescription: "A role for Terraform to assume. VMs use their instance profiles.",
 					Optional:            true,
 					Attributes: providerAttributes{
 						"role_arn":     providerschema.StringAttribute{MarkdownDescription: "The role's ARN.", Required: true, Validators: notEmpty},
@@ -55,12 +55,12 @@ func awsSchema() cloudSchema {
 		},
 		newSettings: func() cloudSettings { return &awsModel{} },
 		network: resourceschema.SingleNestedAttribute{
-			MarkdownDescription: "The existing network and identities on AWS, where it is required.",
+			MarkdownDescription: "The existing network and instance profiles for the cluster's VMs. Required on AWS.",
 			Attributes: attributes{
 				"subnet_ids": requiredTextList("Subnets of one VPC, in the order in which to try them. " +
-					"A list that keeps none of the old subnets replaces the cluster."),
+					"If an edit keeps none of the old subnets, the cluster is replaced."),
 				"security_group_ids":      requiredTextList("Security groups. They must let the VMs reach each other on every port."),
-				"head_instance_profile":   textAttribute("The name or ARN of the head's instance profile, which launches and terminates workers.", true),
+				"head_instance_profile":   textAttribute("The name or ARN of the head's instance profile. The autoscaler uses it to launch and terminate workers.", true),
 				"worker_instance_profile": textAttribute("The name or ARN of the workers' instance profile.", true),
 			},
 		},

@@ -37,18 +37,18 @@ func gcpSchema() cloudSchema {
 		settings: providerschema.SingleNestedAttribute{
 			MarkdownDescription: "Runs clusters on Compute Engine, with Application Default Credentials.",
 			Attributes: fleet.Merge(remoteAttributes(gcp.Driver.Scheme, "Labels", gcp.Services), providerAttributes{
-				"project":                     optionalText("The project of the VMs. Defaults to that of Google's own variables."),
-				"impersonate_service_account": optionalText("A service account for Terraform to act as. VMs use their own."),
+				"project":                     optionalText("The project of the VMs. Defaults to the project in Google Cloud's environment variables."),
+				"impersonate_service_account": optionalText("A service account for Terraform to impersonate. VMs use their own service accounts."),
 			}),
 		},
 		newSettings: func() cloudSettings { return &gcpModel{} },
 		network: resourceschema.SingleNestedAttribute{
-			MarkdownDescription: "The existing network and identities on Google Cloud, where it is required.",
+			MarkdownDescription: "The existing network and service accounts for the cluster's VMs. Required on Google Cloud.",
 			Attributes: attributes{
-				"subnetwork":             textAttribute("The subnetwork's name, path or URL. A new one replaces the cluster.", true),
+				"subnetwork":             textAttribute("The subnetwork's name, path or URL. Changing to another subnetwork replaces the cluster.", true),
 				"zones":                  textListAttribute("Zones, in the order in which to try them. Defaults to all of the region's.", notEmpty),
 				"network_tags":           textListAttribute("Network tags, for firewall rules. The VMs must reach each other on every port.", notEmpty),
-				"head_service_account":   textAttribute("The email of the head's service account, which launches and deletes workers.", true),
+				"head_service_account":   textAttribute("The email of the head's service account. The autoscaler uses it to launch and delete workers.", true),
 				"worker_service_account": textAttribute("The email of the workers' service account.", true),
 			},
 		},

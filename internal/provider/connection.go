@@ -17,7 +17,7 @@ import (
 )
 
 var errUnknownProvider = errors.New("the provider's configuration depends on values that are not known yet; " +
-	"apply what it depends on first, with -target, or add depends_on to put this off until apply")
+	"apply those values first with -target, or add depends_on so that Terraform reads this during the apply")
 
 // connection is a configured provider. It is nil while the configuration is unknown.
 type connection struct {
@@ -49,7 +49,7 @@ func storeOf(cluster lifecycle.Cluster) storeModel {
 	return storeModel{Store: types.StringValue(cluster.Docs.Store.Location()), StoreID: types.StringValue(cluster.Owner.StoreID)}
 }
 
-// cluster returns the cluster with an id. It fails if the state remembers another store, where the resource may well exist.
+// cluster returns the cluster with an id. It fails if the state remembers another store, where the resource may still exist.
 func (c *connection) cluster(ctx context.Context, id types.String, remembered storeModel) (lifecycle.Cluster, error) {
 	if c == nil {
 		return lifecycle.Cluster{}, errUnknownProvider
@@ -69,12 +69,12 @@ func (c *connection) cluster(ctx context.Context, id types.String, remembered st
 }
 
 func wrongStore(remembered, configured string) error {
-	const giveUp = "If that store is lost for good, end any VMs that it left, then drop this resource with terraform state rm"
+	const ifLost = "If that store is permanently lost, terminate its remaining VMs yourself, then remove this resource with terraform state rm"
 	if remembered == configured {
-		return fmt.Errorf("this resource was made in the store %s, which has since been deleted or replaced; restore it. %s", remembered, giveUp)
+		return fmt.Errorf("this resource was created in the store %s, which has since been deleted or replaced. Restore the store. %s", remembered, ifLost)
 	}
-	return fmt.Errorf("this resource is in the store %s, but the provider now uses %s; set store or RAYFLEET_STORE back. %s",
-		remembered, configured, giveUp)
+	return fmt.Errorf("this resource is in the store %s, but the provider now uses %s. Set store or RAYFLEET_STORE back to the old value. %s",
+		remembered, configured, ifLost)
 }
 
 // find returns the cluster that has a name now, and its spec.

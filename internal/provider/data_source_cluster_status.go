@@ -32,7 +32,7 @@ type clusterStatusModel struct {
 	Problems     []string           `tfsdk:"problems"`
 }
 
-// These convert from their JSON twins, so the compiler keeps the data source and the command alike.
+// Most of these are converted directly from the types of `status --json`, so the compiler checks that both have the same fields.
 type (
 	groupStatusModel struct {
 		Name     string `tfsdk:"name"`
@@ -98,8 +98,8 @@ func (d *clusterStatusDataSource) Schema(_ context.Context, _ datasource.SchemaR
 		return schema.ListNestedAttribute{MarkdownDescription: description, Computed: true, NestedObject: schema.NestedAttributeObject{Attributes: each}}
 	}
 	resp.Schema = schema.Schema{
-		MarkdownDescription: "The live state of a cluster, as the `status` command prints it. A cluster that is absent, dead or asleep is a phase, not an error. " +
-			"An output that uses the counts changes whenever the cluster scales, and so shows in plans.",
+		MarkdownDescription: "The live state of a cluster, as the `status` command prints it. An absent, dead or sleeping cluster is not an error: `phase` reports it. " +
+			"An output that uses the node counts shows up in plans whenever the cluster has scaled.",
 		Attributes: fields{
 			"cluster": schema.StringAttribute{
 				MarkdownDescription: "The `id` of a `rayfleet_cluster`. Give this or `name`.",
@@ -111,9 +111,9 @@ func (d *clusterStatusDataSource) Schema(_ context.Context, _ datasource.SchemaR
 				Optional:            true, Computed: true, Validators: validName,
 			},
 			"id":            text("The cluster's `id`, or null if it is absent."),
-			"phase":         text("`absent`, `starting`, `ready`, `degraded` (the head runs, but the autoscaler is not scaling), `suspended`, `sleeping` (a job has cleaned up), `dead` or `deleting`."),
-			"detail":        text("More about the phase, or empty."),
-			"head_address":  text("`HOST:PORT` for `ray.init()`, or null while no Ray runs. The token that Ray asks for comes from the `env` command."),
+			"phase":         text("`absent`, `starting`, `ready`, `degraded` (the head runs, but the autoscaler is not scaling), `suspended`, `sleeping` (a job's clean-up has terminated every VM), `dead` or `deleting`."),
+			"detail":        text("An explanation of the phase, or empty."),
+			"head_address":  text("`HOST:PORT` for `ray.init()`, or null while no Ray runs. Ray also requires a token, which `rayfleet env` prints."),
 			"dashboard_url": text("The URL of Ray's dashboard and Jobs API, or null while no Ray runs."),
 			"groups": list("The worker groups, by name.", fields{
 				"name":      text("The group's name."),
@@ -123,7 +123,7 @@ func (d *clusterStatusDataSource) Schema(_ context.Context, _ datasource.SchemaR
 				"ready":     number("Nodes that have joined Ray."),
 				"pending":   number("Nodes that are booting."),
 				"draining":  number("Nodes that are being removed."),
-				"detail":    text("What holds the group back, or empty."),
+				"detail":    text("Why the group is not launching the nodes that it needs, or empty."),
 			}),
 			"nodes": list("The live workers.", fields{
 				"id":     text("The VM's ID."),
@@ -134,28 +134,28 @@ func (d *clusterStatusDataSource) Schema(_ context.Context, _ datasource.SchemaR
 				"held_by": list("What keeps it in use, as of a few seconds ago.", fields{
 					"kind":  text("`tasks`, `actors`, `placement_groups`, `objects`, or `tasks_or_actors` if Ray has not said which."),
 					"class": text("The actors' class, or empty."),
-					"name":  text("The actor's name or the placement group's ID, or empty. An entry with no class and no name sums up the rest of its kind."),
+					"name":  text("The actor's name or the placement group's ID, or empty. An entry with no class and no name is the total of the remaining holders of its kind."),
 					"count": number("How many actors or placement groups, or 0."),
 					"bytes": number("The size of the objects, or 0."),
 				}),
 			}),
-			"unmet": list("Demand that no launch will serve as things stand.", fields{
+			"unmet": list("Demand for which the autoscaler can launch no node now.", fields{
 				"reason":     text("A stable code, such as `max_replicas` or `no_matching_labels`."),
 				"count":      number("How many tasks, actors, bundles or units wait."),
 				"demand":     text("What they ask for."),
-				"detail":     text("The nearest group and what it lacks."),
+				"detail":     text("The group that comes closest to fitting, and what it lacks."),
 				"infeasible": schema.BoolAttribute{Computed: true, MarkdownDescription: "Whether it would not fit even if all other work ended. `detail` then says what to change."},
 			}),
 			"jobs": list("The cluster's `rayfleet_job`s. `ray job list` shows those submitted to Ray directly.", fields{
 				"name":        text("The job's name."),
 				"status":      text("`pending`, `running`, `suspended`, `succeeded` or `failed`."),
 				"message":     text("What it waits for or why it failed, or empty."),
-				"attempts":    number("How often this run has been submitted."),
+				"attempts":    number("How many times this run has been submitted."),
 				"log_tail":    text("The last 20 lines of a finished job's log. The `logs` command prints the rest."),
 				"log_warning": text("Why `log_tail` may not be the last lines that the job printed. It is usually empty."),
 			}),
 			"problems": schema.ListAttribute{
-				MarkdownDescription: "Faults that need the user, such as a damaged document.", ElementType: types.StringType, Computed: true,
+				MarkdownDescription: "Problems that you need to fix, such as a damaged document.", ElementType: types.StringType, Computed: true,
 			},
 		},
 	}
@@ -163,7 +163,7 @@ func (d *clusterStatusDataSource) Schema(_ context.Context, _ datasource.SchemaR
 
 func (d *clusterStatusDataSource) Read(ctx context.Context, req datasource.ReadRequest, resp *datasource.ReadResponse) {
 	var model clusterStatusModel
-	if refused(&resp.Diagnostics, req.Config.Get(ctx, &model)) {
+	if hasErrorAfter(&resp.Diagnostics, req.Config.Get(ctx, &model)) {
 		return
 	}
 	status, err := d.status(ctx, model)

@@ -34,12 +34,12 @@ func postponed(diags *diag.Diagnostics, err error) bool {
 		return false
 	}
 	diags.AddWarning("The cloud's API is not enabled yet",
-		"Machines and networks will be checked during apply, which fails unless it enables the API first.\n\n"+sentence(err))
+		"The plan could not check machines and networks, so the apply will check them. The apply fails unless it enables the API first.\n\n"+sentence(err))
 	return true
 }
 
-// refused adds diagnostics, and reports whether there is now an error.
-func refused(diags *diag.Diagnostics, more diag.Diagnostics) bool {
+// hasErrorAfter adds diagnostics, and reports whether there is now an error.
+func hasErrorAfter(diags *diag.Diagnostics, more diag.Diagnostics) bool {
 	diags.Append(more...)
 	return diags.HasError()
 }

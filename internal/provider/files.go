@@ -19,7 +19,7 @@ import (
 
 func useGitignoreAttribute(from string) schema.Attribute {
 	return schema.BoolAttribute{
-		MarkdownDescription: "Leaves out of " + from + " what Git ignores. If it is not set, such files are uploaded and plan warns of them. With `false` it does not warn.",
+		MarkdownDescription: "Whether to leave out of " + from + " the files that Git ignores. With `false` they are uploaded. If this is not set, they are uploaded and the plan warns of them.",
 		Optional:            true,
 	}
 }
@@ -54,8 +54,8 @@ func digestNow(uploads []lifecycle.Upload) (types.String, error) {
 	return filesDigest(packed...), nil
 }
 
-// planFilesDigest plans files_digest, and reports whether the files may have changed. Only a resource that
-// is left alone has a known digest, because the same apply may write the files before they are read.
+// planFilesDigest plans files_digest, and reports whether the files may have changed. The digest is
+// known only if the resource is not changing, because the same apply may write the files before they are read.
 func (c *connection) planFilesDigest(ctx context.Context, resp *resource.ModifyPlanResponse,
 	prior types.String, filesKnown bool, uploads ...lifecycle.Upload,
 ) bool {
@@ -77,7 +77,7 @@ func (c *connection) planFilesDigest(ctx context.Context, resp *resource.ModifyP
 }
 
 // reportUnreadable reports local files that cannot be packed. Before a destroy, Terraform makes an ordinary plan that a provider
-// cannot tell from any other, and an error would stop the destroy. So the plan fails only if the store surely has no cluster.
+// cannot tell from any other, and an error would stop the destroy. So the plan fails only if the store is known to have no cluster.
 func (c *connection) reportUnreadable(ctx context.Context, resp *resource.ModifyPlanResponse, attribute, summary string, err error) {
 	if c != nil && c.hasNoCluster(ctx) {
 		failed(&resp.Diagnostics, summary, lifecycle.AtAttribute(attribute, err))

@@ -29,7 +29,7 @@ func warnOfFiles(diags *diag.Diagnostics, uploads []lifecycle.Upload) {
 func warnOfWorkingDir(diags *diag.Diagnostics, job jobModel) {
 	var found archive.Findings
 	found.Survey(job.WorkingDir.ValueString(), job.workingDir().Filter(), job.UseGitignore.IsNull())
-	warnOfFindings(diags, "working_dir", found, "add %s to excludes, beside its defaults", "runs the job again")
+	warnOfFindings(diags, "working_dir", found, "add %s to excludes, and keep the default patterns there too", "runs the job again")
 }
 
 // warnOfFindings takes the format of the remedy for uploaded configuration, and what an edit to an uploaded file does.

@@ -15,7 +15,7 @@ import (
 
 const headDiffers = "The running head will differ from the configuration"
 
-// warnOfHeadDifferences names the edits to the cluster's settings that cannot reach a head which stays.
+// warnOfHeadDifferences names the edits to the cluster's settings that a running head does not get.
 func (c *connection) warnOfHeadDifferences(ctx context.Context, diags *diag.Diagnostics, plan tfsdk.Plan, prior, planned clusterModel, filesChange bool) {
 	cluster, err := c.cluster(ctx, prior.ID, prior.storeModel)
 	if err != nil {
@@ -32,7 +32,7 @@ func (c *connection) warnOfHeadDifferences(ctx context.Context, diags *diag.Diag
 		diags.AddAttributeWarning(path.Root("python_version"), "Apply will refuse this python_version", sentence(err))
 		return
 	}
-	// Only this edit counts, and only if it does not go back to what the head has.
+	// Warn only of settings that this plan edits, and not of an edit back to the value that the head has.
 	wanted := after.HeadSettings()
 	differing := head.Settings.Differences(wanted)
 	names := slices.DeleteFunc(before.HeadSettings().Differences(wanted), func(name string) bool { return !slices.Contains(differing, name) })
@@ -45,15 +45,15 @@ func (c *connection) warnOfHeadDifferences(ctx context.Context, diags *diag.Diag
 		names = append(names, "files")
 	}
 	if slices.Sort(names); len(names) > 0 {
-		diags.AddWarning(headDiffers, "The head keeps its earlier "+strings.Join(names, ", ")+", because replacing it would end all running work. "+
-			"Drivers and jobs that run on the head do not get this edit, and `rayfleet status` says so; "+lifecycle.NewHeadAdvice+".")
+		diags.AddWarning(headDiffers, "The running head keeps its earlier "+strings.Join(names, ", ")+", because replacing the head would end all running work. "+
+			"Drivers and jobs that run on the head do not get this edit. `rayfleet status` lists the differences; "+lifecycle.NewHeadAdvice+".")
 	}
 }
 
 // awaitHeadFiles only warns, because the workers have the files and the head keeps trying.
 func awaitHeadFiles(ctx context.Context, cluster lifecycle.Cluster, spec fleet.ClusterSpec, diags *diag.Diagnostics) {
 	if err := cluster.AwaitHeadFiles(ctx, spec); err != nil {
-		diags.AddWarning("The head lacks the edited files",
+		diags.AddWarning("The head has not copied the edited files",
 			sentence(err)+" The head keeps trying. See `rayfleet status "+spec.Name+"` and `rayfleet logs "+spec.Name+"`.")
 	}
 }

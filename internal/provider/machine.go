@@ -27,7 +27,7 @@ type gpusModel struct {
 func machineAttributes(resourceDefaults string) attributes {
 	return fleet.Merge(settingsAttributes(), attributes{
 		"instance_type": schema.StringAttribute{
-			MarkdownDescription: "The cloud's name for the kind of VM. It is required, except on the local cloud, where it is only a label.",
+			MarkdownDescription: "The EC2 instance type or GCE machine type. It is required, except on the local cloud, where it is only a label.",
 			Optional:            true,
 			Validators: checkString("instance type", func(name string) error {
 				if name == "" {
@@ -37,16 +37,16 @@ func machineAttributes(resourceDefaults string) attributes {
 			}),
 		},
 		"gpus": schema.SingleNestedAttribute{
-			MarkdownDescription: "GPUs to attach, on a GCE instance type that has none of its own.",
+			MarkdownDescription: "GPUs to attach to a GCE machine type that has none built in.",
 			Optional:            true,
 			Attributes: attributes{
-				"type":  textAttribute("Google's name for them, such as `nvidia-tesla-t4`.", true),
-				"count": schema.NumberAttribute{MarkdownDescription: "How many.", Required: true, Validators: wholeNumberFrom(1)},
+				"type":  textAttribute("The accelerator type, such as `nvidia-tesla-t4`.", true),
+				"count": schema.NumberAttribute{MarkdownDescription: "The number of GPUs.", Required: true, Validators: wholeNumberFrom(1)},
 			},
 		},
 		"resources": schema.MapAttribute{
-			MarkdownDescription: "What the node offers to Ray, in whole numbers and in Ray's names and units: `CPU`, `GPU`, `memory` and " +
-				"`object_store_memory` in bytes, and any custom name. " + resourceDefaults,
+			MarkdownDescription: "The node's Ray resources, as whole numbers: `CPU`, `GPU`, `memory`, `object_store_memory` and any custom name. " +
+				"Memory is in bytes. " + resourceDefaults,
 			ElementType: types.Float64Type, Optional: true, Validators: validNodeResources,
 		},
 		"labels": textMapAttribute("Ray labels of the node, for `label_selector`. They are fixed when the node starts.", validNodeLabels),
@@ -72,7 +72,7 @@ type headModel struct {
 }
 
 func headAttributes() attributes {
-	return fleet.Merge(machineAttributes("The head has no CPUs or GPUs unless they are given here or `run_tasks` is set."), attributes{
+	return fleet.Merge(machineAttributes("Ray sees no CPUs or GPUs on the head unless you give them here or set `run_tasks`."), attributes{
 		"run_tasks": schema.BoolAttribute{
 			MarkdownDescription: "Offers the head's own CPUs and GPUs to Ray, so that tasks and actors run on it. Defaults to `false`.", Optional: true,
 		},

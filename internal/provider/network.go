@@ -23,7 +23,7 @@ type networkModel struct {
 
 func networkAttributes() attributes {
 	all := attributes{
-		"ssh_key": textAttribute("For your own logins; Rayfleet uses no SSH. The name of an EC2 key pair, or on GCE `USER:PUBLIC_KEY`.", false),
+		"ssh_key": textAttribute("The name of an EC2 key pair, or `USER:PUBLIC_KEY` on GCE. It is only for your own logins: Rayfleet does not use SSH.", false),
 		"public_ip": schema.BoolAttribute{
 			MarkdownDescription: "Whether VMs get a public address. Defaults to `false`.",
 			Optional:            true, Computed: true, Default: booldefault.StaticBool(false),

@@ -34,7 +34,7 @@ func (s inheritedSettings) image() fleet.Settings { return s.settings.Only(fleet
 
 // plannedClusters passes the planned settings of clusters to their node types, whose own plans hold only the cluster's id.
 // Terraform plans a cluster before whatever refers to it, in the same process. The store still has the old settings then,
-// so with those a node type would follow an edit of its cluster one apply late.
+// so a node type that read them from there would get its cluster's edit one apply late.
 type plannedClusters struct {
 	mutex sync.Mutex
 	byID  map[string]inheritedSettings
@@ -52,7 +52,7 @@ func (p *plannedClusters) record(id types.String, settings inheritedSettings) {
 	}
 }
 
-// lookUp takes an unknown id for that of a new cluster, unless new clusters differ in their settings.
+// lookUp assumes that an unknown id belongs to a new cluster. It finds nothing if the plan has new clusters with different settings.
 func (p *plannedClusters) lookUp(id types.String) (settings inheritedSettings, found bool) {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()

@@ -83,15 +83,15 @@ func (p objectPlans) report(name objectName, resp *resource.ModifyPlanResponse) 
 	for creation := range p.deleted {
 		if p.kept[creation] {
 			resp.Diagnostics.AddError("The plan would delete a "+noun+" that is still declared", fmt.Sprintf(
-				"Two resources in the state stand for the %s %s. The plan keeps one and deletes the other, which would delete the %[1]s itself. "+
-					"Find the two with terraform state list, and drop the one that no longer has that name in the configuration:\n\n  terraform state rm %[3]s.EXAMPLE",
+				"The state has two resources for the %s %s. The plan keeps one and destroys the other, and that would delete the %[1]s itself. "+
+					"Find both with terraform state list. Remove from the state the one that no longer has this name in the configuration:\n\n  terraform state rm %[3]s.EXAMPLE",
 				noun, name.path, name.typeName))
 			return
 		}
 	}
 	if p.created && len(p.deleted) > 0 {
 		resp.Diagnostics.AddWarning("The "+noun+" "+name.path+" will be deleted and created again", fmt.Sprintf(
-			"One resource gives up this name and another takes it, so the %s is not carried over. If you renamed its block, keep it as it is with:\n\n"+
+			"The plan destroys one resource with this name and creates another with the same name. If you only renamed the block, keep the existing %s by adding:\n\n"+
 				"  moved {\n    from = %s.OLD\n    to   = %[2]s.NEW\n  }", noun, name.typeName))
 	}
 }

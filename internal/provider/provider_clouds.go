@@ -41,9 +41,9 @@ func remoteAttributes(scheme, tags string, services []string) providerAttributes
 	return providerAttributes{
 		"store": optionalText("Where the clusters' documents are kept: `" + scheme + "://BUCKET` or `" + scheme + "://BUCKET/PREFIX`. " +
 			"The bucket may be created in the same apply. Defaults to `$RAYFLEET_STORE`."),
-		"region": optionalText("The region of the VMs. Defaults to that of the cloud's own variables and files."),
+		"region": optionalText("The region of the VMs. Defaults to the region in the cloud's own environment variables and configuration files."),
 		"default_tags": schema.MapAttribute{
-			MarkdownDescription: tags + " for the VMs and disks of every cluster, under the cluster's own `tags`.",
+			MarkdownDescription: tags + " for the VMs and disks of every cluster. A cluster's own `tags` override them.",
 			ElementType:         types.StringType, Optional: true, Validators: noNulls,
 		},
 		"endpoints": schema.MapAttribute{
@@ -88,7 +88,7 @@ func cloudAttributes() providerAttributes {
 				"store": optionalText("The directory that holds the clusters' documents and VMs. " +
 					"Defaults to `$RAYFLEET_STORE`, or else `rayfleet` in `$XDG_STATE_HOME` or `~/.local/state`."),
 				"ray_path": optionalText("The `ray` command, of Ray 2.52 or later. Defaults to `ray` from `PATH`. " +
-					"A change reaches a cluster when its head is next launched."),
+					"A change takes effect when a cluster's head is next launched."),
 			},
 		},
 	}

@@ -33,11 +33,11 @@ func newCapacityRequestResource() resource.Resource {
 
 func (r *capacityRequestResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
 	resp.Schema = schema.Schema{
-		MarkdownDescription: "A floor on the cluster's total capacity, like Ray's `request_resources()`. The autoscaler keeps enough nodes " +
-			"to hold it, busy or idle. Capacity requests overlap each other and running work; they do not add up. Apply does not wait for the nodes.",
+		MarkdownDescription: "A minimum for the cluster's total capacity, like Ray's `request_resources()`. The autoscaler keeps enough nodes " +
+			"to hold it, whether they are busy or idle. Requests do not add up: the same nodes count towards every request, and can run work too. Apply does not wait for the nodes.",
 		Attributes: fleet.Merge(memberAttributes(ctx, "request", validName, "30 minutes"), attributes{
 			"resources": schema.MapAttribute{
-				MarkdownDescription: "One unit of the request, which must fit on one node, in Ray's names and units.",
+				MarkdownDescription: "The Ray resources of one unit of the request. A unit must fit on one node.",
 				ElementType:         types.Float64Type, Required: true, Validators: checkResources(scheduling.CheckAmount),
 			},
 			"quantity": schema.NumberAttribute{
@@ -49,8 +49,9 @@ func (r *capacityRequestResource) Schema(ctx context.Context, _ resource.SchemaR
 				ElementType:         types.StringType, Optional: true, Validators: validSelector,
 			},
 			"prefer": schema.MapAttribute{
-				MarkdownDescription: "Labels, in the form of `selector`, that hold wherever a running node or a group that can launch has them, whatever the price.",
-				ElementType:         types.StringType, Optional: true, Validators: validSelector,
+				MarkdownDescription: "Labels that the nodes should have if possible, in the form of `selector`. " +
+					"They apply, whatever the price, if a running node has them or a group can launch a node that has them.",
+				ElementType: types.StringType, Optional: true, Validators: validSelector,
 			},
 		}),
 	}

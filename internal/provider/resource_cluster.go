@@ -32,7 +32,7 @@ func (r *clusterResource) Metadata(_ context.Context, _ resource.MetadataRequest
 func (r *clusterResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
 	const summary = "Cannot create the cluster"
 	var model clusterModel
-	if refused(&resp.Diagnostics, req.Plan.Get(ctx, &model)) {
+	if hasErrorAfter(&resp.Diagnostics, req.Plan.Get(ctx, &model)) {
 		return
 	}
 	ctx, cancel := withTimeout(ctx, model.Timeouts.Create, defaultTimeout, &resp.Diagnostics)
@@ -62,7 +62,7 @@ func saveResult(ctx context.Context, result lifecycle.ClusterResult, model *clus
 
 func (r *clusterResource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
 	var model clusterModel
-	if r.conn == nil || refused(&resp.Diagnostics, req.State.Get(ctx, &model)) {
+	if r.conn == nil || hasErrorAfter(&resp.Diagnostics, req.State.Get(ctx, &model)) {
 		return
 	}
 	var found lifecycle.ClusterState
@@ -90,7 +90,7 @@ func (r *clusterResource) Read(ctx context.Context, req resource.ReadRequest, re
 func (r *clusterResource) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
 	const summary = "Cannot update the cluster"
 	var model, prior clusterModel
-	if refused(&resp.Diagnostics, req.Plan.Get(ctx, &model)) || refused(&resp.Diagnostics, req.State.Get(ctx, &prior)) {
+	if hasErrorAfter(&resp.Diagnostics, req.Plan.Get(ctx, &model)) || hasErrorAfter(&resp.Diagnostics, req.State.Get(ctx, &prior)) {
 		return
 	}
 	ctx, cancel := withTimeout(ctx, model.Timeouts.Update, defaultTimeout, &resp.Diagnostics)
@@ -140,7 +140,7 @@ func awaitUpdate(ctx context.Context, result lifecycle.ClusterResult, costLimitC
 	return nil
 }
 
-// awaitMinimums only warns, because the groups are not part of this resource and the same apply may be about to mend them.
+// awaitMinimums only warns, because the groups are not part of this resource and the same apply may be about to fix them.
 func awaitMinimums(ctx context.Context, cluster lifecycle.Cluster, specs fleet.Specs, diags *diag.Diagnostics) {
 	for _, name := range slices.Sorted(maps.Keys(specs.Groups)) {
 		group := specs.Groups[name]
@@ -155,7 +155,7 @@ func awaitMinimums(ctx context.Context, cluster lifecycle.Cluster, specs fleet.S
 
 func (r *clusterResource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
 	var model clusterModel
-	if refused(&resp.Diagnostics, req.State.Get(ctx, &model)) {
+	if hasErrorAfter(&resp.Diagnostics, req.State.Get(ctx, &model)) {
 		return
 	}
 	ctx, cancel := withTimeout(ctx, model.Timeouts.Delete, defaultTimeout, &resp.Diagnostics)

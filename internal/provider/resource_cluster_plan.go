@@ -17,7 +17,7 @@ import (
 func (r *clusterResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
 	r.conn.checkAgainstOtherPlans(clusterType, req, resp)
 	var planned, prior clusterModel
-	if req.Plan.Raw.IsNull() || refused(&resp.Diagnostics, getKnown(ctx, req.Plan, &planned)) {
+	if req.Plan.Raw.IsNull() || hasErrorAfter(&resp.Diagnostics, getKnown(ctx, req.Plan, &planned)) {
 		return
 	}
 	if !req.State.Raw.IsNull() {
@@ -45,7 +45,7 @@ func (r *clusterResource) ModifyPlan(ctx context.Context, req resource.ModifyPla
 
 	if len(resp.RequiresReplace) > 0 && !known(req.Plan, cloudNames(cloudSchemas)...) {
 		resp.Diagnostics.AddWarning("The cluster is replaced because its network is not known yet",
-			"If the network is not really changing, apply what it depends on first, with -target, and this plan will keep the cluster.")
+			"If the network is not really changing, first apply the resources that it depends on, with -target. The next plan will then keep the cluster.")
 	}
 	if r.conn.changesRay(ctx, req, prior, planned, &resp.Diagnostics) {
 		resp.RequiresReplace.Append(rayVersionPath)
@@ -59,7 +59,7 @@ func (r *clusterResource) ModifyPlan(ctx context.Context, req resource.ModifyPla
 	switch {
 	case !known(req.Plan, "head") || !prior.Head.machine().Equivalent(planned.Head.machine()):
 		resp.Diagnostics.AddAttributeWarning(path.Root("head"), "Ray will restart",
-			"Changing head launches a new head. Ray restarts empty: running tasks, actors and jobs end, and every worker is replaced.")
+			"Changing head launches a new head. All running tasks, actors and jobs end, and every worker is replaced.")
 	case filesChange || !unchanged(req.State, req.Plan, namesOf(settingsAttributes())...):
 		r.conn.warnOfHeadDifferences(ctx, &resp.Diagnostics, req.Plan, prior, planned, filesChange)
 		uncertain := filesChange || !known(req.Plan, namesOf(settingsAttributes())...)

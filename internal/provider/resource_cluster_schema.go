@@ -40,44 +40,44 @@ type clusterModel struct {
 }
 
 func (r *clusterResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
-	common := commonAttributes(ctx, "The name and a random suffix, which other resources take as `cluster`. It changes only when the cluster is replaced.", "30 minutes")
-	suspension := suspensionAttributes("Suspends every group, and then removes the head once its jobs and drivers have ended. " +
-		"The next apply without it brings the cluster back.")
+	common := commonAttributes(ctx, "The cluster's name with a random suffix. Pass it to other resources as `cluster`. It changes only when the cluster is replaced.", "30 minutes")
+	suspension := suspensionAttributes("Suspends every group, and then terminates the head once its jobs and drivers have ended. " +
+		"To resume the cluster, apply with `false`.")
 	resp.Schema = schema.Schema{
 		MarkdownDescription: "A Ray cluster: a head that runs Ray and the autoscaler, the limits on its workers, and the settings that " +
 			"the head and the node types inherit. Destroying it terminates all its VMs.",
 		Attributes: fleet.Merge(common, settingsAttributes(), networkAttributes(), suspension, attributes{
 			"ray_version": schema.StringAttribute{
-				MarkdownDescription: "The Ray that every node runs; a node installs it unless its image has it. Without it, an image's own Ray is used, " +
-					"and " + ray.DefaultVersion + " is installed where there is none. " +
-					"Another version than the one that runs replaces the cluster. Setting it to that one, or removing it, restarts nothing.",
+				MarkdownDescription: "The version of Ray that every node runs. A node installs it if its image lacks it. " +
+					"If this is not set, nodes use their image's Ray, or install " + ray.DefaultVersion + " if the image has none. " +
+					"Changing it to a version other than the running one replaces the cluster. Setting it to the running version, or removing it, restarts nothing.",
 				Optional: true, Validators: checkString("version", ray.CheckRelease),
 			},
 			"agent_version": schema.StringAttribute{
-				MarkdownDescription: "The version of Rayfleet that the autoscaler and new nodes run. It follows the provider's: " +
-					"apply upgrades the autoscaler in place, and restarts neither Ray nor any VM.",
+				MarkdownDescription: "The version of Rayfleet that the autoscaler and new nodes run. It follows the provider's version. " +
+					"An apply upgrades the autoscaler in place, and restarts neither Ray nor any VM.",
 				Computed: true,
 			},
 			"metrics_address": schema.StringAttribute{
 				MarkdownDescription: "The `HOST:PORT` on the head at which the autoscaler serves Prometheus metrics and a health check, " +
-					"such as `\"0.0.0.0:9470\"`. The host is an IP address or `localhost`. They need no token. Without it they are served on loopback only.",
+					"such as `\"0.0.0.0:9470\"`. The host is an IP address or `localhost`. Neither endpoint needs a token. If this is not set, they are served on loopback only.",
 				Optional: true, Validators: checkString("address", checkListenAddress),
 			},
 			"files_digest": filesDigestAttribute("the cluster's and the head's `files`"),
 			"effective_tags": schema.MapAttribute{
-				MarkdownDescription: "`tags` over the provider's `default_tags`.", ElementType: types.StringType, Computed: true,
+				MarkdownDescription: "The provider's `default_tags` merged with `tags`, which override them.", ElementType: types.StringType, Computed: true,
 			},
 			"name": schema.StringAttribute{
 				MarkdownDescription: "The cluster's name in its store, which the commands and `terraform import` take: " +
-					"up to 63 lowercase letters, digits, `-` and `_`. A new name replaces the cluster.",
+					"up to 63 lowercase letters, digits, `-` and `_`. Changing the name replaces the cluster.",
 				Required: true, Validators: validName, PlanModifiers: replaces,
 			},
 			"labels": schema.MapAttribute{
-				MarkdownDescription: "Labels of the cluster itself. They are not put on its nodes.",
+				MarkdownDescription: "Labels of the cluster itself, for a job's `cluster_selector`. They are not put on its nodes.",
 				ElementType:         types.StringType, Optional: true, Validators: checkLabels(scheduling.CheckLabelKey),
 			},
 			"max_workers": schema.NumberAttribute{
-				MarkdownDescription: "The most worker VMs in all groups together, booting and draining ones included. Without it only the groups' own limits apply.",
+				MarkdownDescription: "The most worker VMs in all groups together, booting and draining ones included. If this is not set, only the groups' own limits apply.",
 				Optional:            true, Validators: validCount,
 			},
 			"max_resources": schema.MapAttribute{
@@ -85,20 +85,21 @@ func (r *clusterResource) Schema(ctx context.Context, _ resource.SchemaRequest, 
 				ElementType:         types.Float64Type, Optional: true, Validators: checkResources(scheduling.CheckAmount),
 			},
 			"max_hourly_cost": schema.Float64Attribute{
-				MarkdownDescription: "The most that all workers together may cost an hour, by their node types' `hourly_price` or else the cloud's price. A node type without a price counts as free.",
-				Optional:            true, Validators: []validator.Float64{float64validator.AtLeast(0)},
+				MarkdownDescription: "The most that all workers together may cost an hour. A node costs its node type's `hourly_price`, or else the cloud's price. " +
+					" A node type without a price counts as free.",
+				Optional: true, Validators: []validator.Float64{float64validator.AtLeast(0)},
 			},
 			"head": schema.SingleNestedAttribute{
 				MarkdownDescription: "The head's machine. An edit launches a new head, which restarts Ray and ends all running work. " +
-					"An edit to its files does not: the running head copies them.",
+					"An edit to the content of its files does not restart Ray: the running head copies them.",
 				Optional:   true,
 				Attributes: headAttributes(),
 			},
 			"head_needs_repair": schema.BoolAttribute{
-				MarkdownDescription: "Becomes `true` on refresh when the head is dead. Apply then launches a new one.",
+				MarkdownDescription: "Becomes `true` on refresh if the head is dead or the cluster is otherwise incomplete. The plan says why, and the apply repairs it.",
 				Computed:            true, Default: booldefault.StaticBool(false),
 			},
-			"wait_for_ready": waitForReadyAttribute("a new head runs Ray"),
+			"wait_for_ready": waitForReadyAttribute("Whether apply waits until a new head runs Ray."),
 		}),
 	}
 }

@@ -25,7 +25,7 @@ func newJobResource() resource.Resource {
 func (r *jobResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
 	const summary = "Cannot create the job"
 	var model jobModel
-	if refused(&resp.Diagnostics, req.Plan.Get(ctx, &model)) {
+	if hasErrorAfter(&resp.Diagnostics, req.Plan.Get(ctx, &model)) {
 		return
 	}
 	ctx, cancel := withTimeout(ctx, model.Timeouts.Create, defaultTimeout, &resp.Diagnostics)
@@ -51,7 +51,7 @@ func (r *jobResource) Create(ctx context.Context, req resource.CreateRequest, re
 	case errors.Is(err, lifecycle.ErrJobFailed):
 		failed(&resp.Diagnostics, "The job failed", err)
 	case err != nil:
-		// A tainted job would be stopped by the next apply. One that is not in the state is adopted by it.
+		// Leave the job out of the state. The next apply then adopts it, whereas it would stop a tainted job.
 		failed(&resp.Diagnostics, "Stopped waiting for the job", err)
 		return
 	}
@@ -62,7 +62,7 @@ func (r *jobResource) Create(ctx context.Context, req resource.CreateRequest, re
 func (r *jobResource) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
 	var model, prior jobModel
 	r.member.Update(ctx, req, resp)
-	if refused(&resp.Diagnostics, resp.State.Get(ctx, &model)) || refused(&resp.Diagnostics, req.State.Get(ctx, &prior)) ||
+	if hasErrorAfter(&resp.Diagnostics, resp.State.Get(ctx, &model)) || hasErrorAfter(&resp.Diagnostics, req.State.Get(ctx, &prior)) ||
 		!prior.Suspend.ValueBool() || model.Suspend.ValueBool() {
 		return
 	}

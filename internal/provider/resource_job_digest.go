@@ -15,8 +15,8 @@ import (
 // packageAttributes decide what is in a job's package.
 var packageAttributes = []string{"working_dir", "excludes", "use_gitignore"}
 
-// A job that version 0.1.0 created keeps that version's digest, which misses file modes and covers what excludes now leave out.
-// Its private state holds, under upgradedDigestsKey, a map from that digest to the present kind of digest of the same directory.
+// A job that version 0.1.0 created keeps that version's digest, which ignores file modes and includes some files that excludes now leave out.
+// Under upgradedDigestsKey, its private state maps that legacy digest to the current kind of digest of the same directory.
 const upgradedDigestsKey = "upgraded_digests"
 
 // privateState is the framework's type, which it does not export.
@@ -28,7 +28,7 @@ type privateState interface {
 func (r *jobResource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
 	r.member.Read(ctx, req, resp)
 	var m jobModel
-	if !resp.Diagnostics.HasError() && !resp.State.Raw.IsNull() && !refused(&resp.Diagnostics, resp.State.Get(ctx, &m)) {
+	if !resp.Diagnostics.HasError() && !resp.State.Raw.IsNull() && !hasErrorAfter(&resp.Diagnostics, resp.State.Get(ctx, &m)) {
 		resp.Diagnostics.Append(m.noteUpgradedDigest(ctx, resp.Private)...)
 	}
 }

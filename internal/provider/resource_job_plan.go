@@ -29,8 +29,8 @@ func (r *jobResource) ValidateConfig(ctx context.Context, req resource.ValidateC
 	case m.Cluster.IsNull() && m.ClusterSelector == nil && known(config, "cluster", "cluster_selector"):
 		refuse("cluster", "The job has no cluster", "Set cluster to the id of a rayfleet_cluster, or cluster_selector to the labels of one that exists.")
 	case m.ClusterSelector != nil && !rawAttribute(config.Raw, "cluster").IsNull():
-		resp.Diagnostics.AddAttributeWarning(path.Root("cluster"), "cluster is disregarded",
-			"The job has both cluster and cluster_selector, and the selector wins. Remove one of them.")
+		resp.Diagnostics.AddAttributeWarning(path.Root("cluster"), "cluster is ignored",
+			"The job has both cluster and cluster_selector, so it uses cluster_selector. Remove one of them.")
 	}
 
 	var forms []string
@@ -51,7 +51,7 @@ func (r *jobResource) ValidateConfig(ctx context.Context, req resource.ValidateC
 		refuse("ttl_after_finished", "A TTL without a policy",
 			"ttl_after_finished delays deletion_policy or shutdown_after_job_finishes; set one of them. With deletion_rules, give each rule its ttl.")
 	case cleansUp && m.ClusterSelector != nil:
-		refuse(forms[0], "A job with cluster_selector may not clean up", "The cluster that it selects is not its own. Use cluster, or remove "+forms[0]+".")
+		refuse(forms[0], "A job with cluster_selector may not clean up", "The cluster that it selects is not its own, and other jobs may use it. Use cluster, or remove "+forms[0]+".")
 	}
 
 	rules := m.declared().DeletionRules
@@ -59,8 +59,8 @@ func (r *jobResource) ValidateConfig(ctx context.Context, req resource.ValidateC
 		if slices.ContainsFunc(rules, func(early fleet.DeletionRule) bool {
 			return early.On == late.On && early.Policy.EndsHead() && early.TTL.Length() < late.TTL.Length()
 		}) {
-			resp.Diagnostics.AddAttributeWarning(path.Root("deletion_rules"), "A rule comes after the head has gone",
-				"The head carries out the rules, and an earlier rule removes it. "+string(late.Policy)+" then waits until the cluster is next woken.")
+			resp.Diagnostics.AddAttributeWarning(path.Root("deletion_rules"), "A rule is due after the head is terminated",
+				"The head applies the rules, but an earlier rule terminates the head. So "+string(late.Policy)+" is not applied until a new job wakes the cluster.")
 		}
 	}
 
@@ -81,11 +81,11 @@ func (r *jobResource) ValidateConfig(ctx context.Context, req resource.ValidateC
 func (r *jobResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
 	r.member.ModifyPlan(ctx, req, resp)
 	var planned, prior jobModel
-	if req.Plan.Raw.IsNull() || refused(&resp.Diagnostics, getKnown(ctx, req.Plan, &planned)) {
+	if req.Plan.Raw.IsNull() || hasErrorAfter(&resp.Diagnostics, getKnown(ctx, req.Plan, &planned)) {
 		return
 	}
 	noted, diags := req.Private.GetKey(ctx, upgradedDigestsKey)
-	if refused(&resp.Diagnostics, diags) || !req.State.Raw.IsNull() && refused(&resp.Diagnostics, req.State.Get(ctx, &prior)) {
+	if hasErrorAfter(&resp.Diagnostics, diags) || !req.State.Raw.IsNull() && hasErrorAfter(&resp.Diagnostics, req.State.Get(ctx, &prior)) {
 		return
 	}
 	digest, err := plannedDigest(req.Plan, planned, prior.WorkingDirDigest.ValueString(), noted)

@@ -78,10 +78,10 @@ func runAttributes() attributes {
 			Optional:            true, Validators: checkString("runtime environment", checkRuntimeEnv),
 		},
 		"entrypoint_resources": schema.MapAttribute{
-			MarkdownDescription: "What the entrypoint itself reserves, in Ray's names and units. With none, and no selector, it runs on the head.",
+			MarkdownDescription: "The Ray resources that the entrypoint itself reserves. With no resources and no label selector, the entrypoint runs on the head.",
 			ElementType:         types.Float64Type, Optional: true, Validators: checkResources(scheduling.CheckAmount),
 		},
-		"entrypoint_label_selector": textMapAttribute("Labels that the entrypoint's node must have, in Ray's syntax. Ray 2.52 lacks this, and fails the job.", validSelector),
+		"entrypoint_label_selector": textMapAttribute("Labels that the entrypoint's node must have, in Ray's syntax. Ray 2.52 does not support this, and fails the job.", validSelector),
 		"triggers":                  textMapAttribute("Any values. A change runs the job again.", noNulls),
 	}
 }
@@ -95,31 +95,31 @@ func (r *jobResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp
 		convertEach(archive.DefaultExcludes, func(pattern string) attr.Value { return types.StringValue(pattern) })))
 
 	resp.Schema = schema.Schema{
-		MarkdownDescription: "A Ray job, which the autoscaler submits exactly once for each attempt, and which may clean its cluster up afterwards. " +
-			"It runs again only when what it runs or `triggers` changes, or on `-replace`. Destroying it stops it. " +
+		MarkdownDescription: "A Ray job. The autoscaler submits each attempt exactly once, and can clean up the cluster afterwards. " +
+			"The job runs again only with `-replace`, or when what it runs or `triggers` changes. Destroying the resource stops the job. " +
 			"Its status is in `rayfleet_cluster_status`.",
 		Attributes: fleet.Merge(memberAttributes(ctx, "job", validName, "30 minutes"), runAttributes(), attributes{
 			"cluster": schema.StringAttribute{
 				MarkdownDescription: "The `id` of the `rayfleet_cluster` to run on. Give this or `cluster_selector`.", Optional: true, Validators: validClusterID,
 			},
-			"cluster_selector": textMapAttribute("Runs on the one existing cluster that has these `labels`, and stays bound to it. "+
-				"Such a job may not clean up. It wins over `cluster`.", checkLabels(scheduling.CheckLabelKey)),
+			"cluster_selector": textMapAttribute("Selects the one existing cluster that has these `labels`. The job then stays on that cluster. "+
+				"A job with a selector may not clean up. If `cluster` is set too, it is ignored.", checkLabels(scheduling.CheckLabelKey)),
 			"effective_cluster": schema.StringAttribute{MarkdownDescription: "The `id` of the cluster that the job is on.", Computed: true, PlanModifiers: keepsState},
 
-			"working_dir":   textAttribute("A directory on Terraform's machine, of less than 100 MiB, that the job runs in. It is compared by content.", false),
+			"working_dir":   textAttribute("A directory on Terraform's machine, of less than 100 MiB, that is uploaded for the job to run in. The job runs again when its content changes.", false),
 			"excludes":      excludes,
 			"use_gitignore": useGitignoreAttribute("`working_dir`"),
 			"working_dir_digest": schema.StringAttribute{
 				MarkdownDescription: "Changes with the files of `working_dir`: their names, their contents and whether they are executable.", Computed: true, PlanModifiers: keepsState,
 			},
 
-			"active_deadline": durationAttribute("How long the job may take, waiting for capacity and retries included. After that it is stopped, and has failed."),
+			"active_deadline": durationAttribute("How long the job may take, including retries and the wait for capacity. After that the autoscaler stops the job and marks it as failed."),
 			"max_retries": schema.NumberAttribute{
-				MarkdownDescription: "How often to run it again after a failure or the loss of the head. Defaults to `0`.",
+				MarkdownDescription: "How many times to run the job again after a failure or the loss of the head. Defaults to `0`.",
 				Optional:            true, Computed: true, Default: defaultCount(0), Validators: validCount,
 			},
 			"suspend": switchAttribute("Stops the job, or keeps it from starting. On resume it starts from the beginning, with a new deadline."),
-			"wait_for_completion": switchAttribute("Whether creating the job waits for it, for up to `timeouts.create`. " +
+			"wait_for_completion": switchAttribute("Whether the apply that creates the job waits for it to finish, for up to `timeouts.create`. " +
 				"A failed job then fails the apply, and the next apply runs it again."),
 
 			"deletion_policy": schema.StringAttribute{
@@ -128,9 +128,9 @@ func (r *jobResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp
 				Optional: true, Validators: policy,
 			},
 			"shutdown_after_job_finishes": schema.BoolAttribute{MarkdownDescription: "Short for `deletion_policy = \"delete_cluster\"`.", Optional: true},
-			"ttl_after_finished":          durationAttribute("How long after the job has finished to clean up. Defaults to at once."),
+			"ttl_after_finished":          durationAttribute("How long after the job has finished to clean up. Defaults to no delay."),
 			"deletion_rules": schema.ListNestedAttribute{
-				MarkdownDescription: "Clean-up in stages, by outcome. Of several rules that are overdue, the strongest wins.",
+				MarkdownDescription: "Clean-up in stages, by outcome. If several rules are due, the one that deletes the most is applied.",
 				Optional:            true, Validators: []validator.List{listvalidator.NoNullValues()},
 				NestedObject: schema.NestedAttributeObject{Attributes: attributes{
 					"on": schema.StringAttribute{
@@ -138,7 +138,7 @@ func (r *jobResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp
 						Validators: []validator.String{stringvalidator.OneOf(string(fleet.JobSucceeded), string(fleet.JobFailed))},
 					},
 					"policy": schema.StringAttribute{MarkdownDescription: "One of the values of `deletion_policy`.", Required: true, Validators: policy},
-					"ttl":    durationAttribute("How long after the job has finished. Defaults to at once."),
+					"ttl":    durationAttribute("How long after the job has finished. Defaults to no delay."),
 				}},
 			},
 		}),

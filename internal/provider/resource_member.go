@@ -50,7 +50,7 @@ func memberAttributes(ctx context.Context, noun string, validName []validator.St
 			Required:            true, Validators: validClusterID, PlanModifiers: replaces,
 		},
 		"name": schema.StringAttribute{
-			MarkdownDescription: "The " + noun + "'s name within the cluster: up to 63 lowercase letters, digits, `-` and `_`. A new name replaces it.",
+			MarkdownDescription: "The " + noun + "'s name within the cluster: up to 63 lowercase letters, digits, `-` and `_`. Changing the name replaces the resource.",
 			Required:            true, Validators: validName, PlanModifiers: replaces,
 		},
 	})
@@ -110,7 +110,7 @@ func (r *member[S, P]) write(ctx context.Context, model specModel[S], write writ
 
 func (r *member[S, P]) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
 	model := r.newModel()
-	if refused(&resp.Diagnostics, req.Plan.Get(ctx, model)) {
+	if hasErrorAfter(&resp.Diagnostics, req.Plan.Get(ctx, model)) {
 		return
 	}
 	ctx, cancel := withTimeout(ctx, model.common().Timeouts.Create, defaultTimeout, &resp.Diagnostics)
@@ -122,7 +122,7 @@ func (r *member[S, P]) Create(ctx context.Context, req resource.CreateRequest, r
 
 func (r *member[S, P]) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
 	model := r.newModel()
-	if refused(&resp.Diagnostics, req.Plan.Get(ctx, model)) {
+	if hasErrorAfter(&resp.Diagnostics, req.Plan.Get(ctx, model)) {
 		return
 	}
 	ctx, cancel := withTimeout(ctx, model.common().Timeouts.Update, defaultTimeout, &resp.Diagnostics)
@@ -134,7 +134,7 @@ func (r *member[S, P]) Update(ctx context.Context, req resource.UpdateRequest, r
 
 func (r *member[S, P]) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
 	model := r.newModel()
-	if r.conn == nil || refused(&resp.Diagnostics, req.State.Get(ctx, model)) {
+	if r.conn == nil || hasErrorAfter(&resp.Diagnostics, req.State.Get(ctx, model)) {
 		return
 	}
 	var spec S
@@ -154,7 +154,7 @@ func (r *member[S, P]) Read(ctx context.Context, req resource.ReadRequest, resp 
 }
 
 func (r *member[S, P]) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
-	if model := r.newModel(); !refused(&resp.Diagnostics, req.State.Get(ctx, model)) {
+	if model := r.newModel(); !hasErrorAfter(&resp.Diagnostics, req.State.Get(ctx, model)) {
 		r.delete(ctx, model, defaultTimeout, &resp.Diagnostics)
 	}
 }

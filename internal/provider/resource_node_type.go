@@ -45,14 +45,14 @@ func newNodeTypeResource(planned *plannedClusters) resource.Resource {
 func (r *nodeTypeResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
 	resp.Schema = schema.Schema{
 		MarkdownDescription: "A kind of worker, which worker groups launch. It inherits the settings of its cluster. " +
-			"An edit to what a VM is replaces its groups' nodes, a few at a time. Deleting it keeps its groups' nodes, and they launch no more.",
+			"An edit that changes the VMs replaces its groups' nodes, a few at a time. If it is deleted, its groups keep their nodes and launch no more.",
 		Attributes: fleet.Merge(
 			memberAttributes(ctx, "node type", validName, "30 minutes"),
 			machineAttributes("CPUs and GPUs default to the instance type's, and on the local cloud to one CPU. Unless `memory` is given, Ray measures it."),
 			attributes{
 				"hourly_price": schema.Float64Attribute{
-					MarkdownDescription: "What one node costs an hour. The autoscaler launches the cheapest mix, and counts it against `max_hourly_cost`. " +
-						"On AWS it defaults to the price in US dollars when the node type is applied.",
+					MarkdownDescription: "What one node costs an hour. The autoscaler uses it to choose the cheapest nodes, and to enforce `max_hourly_cost`. " +
+						"On AWS it defaults to the price in US dollars at the time of the apply.",
 					Optional: true, Validators: []validator.Float64{float64validator.AtLeast(0)},
 				},
 				"files_digest": filesDigestAttribute("`files`"),
@@ -61,7 +61,7 @@ func (r *nodeTypeResource) Schema(ctx context.Context, _ resource.SchemaRequest,
 					ElementType:         types.Float64Type, Computed: true,
 				},
 				"effective_labels": schema.MapAttribute{
-					MarkdownDescription: "The labels that a node is started with, defaults included. It also gets those of its group, zone, market and machine.",
+					MarkdownDescription: "The labels that a node is started with, defaults included. A node also gets labels for its group, zone, market and machine.",
 					ElementType:         types.StringType, Computed: true,
 				},
 			}),
@@ -74,7 +74,7 @@ func (m *nodeTypeModel) declared() fleet.NodeTypeSpec {
 
 func (m *nodeTypeModel) load(spec fleet.NodeTypeSpec) {
 	m.machineModel, m.HourlyPrice, m.Timeouts = machineOf(spec.Machine), types.Float64PointerValue(spec.HourlyPrice), timeoutsOf(spec.Timeouts)
-	// The cluster's settings are left out, or an edit of the cluster would show as drift here. The spec resolved when it was written.
+	// The cluster's settings are left out, or an edit of the cluster would show as drift here. The error was checked when the spec was written.
 	template, _ := spec.Template(fleet.ClusterSpec{})
 	m.FilesDigest, m.EffectiveLabels = filesDigest(spec.Machine.Settings), textMap(template.Shape.Labels)
 	m.EffectiveResources = types.MapValueMust(types.Float64Type,

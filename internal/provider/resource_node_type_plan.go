@@ -15,7 +15,7 @@ import (
 func (r *nodeTypeResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
 	r.member.ModifyPlan(ctx, req, resp)
 	var planned, prior nodeTypeModel
-	if req.Plan.Raw.IsNull() || refused(&resp.Diagnostics, getKnown(ctx, req.Plan, &planned)) {
+	if req.Plan.Raw.IsNull() || hasErrorAfter(&resp.Diagnostics, getKnown(ctx, req.Plan, &planned)) {
 		return
 	}
 	machine := namesOf(machineAttributes(""))

@@ -24,7 +24,7 @@ func newWorkerGroupResource() resource.Resource {
 
 func (r *workerGroupResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
 	var model workerGroupModel
-	if refused(&resp.Diagnostics, req.Plan.Get(ctx, &model)) {
+	if hasErrorAfter(&resp.Diagnostics, req.Plan.Get(ctx, &model)) {
 		return
 	}
 	ctx, cancel := withTimeout(ctx, model.Timeouts.Create, defaultTimeout, &resp.Diagnostics)
@@ -41,7 +41,7 @@ func (r *workerGroupResource) Create(ctx context.Context, req resource.CreateReq
 
 func (r *workerGroupResource) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
 	var model, prior workerGroupModel
-	if refused(&resp.Diagnostics, req.Plan.Get(ctx, &model)) || refused(&resp.Diagnostics, req.State.Get(ctx, &prior)) {
+	if hasErrorAfter(&resp.Diagnostics, req.Plan.Get(ctx, &model)) || hasErrorAfter(&resp.Diagnostics, req.State.Get(ctx, &prior)) {
 		return
 	}
 	ctx, cancel := withTimeout(ctx, model.Timeouts.Update, defaultTimeout, &resp.Diagnostics)
@@ -61,7 +61,7 @@ func (r *workerGroupResource) Update(ctx context.Context, req resource.UpdateReq
 
 func (r *workerGroupResource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
 	var model workerGroupModel
-	if refused(&resp.Diagnostics, req.State.Get(ctx, &model)) {
+	if hasErrorAfter(&resp.Diagnostics, req.State.Get(ctx, &model)) {
 		return
 	}
 	r.delete(ctx, &model, model.declared().DrainTimeout.Length()+defaultTimeout, &resp.Diagnostics)
@@ -76,5 +76,5 @@ func reportWait(diags *diag.Diagnostics, err error) {
 		diags.AddError("No node of the worker group joined", sentence(err))
 		return
 	}
-	diags.AddWarning("The worker group may be below its minimum", sentence(err)+"\n\nThe autoscaler keeps trying; the status command shows how it goes.")
+	diags.AddWarning("The worker group may be below its minimum", sentence(err)+"\n\nThe autoscaler keeps trying. Run `rayfleet status` to follow it.")
 }

@@ -35,12 +35,12 @@ func (s sizing) fixed() bool { return given(s.autoscaling) && !s.autoscaling.Val
 
 func (r *workerGroupResource) ValidateConfig(ctx context.Context, req resource.ValidateConfigRequest, resp *resource.ValidateConfigResponse) {
 	s, diags := sizingOf(ctx, req.Config)
-	if refused(&resp.Diagnostics, diags) {
+	if hasErrorAfter(&resp.Diagnostics, diags) {
 		return
 	}
 	if given(s.least) && given(s.most) && intOf(s.least) > intOf(s.most) {
 		resp.Diagnostics.AddAttributeError(path.Root("min_replicas"), "min_replicas is above max_replicas",
-			fmt.Sprintf("min_replicas is %s and max_replicas is %s. Lower the one or raise the other.", s.least, s.most))
+			fmt.Sprintf("min_replicas is %s and max_replicas is %s. Lower min_replicas or raise max_replicas.", s.least, s.most))
 	}
 	if s.fixed() && s.replicas.IsNull() {
 		resp.Diagnostics.AddAttributeError(replicasPath, "A fixed group needs replicas",
@@ -55,7 +55,7 @@ func (r *workerGroupResource) ModifyPlan(ctx context.Context, req resource.Modif
 		return
 	}
 	s, diags := sizingOf(ctx, req.Config)
-	if refused(&resp.Diagnostics, diags) {
+	if hasErrorAfter(&resp.Diagnostics, diags) {
 		return
 	}
 	planned := s.replicas
@@ -81,11 +81,11 @@ func (s sizing) replicasAfter(prior types.Number, diags *diag.Diagnostics) types
 		return s.replicas
 	case s.autoscaling.IsUnknown():
 		diags.AddAttributeError(replicasPath, "Cannot plan replicas while autoscaling is unknown",
-			fmt.Sprintf("replicas would go from %s to %s if autoscaling is off and stay if it is on, but autoscaling is not known until apply. "+
+			fmt.Sprintf("replicas changes from %s to %s only if autoscaling is off, but autoscaling is not known until apply. "+
 				"Make autoscaling known at plan time, or change replicas in a separate apply.", prior, s.replicas))
 	case !s.replicas.IsUnknown():
 		diags.AddAttributeWarning(replicasPath, "replicas has no effect while autoscaling is on",
-			fmt.Sprintf("The autoscaler owns this group's size. replicas is only the size that it started with, %s, so the edit to %s changes nothing. "+
+			fmt.Sprintf("The autoscaler decides this group's size. replicas only set its initial size of %s, so the edit to %s changes nothing. "+
 				"To keep more nodes running, set min_replicas; for an exact size, set autoscaling = false. "+
 				"Removing replicas ends this warning.", prior, s.replicas))
 	}

@@ -31,11 +31,11 @@ type workerGroupModel struct {
 func (r *workerGroupResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
 	common := memberAttributes(ctx, "group", checkString("name", fleet.CheckGroupName), "`drain_timeout` plus 30 minutes")
 	resp.Schema = schema.Schema{
-		MarkdownDescription: "Workers of one node type. The autoscaler sizes the group between its bounds, and no plan shows that. " +
+		MarkdownDescription: "Workers of one node type. The autoscaler sizes the group between its minimum and maximum, and scaling never shows in a plan. " +
 			"Deleting the group drains its nodes first.",
-		Attributes: fleet.Merge(common, suspensionAttributes("Drains every node and launches none, whatever the demand. The declared sizes return on resume."), attributes{
+		Attributes: fleet.Merge(common, suspensionAttributes("Drains every node and launches none, whatever the demand. On resume, the configured sizes apply again."), attributes{
 			"max_unavailable": schema.NumberAttribute{
-				MarkdownDescription: "How many nodes may be out at once while they are replaced for a changed node type. Defaults to `1`.",
+				MarkdownDescription: "How many nodes may be unavailable at once while an edit to the node type replaces them. Defaults to `1`.",
 				Optional:            true, Computed: true, Default: defaultCount(1), Validators: wholeNumberFrom(1),
 			},
 			"node_type": schema.StringAttribute{
@@ -43,7 +43,7 @@ func (r *workerGroupResource) Schema(ctx context.Context, _ resource.SchemaReque
 				Required:            true, Validators: validName,
 			},
 			"autoscaling": schema.BoolAttribute{
-				MarkdownDescription: "Whether demand sizes the group. If `false`, it has exactly `replicas` nodes, and `min_replicas` and " +
+				MarkdownDescription: "Whether the group scales with demand. If `false`, it has exactly `replicas` nodes, and `min_replicas` and " +
 					"`max_replicas` do not apply. Switching it on keeps the running nodes. Defaults to `true`.",
 				Optional: true, Computed: true, Default: booldefault.StaticBool(true),
 			},
@@ -53,22 +53,22 @@ func (r *workerGroupResource) Schema(ctx context.Context, _ resource.SchemaReque
 			},
 			"max_replicas": schema.NumberAttribute{
 				MarkdownDescription: "The most VMs that the group may have, booting and draining ones included. Defaults to the cluster's " +
-					"`max_workers`, or without that to the largest of 10, `min_replicas` and `replicas`.",
+					"`max_workers`. If that is not set either, it is the largest of 10, `min_replicas` and `replicas`.",
 				Optional: true, Validators: validCount,
 			},
 			"replicas": schema.NumberAttribute{
-				MarkdownDescription: "With `autoscaling` off, the group's exact size, and required. With it on, only the size that the group " +
-					"starts with, held within its bounds; later edits change nothing. It is never the live count, which is in `rayfleet_cluster_status`.",
+				MarkdownDescription: "With `autoscaling` off, this is the group's exact size, and is required. With `autoscaling` on, it is only the initial size, " +
+					"limited by the minimum and maximum, and later edits change nothing. For the live count, use `rayfleet_cluster_status`.",
 				Optional: true, Computed: true, Validators: validCount,
 			},
 			"priority": schema.NumberAttribute{
 				MarkdownDescription: "Of the groups that can serve a demand, those with a higher priority are launched first. " +
-					"Price decides within a priority. Defaults to `0`.",
+					"Among groups of equal priority, the cheapest is launched first. Defaults to `0`.",
 				Optional: true, Computed: true, Default: defaultCount(0),
 				Validators: wholeNumberFrom(-fleet.MaxCount),
 			},
 			"idle_timeout": schema.StringAttribute{
-				MarkdownDescription: "How long a node above the minimum may be idle before it is removed. Defaults to `\"60s\"`.",
+				MarkdownDescription: "How long a node above the minimum may be idle before it is terminated. Defaults to `\"60s\"`.",
 				Optional:            true, Computed: true, Default: stringdefault.StaticString("60s"), Validators: validDuration,
 			},
 			"drain_timeout": schema.StringAttribute{
@@ -77,10 +77,10 @@ func (r *workerGroupResource) Schema(ctx context.Context, _ resource.SchemaReque
 				Optional: true, Computed: true, Default: stringdefault.StaticString("5m"), Validators: validDuration,
 			},
 			"boot_timeout": schema.StringAttribute{
-				MarkdownDescription: "How long a VM may take to join Ray, set-up included, before it is terminated and the group backs off. Defaults to `\"20m\"`.",
+				MarkdownDescription: "How long a VM may take to join Ray, including set-up. After that it is terminated, and the group backs off. Defaults to `\"20m\"`.",
 				Optional:            true, Computed: true, Default: stringdefault.StaticString("20m"), Validators: validDuration,
 			},
-			"wait_for_ready": waitForReadyAttribute("the group's minimum has joined Ray. It fails if no node joins, and warns if only some do"),
+			"wait_for_ready": waitForReadyAttribute("Whether apply waits until the group's minimum has joined Ray. Apply fails if no node joins, and warns if only some do."),
 		}),
 	}
 }

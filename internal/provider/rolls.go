@@ -12,7 +12,7 @@ import (
 
 func warnOfRoll(diags *diag.Diagnostics, groups string) {
 	diags.AddWarning("Nodes will be replaced",
-		"This changes what the VMs of "+groups+" are. After apply the autoscaler replaces them, max_unavailable at a time. "+
+		"This edit changes the VMs of "+groups+". After the apply, the autoscaler replaces them, max_unavailable at a time. "+
 			"A busy node gets drain_timeout to finish its work.")
 }
 

@@ -116,7 +116,7 @@ func inParallel(count int, do func(i int)) {
 type countingStore struct {
 	store.Store
 	cost atomic.Int64
-	// writing spares a writer from the directory's own lock, whose timer would wait for ever on a stopped clock.
+	// writing keeps a writer from waiting for the directory's own lock, whose timer would wait for ever on a stopped clock.
 	writing *sync.Mutex
 }
 

@@ -65,9 +65,9 @@ func dockerOf(spec *fleet.Docker) *dockerModel {
 func settingsAttributes() attributes {
 	return attributes{
 		"image": textAttribute("An AMI's ID, or a GCE image. Defaults to the current Ubuntu LTS, with NVIDIA's driver on a machine that has GPUs. "+
-			"That image is then kept until the architecture or the GPU model changes.", false),
+			"The default image does not change until the architecture or the GPU model changes.", false),
 		"disk_gb": schema.NumberAttribute{
-			MarkdownDescription: "The size of the boot disk. Defaults to 100.", Optional: true, Validators: wholeNumberFrom(1),
+			MarkdownDescription: "The size of the boot disk, in GB. Defaults to 100.", Optional: true, Validators: wholeNumberFrom(1),
 		},
 		"market": schema.StringAttribute{
 			MarkdownDescription: "`on_demand` (the default), `spot`, or `spot_first`, which falls back to on-demand. The head never inherits it.",
@@ -79,32 +79,32 @@ func settingsAttributes() attributes {
 			Optional:            true, Validators: []validator.Float64{float64validator.AtLeast(0.001)},
 		},
 		"zones": textListAttribute("Which of the network's zones to launch in. Defaults to all.", notEmpty),
-		"launch_template": textAttribute("An EC2 launch template or a GCE instance template, for what Rayfleet has no attribute for, "+
-			"such as EFA, placement groups and reservations. With it, `image` has no default.", false),
-		"setup_commands": textListAttribute("Bash commands that run in order before Ray starts, the cluster's first. "+
-			"They run as `user`, and in the container if there is one. A failure ends the VM.", notEmpty),
-		"host_commands": textListAttribute("Bash commands that run as root on the VM itself, before Docker and `setup_commands`, the cluster's first. "+
-			"Use them for mounts, drivers and log shippers. A failure ends the VM.", notEmpty),
+		"launch_template": textAttribute("An EC2 launch template or a GCE instance template, for options that Rayfleet has no attribute for, "+
+			"such as EFA, placement groups and reservations. If it is set, `image` has no default.", false),
+		"setup_commands": textListAttribute("Bash commands that run in order before Ray starts. The cluster's commands run first. "+
+			"They run as `user`, and in the container if there is one. If a command fails, the VM is terminated.", notEmpty),
+		"host_commands": textListAttribute("Bash commands that run as root on the VM itself, before Docker and `setup_commands`. The cluster's commands run first. "+
+			"Use them for mounts, drivers and log shippers. If a command fails, the VM is terminated.", notEmpty),
 		"user": schema.StringAttribute{
 			MarkdownDescription: "The account that owns `files` and runs `setup_commands` and Ray, in a login shell that reads its `.bashrc`. " +
 				"With `docker` it is an account in the container. Defaults to root, or to the container image's own user.",
 			Optional: true, Validators: checkString("user", fleet.CheckUser),
 		},
 		"activate": textAttribute("Bash that selects the Python environment in which Ray runs, such as `source ~/venv/bin/activate` or `conda activate ml`. "+
-			"It runs after `setup_commands`, which may make the environment. Ray is then installed there if it is missing.", false),
+			"It runs after `setup_commands`, which may create the environment. Ray is then installed there if it is missing.", false),
 		"python_version": schema.StringAttribute{
 			MarkdownDescription: "The Python that Ray runs on, such as `\"3.12\"`. A node that lacks it installs it. With `activate`, the environment must have it. " +
-				"Without it, the head uses its own Python if Ray supports that, and workers use the head's version.",
+				"If this is not set, the head uses its image's Python if Ray supports that version, and workers use the head's version.",
 			Optional: true, Validators: checkString("version", ray.CheckPython),
 		},
-		"ray_extras": textListAttribute("More parts of Ray to install, such as `[\"serve\", \"data\"]`. They add to the cluster's.",
+		"ray_extras": textListAttribute("Ray's pip extras to install, such as `[\"serve\", \"data\"]`. They are added to the cluster's.",
 			checkString("extra", ray.CheckExtra)),
 		"env": textMapAttribute("Environment variables of the set-up commands, Ray and its tasks. They are stored in plain text. "+
-			"`RAY_OVERRIDE_LABELS` and `RAY_OVERRIDE_RESOURCES` count as declared labels and resources, and win over them.", validEnv),
+			"`RAY_OVERRIDE_LABELS` and `RAY_OVERRIDE_RESOURCES` are merged into `labels` and `resources`, and override them.", validEnv),
 		"secret_env": textMapAttribute("Like `env`, but each value names a secret in Secrets Manager or Secret Manager. "+
 			"The node resolves it, so the secret is never in the state or the store.",
 			checkMap("environment variable", func(name string, _ types.String) error { return fleet.CheckEnv(name, "") })),
-		"ray_start_flags": textListAttribute("More flags for `ray start`, each as `--name` or `--name=value`, the cluster's first.",
+		"ray_start_flags": textListAttribute("More flags for `ray start`, each as `--name` or `--name=value`. The cluster's flags come first.",
 			checkString("flag", ray.CheckFlag)),
 		"docker": schema.SingleNestedAttribute{
 			MarkdownDescription: "Runs the set-up commands and Ray in a container, with the VM's network, GPUs and shared memory.",
@@ -124,10 +124,10 @@ func settingsAttributes() attributes {
 		},
 		"files": textMapAttribute("Files and directories to copy to each node before set-up. A key is the path on the node: absolute, "+
 			"under `~/`, or relative to Ray's working directory. Its value is the path on Terraform's machine. "+
-			"Each may hold 256 MiB; `.git`, `.terraform`, `__pycache__` and Terraform's state, plan and variable files are left out.",
+			"Each entry may be up to 256 MiB. `.git`, `.terraform`, `__pycache__` and Terraform's state, plan and variable files are left out.",
 			checkMap("destination", func(target string, _ types.String) error { return archive.CheckTarget(target) })),
 		"files_exclude": textListAttribute("Patterns, in the syntax of `.gitignore`, of what to leave out of each directory in `files`. "+
-			"The cluster's come first, and all of them win over Git's own rules.", checkString("pattern", archive.CheckPattern)),
+			"The cluster's patterns come first. All of these patterns override `.gitignore` files.", checkString("pattern", archive.CheckPattern)),
 		"use_gitignore": useGitignoreAttribute("`files`"),
 	}
 }

@@ -26,12 +26,12 @@ func suspensionAttributes(description string) attributes {
 	return attributes{
 		"suspend": switchAttribute(description),
 		"suspend_options": schema.SingleNestedAttribute{
-			MarkdownDescription: "Bounds the wait for running work under `suspend`. Without them there is no bound. An edit takes effect during a drain.",
+			MarkdownDescription: "Limits how long `suspend` waits for running work. By default it waits indefinitely. An edit also applies to a drain in progress.",
 			Optional:            true, Validators: []validator.Object{forceOrGrace{"pair of options"}},
 			Attributes: attributes{
-				"force": schema.BoolAttribute{MarkdownDescription: "Terminates at once, ending running work.", Optional: true},
+				"force": schema.BoolAttribute{MarkdownDescription: "Terminates the VMs at once, which ends their running work.", Optional: true},
 				"grace_period": schema.StringAttribute{
-					MarkdownDescription: "Terminates this long after the suspension began.", Optional: true, Validators: validDuration,
+					MarkdownDescription: "Terminates the VMs this long after the suspension began.", Optional: true, Validators: validDuration,
 				},
 			},
 		},
@@ -43,7 +43,7 @@ type forceOrGrace struct{ subject }
 func (forceOrGrace) ValidateObject(_ context.Context, req validator.ObjectRequest, resp *validator.ObjectResponse) {
 	if options := req.ConfigValue.Attributes(); given(req.ConfigValue) && options["force"].Equal(types.BoolValue(true)) && given(options["grace_period"]) {
 		resp.Diagnostics.AddAttributeError(req.Path, "force and grace_period conflict",
-			"force = true terminates at once, so there is no grace period to wait out. Remove one of the two.")
+			"force = true terminates the VMs at once, so grace_period has no effect. Remove one of the two.")
 	}
 }
 

@@ -98,7 +98,7 @@ func (c stringCheck) ValidateString(_ context.Context, req validator.StringReque
 	}
 }
 
-// wholeNumber stands in for the framework's integers, which blame the provider when given a fraction.
+// wholeNumber replaces the framework's integer types, which report a fraction as a bug in the provider.
 type wholeNumber struct {
 	subject
 	least int

@@ -11,42 +11,42 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/store"
 )
 
-// Open returns the site of a store, for reading the store alone. Its cloud may look in another region than a cluster's.
+// Open returns the backend of a store, for reading the store alone. Its cloud may look in another region than a cluster's.
 func Open(ctx context.Context, location string) (lifecycle.Backend, error) {
 	return openAt(ctx, location, fleet.Location{})
 }
 
-// openAt returns the site of a store, which says which cloud it is on. What is zero in the location comes from the environment.
-func openAt(ctx context.Context, storeLocation string, at fleet.Location) (site lifecycle.Backend, err error) {
+// openAt returns the backend of a store, which says which cloud it is on. What is zero in the location comes from the environment.
+func openAt(ctx context.Context, storeLocation string, at fleet.Location) (opened lifecycle.Backend, err error) {
 	if storeLocation = cmp.Or(storeLocation, os.Getenv(StoreVariable)); !isURL(storeLocation) {
 		return OpenLocal(Local{Store: storeLocation})
 	}
 	d, err := driverOfStore(storeLocation)
 	if err == nil {
-		site.Store, site.Cloud, err = d.Open(ctx, storeLocation, at)
+		opened.Store, opened.Cloud, err = d.Open(ctx, storeLocation, at)
 	}
-	return site, err
+	return opened, err
 }
 
-// Sites returns the places where a store may have VMs: the one that the environment names, and those of its clusters.
-func Sites(ctx context.Context, storeLocation string) (map[fleet.Location]lifecycle.Backend, error) {
-	site, err := Open(ctx, storeLocation)
+// OpenAll returns the places where a store may have VMs: the one that the environment names, and those of its clusters.
+func OpenAll(ctx context.Context, storeLocation string) (map[fleet.Location]lifecycle.Backend, error) {
+	opened, err := Open(ctx, storeLocation)
 	if err != nil {
 		return nil, err
 	}
-	names, err := store.ClusterNames(ctx, site.Store)
+	names, err := store.ClusterNames(ctx, opened.Store)
 	if err != nil {
 		return nil, err
 	}
-	sites := map[fleet.Location]lifecycle.Backend{}
-	here, locationErr := site.Cloud.Location(ctx)
+	backends := map[fleet.Location]lifecycle.Backend{}
+	here, locationErr := opened.Cloud.Location(ctx)
 	if locationErr == nil {
-		sites[here] = site
+		backends[here] = opened
 	}
 	for _, name := range names {
 		// An unreadable spec gives no location. The caller reports the error when it reads the spec itself.
-		spec, _, _ := store.Cluster{Store: site.Store, Name: name}.Spec().Read(ctx)
-		if _, known := sites[spec.Location]; known || spec.Location == (fleet.Location{}) {
+		spec, _, _ := store.Cluster{Store: opened.Store, Name: name}.Spec().Read(ctx)
+		if _, known := backends[spec.Location]; known || spec.Location == (fleet.Location{}) {
 			continue
 		}
 		other, err := openAt(ctx, storeLocation, spec.Location)
@@ -58,10 +58,10 @@ func Sites(ctx context.Context, storeLocation string) (map[fleet.Location]lifecy
 		if err != nil {
 			return nil, err
 		}
-		sites[there] = other
+		backends[there] = other
 	}
-	if len(sites) == 0 {
+	if len(backends) == 0 {
 		return nil, errors.Join(errors.New("cannot tell which account and region to search for VMs: no cluster in the store records them, and looking them up failed"), locationErr)
 	}
-	return sites, nil
+	return backends, nil
 }

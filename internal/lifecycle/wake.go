@@ -13,7 +13,7 @@ import (
 // otherLaunchTimeout is how long a launch of the head that someone else has recorded gets to be answered.
 const otherLaunchTimeout = time.Minute
 
-// stopping returns the present head's announcement that it will go, if it has made one.
+// stopping returns the present head's announcement that it will terminate itself, if it has made one.
 func (o observation) stopping() *fleet.Stopping {
 	if stopping := o.ledger.Stopping; stopping != nil && stopping.Epoch == o.record.Epoch {
 		return stopping
@@ -23,7 +23,7 @@ func (o observation) stopping() *fleet.Stopping {
 
 func (o observation) stoppedItself() bool { return o.ledger.HeadHasStopped(o.record.Epoch) }
 
-// asleep reports whether the cluster has no head and should have none. Suspension beats a waiting job.
+// asleep reports whether the cluster has no head and should have none. A suspended cluster stays asleep even if a job waits.
 func (o observation) asleep(specs fleet.Specs) bool {
 	if o.headRuns() || specs.Cluster == nil {
 		return false
@@ -32,7 +32,7 @@ func (o observation) asleep(specs fleet.Specs) bool {
 	return specs.Cluster.Suspension.On || o.stoppedItself() && hold != nil && hold.Policy.EndsHead() && !o.ledger.HasWork(specs.Jobs)
 }
 
-// hasLeftoverVMs reports whether the cluster is asleep, yet has VMs that have long failed to end themselves.
+// hasLeftoverVMs reports whether the cluster is asleep, yet has VMs that should have terminated themselves long ago.
 func (o observation) hasLeftoverVMs(specs fleet.Specs) bool {
 	return o.asleep(specs) && o.anyRuns && time.Since(o.report.At) > frozenHeadTimeout && time.Since(o.record.Launch.At) > frozenHeadTimeout
 }
@@ -40,7 +40,7 @@ func (o observation) hasLeftoverVMs(specs fleet.Specs) bool {
 // Head is whether a cluster has a head, and whether it lacks one that it should have.
 type Head struct {
 	Runs, Missing bool
-	// HasLeftoverVMs says that the cluster is asleep, yet has VMs that have long failed to end themselves.
+	// HasLeftoverVMs says that the cluster is asleep, yet has VMs that should have terminated themselves long ago.
 	HasLeftoverVMs bool
 	// died says that a head was launched and is gone, but did not go to sleep.
 	died       bool
@@ -68,9 +68,9 @@ func (c Cluster) headOf(ctx context.Context, seen observation) (Head, error) {
 
 // Wake calls launch if the cluster lacks a head that it should have, and reports whether it did. Whatever
 // needs the head must be in the store first. Of several callers at once, one launches and the others see its head.
-// A cluster that is to stay asleep is rid of any VMs that linger.
+// A cluster that is to stay asleep has its leftover VMs terminated.
 func (c Cluster) Wake(ctx context.Context, launch func(Head) error) (launched bool, err error) {
-	progress := c.startWait(ctx, "the head to stay or go")
+	progress := c.startWait(ctx, "the head to finish starting or stopping")
 	err = c.poll(ctx, func() (bool, error) {
 		seen, err := c.observe(ctx)
 		if err != nil {
@@ -78,7 +78,7 @@ func (c Cluster) Wake(ctx context.Context, launch func(Head) error) (launched bo
 		}
 		undecided := seen.headRuns() && seen.stopping() != nil
 		if other := seen.record.Launch; undecided || other.AnsweredAt.IsZero() && time.Since(other.At) < otherLaunchTimeout && !seen.headRuns() {
-			progress("it is about to sleep, or another run has begun to launch one")
+			progress("the head is about to terminate itself, or another run is launching one")
 			return false, nil
 		}
 		head, err := c.headOf(ctx, seen)
