@@ -27,7 +27,7 @@ VM_TOOLS  := $(TOOLS)/vm
 RELEASED_COMMIT := 4434811cd9726a127e69e0f7c2ee927af8bc9619
 RELEASED  ?= $(TOOLS)/rayfleet-0.1.0
 # These test Ray and the autoscaler, to which the CLI makes no difference, so they run on Terraform alone unless ONCE is emptied.
-ONCE      ?= TestNodesOutlive|TestTheHeadRuns|TestLabelsAnd|TestFloorsAnd|TestRayData|TestServeReplicas|TestAPriceThat|TestSpotWorkers|TestSuspendingAnd|TestTroubleIs|TestJobsFail|TestJobsKeep|TestTheNightly|TestSweeping|TestAwkward|TestTheManuals|TestAnExcerpts
+ONCE      ?= TestNodesOutlive|TestRealNodesFollow|TestTheHeadRuns|TestLabelsAnd|TestFloorsAnd|TestRayData|TestServeReplicas|TestAPriceThat|TestSpotWorkers|TestSuspendingAnd|TestTroubleIs|TestJobsFail|TestJobsKeep|TestTheNightly|TestSweeping|TestAwkward|TestTheManuals|TestAnExcerpts
 # Each of these runs real Ray for minutes. They are left to test-slow, so that CI ends within 20 minutes on two cores.
 SLOW      := TestRayData|TestServeReplicas|TestAPriceThat|TestSuspendingAnd|TestTroubleIs|TestLabelsAnd|TestFloorsAnd|TestKillsIn|TestJobsFail|TestJobsKeep|TestTheNightly|TestSpotWorkers|TestVMsThatEC2
 SLOW      := $(SLOW)|TestRealNodesFollow|TestAGroupFollows|TestAFixedGroup|TestACloudCluster
@@ -83,6 +83,7 @@ test-simulation:
 test-acceptance: tools
 	RAYFLEET_TEST_CLI=terraform $(APPLIES)
 	RAYFLEET_TEST_CLI=terraform $(ACCEPTANCE) -parallel 3 -skip '$(SLOW)'
+	RAYFLEET_TEST_CLI=tofu $(APPLIES) -run 'TestReplicasIsNot|TestImportedResources'
 	RAYFLEET_TEST_CLI=tofu $(ACCEPTANCE) -parallel 3 -run 'TestScalingNever|TestRecordedStates|TestBadInput|TestFilesAre'
 
 test-slow: tools

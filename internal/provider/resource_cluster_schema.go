@@ -86,7 +86,7 @@ func (r *clusterResource) Schema(ctx context.Context, _ resource.SchemaRequest, 
 			},
 			"max_hourly_cost": schema.Float64Attribute{
 				MarkdownDescription: "The most that all workers together may cost an hour. A node costs its node type's `hourly_price`, or else the cloud's price. " +
-					" A node type without a price counts as free.",
+					"A node type without a price counts as free.",
 				Optional: true, Validators: []validator.Float64{float64validator.AtLeast(0)},
 			},
 			"head": schema.SingleNestedAttribute{
