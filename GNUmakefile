@@ -27,17 +27,23 @@ VM_TOOLS  := $(TOOLS)/vm
 RELEASED_COMMIT := 4434811cd9726a127e69e0f7c2ee927af8bc9619
 RELEASED  ?= $(TOOLS)/rayfleet-0.1.0
 # These test Ray and the autoscaler, to which the CLI makes no difference, so they run on Terraform alone unless ONCE is emptied.
-ONCE      ?= TestNodesOutlive|TestRealNodesFollow|TestTheHeadRuns|TestLabelsAnd|TestFloorsAnd|TestRayData|TestServeReplicas|TestAPriceThat|TestSpotWorkers|TestSuspendingAnd|TestTroubleIs|TestJobsFail|TestJobsKeep|TestTheNightly|TestSweeping|TestAwkward|TestTheManuals|TestAnExcerpts
-# Each of these runs real Ray for minutes. They are left to test-slow, so that CI ends within 20 minutes on two cores.
-SLOW      := TestRayData|TestServeReplicas|TestAPriceThat|TestSuspendingAnd|TestTroubleIs|TestLabelsAnd|TestFloorsAnd|TestKillsIn|TestJobsFail|TestJobsKeep|TestTheNightly|TestSpotWorkers|TestVMsThatEC2
+ONCE      ?= TestNodesOutlive|TestRealNodesFollow|TestTheHeadRuns|TestLabelsAnd|TestCapacityRequestsAnd|TestRayData|TestServeReplicas|TestAPriceThat|TestSpotWorkers|TestSuspendingAnd|TestTroubleIs|TestJobsFail|TestJobsKeep|TestTheNightly|TestSweeping|TestAwkward|TestTheManuals|TestAnExcerpts
+# Each of these runs real Ray for minutes. They are left to test-slow, so that CI ends within 12 minutes on two cores.
+SLOW      := TestRayData|TestServeReplicas|TestAPriceThat|TestSuspendingAnd|TestTroubleIs|TestLabelsAnd|TestCapacityRequestsAnd|TestKillsIn|TestJobsFail|TestJobsKeep|TestTheNightly|TestSpotWorkers|TestVMsThatEC2
 SLOW      := $(SLOW)|TestRealNodesFollow|TestAGroupFollows|TestAFixedGroup|TestACloudCluster
 SIMULATION := ./internal/autoscale/sim
+# The simulation runs one goroutine at a time, so the race detector would only slow it down.
+UNITS      = $(filter-out %/sim,$(shell go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./...))
+RACE      := CGO_ENABLED=1 go test -vet=off -race
+# These packages import a cloud SDK. The race detector would compile the SDKs a second time, so it checks them only in test-slow.
+SDK_USERS  = $(sort $(basename $(filter %.test,$(shell go list -test -f '$(IMPORTS_SDK)' ./...))))
+IMPORTS_SDK := {{range .Deps}}{{if eq . "github.com/aws/smithy-go" "google.golang.org/api/googleapi"}}{{println $$.ImportPath}}{{end}}{{end}}
 # One platform at a time, since the compiler already uses every core.
 GORELEASER := VERSION=$(VERSION) '$(RELEASING)/bin/goreleaser' release --clean --parallelism 1 --timeout 2h
 GENERATED := docs internal/ray/wire
 
 export PATH := $(TOOL_ENV)/bin:$(TOOLS)/bin:$(PATH)
-# VMs need a static program, and one setting for all but the race detector compiles the cloud SDKs only twice.
+# VMs need a static program. Every target but the race detector uses this setting, so that they share one build of the cloud SDKs.
 export CGO_ENABLED := 0
 # Without this, Terraform calls home.
 export CHECKPOINT_DISABLE := 1
@@ -74,9 +80,9 @@ demo: tools build
 test: test-unit test-simulation test-acceptance
 
 test-unit: tools
-	CGO_ENABLED=1 go test -vet=off -race $$(go list ./... | grep -v '/sim$$')
+	go test -vet=off $(SDK_USERS)
+	$(RACE) $(filter-out $(SDK_USERS),$(UNITS))
 
-# The simulation runs one goroutine at a time, so the race detector would only slow it down.
 test-simulation:
 	go test -vet=off $(SIMULATION) -seeds 300
 
@@ -87,6 +93,7 @@ test-acceptance: tools
 	RAYFLEET_TEST_CLI=tofu $(ACCEPTANCE) -parallel 3 -run 'TestScalingNever|TestRecordedStates|TestBadInput|TestFilesAre'
 
 test-slow: tools
+	$(RACE) $(SDK_USERS)
 	RAYFLEET_TEST_CLI=tofu $(APPLIES)
 	RAYFLEET_TEST_CLI=terraform $(ACCEPTANCE) -parallel 3 -run '$(SLOW)'
 	RAYFLEET_TEST_CLI=tofu $(ACCEPTANCE) -parallel 3 -skip '$(ONCE)'

@@ -120,7 +120,7 @@ func TestLabelsAndPlacementGroupsScaleFromZero(t *testing.T) {
 	}})
 }
 
-func TestFloorsAndUnmetDemand(t *testing.T) {
+func TestCapacityRequestsAndUnmetDemand(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	var d *driver
