@@ -8,7 +8,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/backend"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
@@ -27,7 +26,6 @@ func newRoleCommand(name, short string, run role) *cobra.Command {
 			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGTERM, os.Interrupt)
 			defer stop()
 			cmd.SetContext(ctx)
-			go autoscale.PaceCollector(ctx)
 			b, host, err := backend.OnVM(ctx, on)
 			if err != nil {
 				return err

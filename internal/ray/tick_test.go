@@ -34,7 +34,6 @@ const (
 // BenchmarkTick runs the whole loop against a gRPC server whose nodes and queue differ at every call.
 // The cluster has room to grow by a tenth, and ten times more work than that would hold. The server shares the process.
 func BenchmarkTick(b *testing.B) {
-	go autoscale.PaceCollector(b.Context())
 	for _, nodes := range []int{1000, 3000, 10000} {
 		b.Run(fmt.Sprint(nodes, "-nodes"), func(b *testing.B) {
 			for b.Loop() {
