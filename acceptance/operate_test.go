@@ -73,5 +73,5 @@ func operateOn(s *site, worker string) {
 	if hours["cheap"] == 0 || math.Abs(summary.Total.Spend-hours["cheap"]-9*hours["gpu"]) > 1e-9 || summary.Total.UnpricedHours == 0 {
 		s.Fatalf("the report is %+v", summary)
 	}
-	s.requireContains(s.printed("report"), "Estimated cost per hour", "capacity was requested")
+	s.requireContains(s.printed("report"), "Estimated cost per hour", "asks for more resources")
 }

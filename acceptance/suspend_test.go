@@ -61,7 +61,7 @@ func TestSuspendingAndRolling(t *testing.T) {
 	// With no options the node goes when its work ends, and demand waits.
 	busy := d.occupy("first", 1)[0]
 	w.apply(s.oneGroup("", fixed+"suspend = true"))
-	s.awaitDraining(busy, "suspended; it waits for its work to end")
+	s.awaitDraining(busy, "suspended; waiting for its work to end")
 	d.do("waiting = labels.remote()")
 	s.awaitUnmet(scheduling.ReasonSuspended)
 	d.finish("first")

@@ -9,8 +9,8 @@ import (
 const (
 	// callTimeout bounds every call that runs in the background.
 	callTimeout = 2 * time.Minute
-	// actionLife is how long after its tick began an action can still reach the cloud or Ray, even if the process was frozen meanwhile.
-	actionLife = callTimeout + 10*time.Second
+	// inFlightTimeout is how long after its tick began an action can still reach the cloud or Ray, even if the process was frozen meanwhile.
+	inFlightTimeout = callTimeout + 10*time.Second
 )
 
 // Clock is what the loop asks of its machine. The simulation brings its own, so that a run can be repeated.

@@ -34,7 +34,7 @@ type attempt struct {
 	failure string
 }
 
-// executor carries out actions in the background, each once at a time, and collects their answers.
+// executor carries out actions in the background, and collects their answers. An action never runs twice at the same time.
 type executor struct {
 	Config
 	docs         store.Cluster
@@ -63,7 +63,7 @@ func (e *executor) due(wanted decide.Actions) decide.Actions {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	stillWanted := map[actionKey]bool{}
-	// An action that has succeeded gets as long as its timeout to show its effect.
+	// An action that has succeeded is not repeated until its timeout has passed.
 	notDue := func(key actionKey, timeout time.Duration) bool {
 		stillWanted[key] = true
 		last, made := e.attempts[key]
@@ -173,11 +173,11 @@ func (e *executor) terminate(ctx context.Context, vms []string) error {
 	return nil
 }
 
-// deleteLogs does not retry, because what it leaves is only clutter, and goes with the cluster.
+// deleteLogs does not retry, because a leftover log is harmless and is deleted with the cluster.
 func (e *executor) deleteLogs(ctx context.Context, vms []string) {
 	for _, vm := range vms {
 		if err := e.docs.Log(vm).Delete(ctx); err != nil {
-			e.Log.Warn("a log was left in the store", "error", err)
+			e.Log.Warn("could not delete the log of a terminated VM", "error", err)
 		}
 	}
 }

@@ -11,14 +11,14 @@ import (
 )
 
 const (
-	// logCopyInterval bounds what is lost of a job's log when its node goes without warning.
+	// logCopyInterval bounds what is lost of a job's log when its node is terminated without warning.
 	logCopyInterval = 15 * time.Second
 	// Logs of more than largeLogBytes are copied one at a time, so that memory does not grow with the number of jobs.
 	largeLogBytes = 256 << 10
 )
 
-// errLogNotLeft means that a VM has not put a job's log in the store. It may yet do so.
-var errLogNotLeft = errors.New("the VM has left no log of the job")
+// errLogNotUploaded means that a VM has not put a job's log in the store. It may yet do so.
+var errLogNotUploaded = errors.New("the VM has not uploaded the job's log")
 
 // copyLog reads the stored log's version before it confirms the lease, so that it never replaces a later autoscaler's copy.
 func (e *executor) copyLog(ctx context.Context, action jobs.Action) error {
@@ -45,11 +45,11 @@ func (e *executor) copyLogFromRay(ctx context.Context, action jobs.Action, write
 		return err
 	}
 	defer stream.Close()
-	// The turn is taken only now, so that a node which does not answer holds up no other job's log.
+	// The lock is taken only now, so that a node which does not answer delays no other job's log.
 	if stream.End-stream.Start > largeLogBytes {
 		e.copyingLargeLog.Lock()
 		defer e.copyingLargeLog.Unlock()
-		// Left to itself, the collector would let the next copy's buffers pile on top of these.
+		// Without a collection here, the next copy would allocate its buffers before these are freed.
 		defer runtime.GC()
 	}
 	log, err := stream.Compress()
@@ -66,7 +66,7 @@ func (e *executor) copyLogFromStore(ctx context.Context, action jobs.Action, wri
 	}
 	log, found := left.JobLogs[action.SubmissionID]
 	if !found {
-		return errLogNotLeft
+		return errLogNotUploaded
 	}
 	return write(log)
 }

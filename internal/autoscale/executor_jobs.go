@@ -45,7 +45,7 @@ func (e *executor) actOnJob(ctx context.Context, action jobs.Action, spec fleet.
 	case jobs.Stop:
 		err = e.Jobs.Stop(ctx, action.SubmissionID)
 	case jobs.CopyLog, jobs.CopyLogOften, jobs.SaveLog, jobs.RecoverLog:
-		if err = e.copyLog(ctx, action); errors.Is(err, errLogNotLeft) {
+		if err = e.copyLog(ctx, action); errors.Is(err, errLogNotUploaded) {
 			return nil
 		}
 		if errors.Is(err, fleet.ErrNoJobLog) {
@@ -55,7 +55,7 @@ func (e *executor) actOnJob(ctx context.Context, action jobs.Action, spec fleet.
 		err = e.docs.DeleteJobFiles(ctx, action.Job)
 	}
 	if err != nil {
-		return fmt.Errorf("trying to %s job %s: %w", action.Verb, action.Job, err)
+		return fmt.Errorf("could not %s job %s: %w", action.Verb, action.Job, err)
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()

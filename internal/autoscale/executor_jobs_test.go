@@ -33,7 +33,7 @@ func (s *submissions) Submit(_ context.Context, _ string, _ fleet.JobRun, workin
 	return nil
 }
 
-func TestAPackageThatOutlastsItsActionIsSubmittedByTheNext(t *testing.T) {
+func TestSlowPackageDownloadIsReusedByTheNextSubmission(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		docs, ray := store.Cluster{Store: slowStore{dir.New(t.TempDir())}, Name: "test"}, &submissions{}
 		if err := docs.PutJobPackage(t.Context(), "job", []byte("zip")); err != nil {

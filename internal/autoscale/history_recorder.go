@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// shortestPeriod is the finest grain of the history, and how soon a change is stored. A steady load can wait for steadyInterval.
+	// shortestPeriod is the length of the shortest period in the history, and how soon a change is stored. A steady load can wait for steadyInterval.
 	shortestPeriod = 10 * time.Second
 	steadyInterval = time.Minute
 	backupInterval = 10 * time.Minute
@@ -20,7 +20,7 @@ const (
 	storeRetry = 5 * time.Second
 )
 
-// historyRecorder keeps a cluster's events and history, and goes on from what earlier autoscalers stored.
+// historyRecorder keeps a cluster's events and history, and continues from what earlier autoscalers stored.
 type historyRecorder struct {
 	loaded bool
 	// early are the events that came before the stored ones could be read.
@@ -29,9 +29,9 @@ type historyRecorder struct {
 	history cachedDocument[fleet.History]
 	// spent is the history's total.
 	spent fleet.Tally
-	// mixed says that the load has changed within the last period. One in which it has not may grow to any length.
-	mixed     bool
-	changedAt time.Time
+	// loadChanged says that the load has changed within the last period. One in which it has not may grow to any length.
+	loadChanged bool
+	changedAt   time.Time
 
 	failure  error
 	failedAt time.Time
@@ -115,20 +115,20 @@ func (r *historyRecorder) resume(ctx context.Context, docs store.Cluster, ledger
 	if history.ClusterID != ledger.ClusterID {
 		history = fleet.History{ClusterID: ledger.ClusterID}
 	}
-	// Under one head the VMs have run on while no autoscaler did. Nobody knows how long an earlier head's lasted.
+	// Under the same head, the VMs kept running while no autoscaler did, so that time counts. It is unknown when an earlier head's VMs stopped.
 	if history.Epoch != ledger.Lease.Epoch || len(history.Periods) == 0 {
 		history.Epoch, history.Last = ledger.Lease.Epoch, fleet.Load{}
 		endBy(&history, now)
 		history.Begin(now)
 	}
-	r.loaded, r.mixed, r.events.value, r.history.value, r.spent = true, true, events, history, history.Total()
+	r.loaded, r.loadChanged, r.events.value, r.history.value, r.spent = true, true, events, history, history.Total()
 
 	for _, event := range head.EarlierEvents {
 		if r.events.value.Lacks(event) {
 			r.note(event)
 		}
 	}
-	started := fleet.Event{At: now, Kind: fleet.EventAutoscalerStarted, Group: fleet.HeadGroup, Reason: fmt.Sprintf("on head number %d", ledger.Lease.Epoch)}
+	started := fleet.Event{At: now, Kind: fleet.EventAutoscalerStarted, Group: fleet.HeadGroup, Reason: fmt.Sprintf("on the head of epoch %d", ledger.Lease.Epoch)}
 	if len(r.early.Events) > 0 {
 		started.At = r.early.Events[0].At
 	}
@@ -164,13 +164,13 @@ func (r *historyRecorder) advance(now time.Time, load *fleet.Load) {
 
 	if load != nil {
 		if !sameRates(*load, history.Last) {
-			r.mixed, r.changedAt = true, now
+			r.loadChanged, r.changedAt = true, now
 		}
 		history.Last = *load
 	}
-	if r.mixed && now.Sub(period.Start) >= shortestPeriod {
+	if r.loadChanged && now.Sub(period.Start) >= shortestPeriod {
 		history.Begin(now)
-		r.mixed = false
+		r.loadChanged = false
 	}
 }
 

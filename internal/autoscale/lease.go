@@ -14,18 +14,18 @@ import (
 // ErrSuperseded means that this autoscaler may no longer act.
 var ErrSuperseded = errors.New("this autoscaler no longer holds the cluster's lease")
 
-// auditInterval is how often a quiet autoscaler reads its ledger, which no successor could take over if it were damaged.
-const auditInterval = time.Minute
+// ledgerCheckInterval is how often an idle autoscaler checks that its ledger is intact. The next autoscaler could not start from a damaged one.
+const ledgerCheckInterval = time.Minute
 
-// lease is this process's hold on the ledger.
+// lease is this process's right to write the ledger, and so to act.
 type lease struct {
 	docs    store.Cluster
 	mine    fleet.Lease
 	ledger  fleet.Ledger
 	version store.Version
-	// unsure is set by a write that failed, and so may yet have been made.
-	unsure    bool
-	auditedAt time.Time
+	// writeUncertain is set after a write returned an error, because the store may have applied it anyway.
+	writeUncertain bool
+	checkedAt      time.Time
 }
 
 // acquireLease takes the ledger from any earlier autoscaler. It need not wait
@@ -46,8 +46,8 @@ func acquireLease(ctx context.Context, docs store.Cluster, config Config) (*leas
 	if _, err := docs.LeaseBackup().Write(ctx, l.mine, store.Overwrite); err != nil {
 		return nil, err
 	}
-	taken := decide.Inherit(l.ledger, l.mine, config.Clock.Now(), actionLife)
-	taken.ClusterID, l.auditedAt = head.Cluster.ID, config.Clock.Now()
+	taken := decide.Inherit(l.ledger, l.mine, config.Clock.Now(), inFlightTimeout)
+	taken.ClusterID, l.checkedAt = head.Cluster.ID, config.Clock.Now()
 	if err := l.record(ctx, taken, true); err != nil {
 		return nil, err
 	}
@@ -62,7 +62,7 @@ func (l *lease) record(ctx context.Context, ledger fleet.Ledger, beforeAction bo
 	}
 	ledger.Revision++
 	version, err := l.docs.Ledger().Write(ctx, ledger, l.version)
-	if l.unsure = err != nil; err == nil {
+	if l.writeUncertain = err != nil; err == nil {
 		l.ledger, l.version = ledger, version
 	}
 	if errors.Is(err, store.ErrConflict) {
@@ -73,17 +73,17 @@ func (l *lease) record(ctx context.Context, ledger fleet.Ledger, beforeAction bo
 	return err
 }
 
-// catchUp learns what became of a write that failed, so that the next decision starts from what others can read.
-// It also mends a ledger that is damaged or missing.
-func (l *lease) catchUp(ctx context.Context, now time.Time) error {
-	if !l.unsure && now.Sub(l.auditedAt).Abs() < auditInterval {
+// resync finds out whether a failed write was applied, so that the next decision starts from what others can read.
+// It also rewrites a ledger that is damaged or missing.
+func (l *lease) resync(ctx context.Context, now time.Time) error {
+	if !l.writeUncertain && now.Sub(l.checkedAt).Abs() < ledgerCheckInterval {
 		return nil
 	}
 	stored, version, err := l.confirm(ctx)
 	if err != nil {
 		return err
 	}
-	if l.version, l.unsure, l.auditedAt = version, false, now; stored == nil {
+	if l.version, l.writeUncertain, l.checkedAt = version, false, now; stored == nil {
 		return l.record(ctx, l.ledger, true)
 	}
 	if stored.Revision != l.ledger.Revision {

@@ -21,7 +21,7 @@ func TestAWorkerStoppedForCapacityMovesToTheNextZone(t *testing.T) {
 				r.cloud.Inject(cloudtest.Faults{ListingDelay: listingDelay, FailedStarts: map[string]cloud.StopReason{"a": noCapacity}})
 				r.setMinimum("a", 2)
 				r.start()
-				r.after(cloudtest.StartTime+remotePace.idleListing+2*remotePace.busyListing, 2, 4)
+				r.after(cloudtest.StartTime+remoteIntervals.idleListing+2*remoteIntervals.busyListing, 2, 4)
 				r.after(10*time.Minute, 2, 4)
 				if vms, _ := r.cloud.VMs(); vms[0].Zone != "b" || vms[1].Zone != "b" {
 					t.Errorf("the VMs are %+v", vms)

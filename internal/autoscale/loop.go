@@ -22,18 +22,18 @@ const (
 	tickTimeout = 20 * time.Second
 )
 
-// pace is how often the store and the cloud are read. The listing and the nodes' logs are read at their busy pace while VMs come or go.
-type pace struct{ specs, busyListing, idleListing, busyLogs, idleLogs time.Duration }
+// pollIntervals say how often the store and the cloud are read. The listing and the nodes' logs are read more often while VMs start or stop.
+type pollIntervals struct{ specs, busyListing, idleListing, busyLogs, idleLogs time.Duration }
 
 var (
-	localPace = pace{specs: 500 * time.Millisecond, busyListing: time.Second, idleListing: time.Second, busyLogs: time.Second, idleLogs: time.Second}
+	localIntervals = pollIntervals{specs: 500 * time.Millisecond, busyListing: time.Second, idleListing: time.Second, busyLogs: time.Second, idleLogs: time.Second}
 	// These make most of an idle cluster's calls, which must stay within 40 a minute.
-	remotePace = pace{specs: 3 * time.Second, busyListing: 3 * time.Second, idleListing: 15 * time.Second, busyLogs: 3 * time.Second, idleLogs: 20 * time.Second}
+	remoteIntervals = pollIntervals{specs: 3 * time.Second, busyListing: 3 * time.Second, idleListing: 15 * time.Second, busyLogs: 3 * time.Second, idleLogs: 20 * time.Second}
 )
 
 type loop struct {
 	Config
-	pace      pace
+	intervals pollIntervals
 	lease     *lease
 	specs     *poller[fleet.Specs]
 	lister    *lister
@@ -55,7 +55,7 @@ type loop struct {
 	headJoined bool
 }
 
-// ErrAsleep means that the head's work is done, and its VM should end.
+// ErrAsleep means that the head's work is done, and its VM should be terminated.
 var ErrAsleep = errors.New("the cluster has gone to sleep")
 
 // Run scales the cluster until the context ends, another autoscaler takes over, or the cluster goes to sleep.
@@ -75,9 +75,9 @@ func Run(ctx context.Context, config Config) error {
 		return err
 	}
 	config.Log.Info("started", "cluster", docs.Name, "epoch", config.Head.Tags.Epoch)
-	l := &loop{Config: config, pace: localPace, lease: held, publisher: &publisher{Config: config, docs: docs, lease: held}}
+	l := &loop{Config: config, intervals: localIntervals, lease: held, publisher: &publisher{Config: config, docs: docs, lease: held}}
 	if config.Cloud.Traits().Remote {
-		l.pace = remotePace
+		l.intervals = remoteIntervals
 	}
 	l.specs = newPoller(calls, store.NewSpecReader(config.Store, config.Head.Tags.Cluster).Read)
 	l.lister = &lister{cloud: config.Cloud, owner: config.Head.Tags.Owner}
@@ -104,7 +104,7 @@ func Run(ctx context.Context, config Config) error {
 	}
 }
 
-// tick fails only when the lease is lost. Any other trouble is reported, and tried again in the next.
+// tick fails only when the lease is lost. It reports any other error, and the next tick tries again.
 func (l *loop) tick(ctx context.Context) error {
 	deciding, cancel := context.WithTimeout(ctx, tickTimeout)
 	defer cancel()
@@ -130,9 +130,9 @@ func (l *loop) followNodeLogs() {
 	if !l.publisher.recorder.loaded {
 		return
 	}
-	interval := l.pace.idleLogs
+	interval := l.intervals.idleLogs
 	if booting := l.logReader.skipBooting(l.publisher.decided.Nodes); booting || len(l.lease.ledger.Removals) > 0 {
-		interval = l.pace.busyLogs
+		interval = l.intervals.busyLogs
 	}
 	if updates, at, err := l.logs.latest(interval); err == nil && !at.Equal(l.logsCopiedAt) {
 		l.logsCopiedAt = at
@@ -141,7 +141,7 @@ func (l *loop) followNodeLogs() {
 }
 
 func (l *loop) decideAndAct(ctx context.Context) (decide.Decision, error) {
-	if err := l.lease.catchUp(ctx, l.Clock.Now()); err != nil {
+	if err := l.lease.resync(ctx, l.Clock.Now()); err != nil {
 		return decide.Decision{}, err
 	}
 	snapshot, err := l.gather(ctx)
@@ -194,12 +194,12 @@ func (l *loop) gather(ctx context.Context) (decide.Snapshot, error) {
 		HeadVM: l.Head.ID, ListingDelay: l.Cloud.Traits().ListingDelay, Ledger: l.lease.ledger, Answers: l.executor.answers(), State: l.state,
 		Prices: l.prices.latest(),
 	}
-	listingInterval := l.pace.idleListing
+	listingInterval := l.intervals.idleListing
 	if len(snapshot.Ledger.Launches)+len(snapshot.Ledger.Removals) > 0 {
-		listingInterval = l.pace.busyListing
+		listingInterval = l.intervals.busyListing
 	}
 	var specsErr, listingErr, rayErr error
-	snapshot.Specs, snapshot.SpecsReadAt, specsErr = l.specs.latest(l.pace.specs)
+	snapshot.Specs, snapshot.SpecsReadAt, specsErr = l.specs.latest(l.intervals.specs)
 	snapshot.Listing.VMs, snapshot.Listing.At, listingErr = l.listing.latest(listingInterval)
 	snapshot.Ray, rayErr = l.Ray.State(ctx)
 	snapshot.Now = l.Clock.Now()
@@ -214,9 +214,9 @@ func (l *loop) gather(ctx context.Context) (decide.Snapshot, error) {
 	case !l.headJoined:
 		return snapshot, errNotYet
 	case snapshot.HeadNode() == nil:
-		return snapshot, errors.New("the head is missing from Ray's list of nodes, so the rest of that list is not trusted")
+		return snapshot, errors.New("Ray's list of nodes lacks the head, so it may be incomplete; the autoscaler waits for a complete list")
 	case snapshot.Specs.Cluster == nil:
-		return snapshot, errors.New("the cluster's spec is missing or damaged, so every VM is kept as it is; apply again to restore it")
+		return snapshot, errors.New("the cluster's spec is missing or damaged, so the autoscaler launches and terminates nothing; apply again to restore the spec")
 	case snapshot.Specs.Cluster.Deleting:
 		return snapshot, errors.New("the cluster is being destroyed")
 	}

@@ -210,7 +210,7 @@ func TestTheNewerOfTwoAutoscalersWins(t *testing.T) {
 	})
 }
 
-func TestAHangingLaunchHoldsUpNothingElse(t *testing.T) {
+func TestHangingLaunchBlocksNothingElse(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.cloud.Inject(cloudtest.Faults{BeforeLaunch: hang})
 		r.setMinimum("a", 1)
@@ -222,7 +222,7 @@ func TestAHangingLaunchHoldsUpNothingElse(t *testing.T) {
 	})
 }
 
-func TestOutagesAreReportedAndCostNoVM(t *testing.T) {
+func TestOutagesAreReportedAndTerminateNoVM(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.setMinimum("a", 2)
 		r.start()
@@ -257,7 +257,7 @@ func TestAnIdleClusterDoesNotWriteItsLedger(t *testing.T) {
 	})
 }
 
-func TestAnIdleClusterMendsItsLedger(t *testing.T) {
+func TestIdleClusterRewritesADamagedLedger(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.setMinimum("a", 1)
 		r.start()
@@ -265,7 +265,7 @@ func TestAnIdleClusterMendsItsLedger(t *testing.T) {
 		if _, err := r.docs.Store.Put(r.Context(), "status/"+r.docs.Name+"/ledger.json", []byte("{"), store.Overwrite); err != nil {
 			r.Fatal(err)
 		}
-		r.after(auditInterval, 1, 1)
+		r.after(ledgerCheckInterval, 1, 1)
 		if ledger, _, err := r.docs.Ledger().Read(r.Context()); err != nil || len(ledger.Groups) != 1 {
 			r.Fatalf("the ledger is %+v (%v)", ledger, err)
 		}
@@ -306,7 +306,7 @@ func TestAThousandVMsTakeFewLaunchCalls(t *testing.T) {
 	})
 }
 
-func TestASoldOutZoneIsPassedOverAtOnce(t *testing.T) {
+func TestZoneWithoutCapacityIsSkippedAtOnce(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.cloud.Remote = true
 		r.cloud.Inject(cloudtest.Faults{SoldOut: []fleet.Placement{{Zone: fleet.Zone{Name: "a"}, Market: fleet.OnDemand}}})

@@ -63,7 +63,7 @@ func TestADeadProcessIsAWarningForAnHour(t *testing.T) {
 		again.At = died.At.Add(time.Second)
 		write(r, r.docs.Log(r.head.ID), fleet.NodeLog{Events: []fleet.Event{died, again}})
 		write(r, r.docs.Log("terminated-vm"), fleet.NodeLog{Events: []fleet.Event{{At: died.At, Kind: fleet.EventProcessDied, Group: "a"}}})
-		r.after(remotePace.idleLogs+fleet.ReportInterval, 1, 1)
+		r.after(remoteIntervals.idleLogs+fleet.ReportInterval, 1, 1)
 		if report := r.report(); len(report.Warnings) != 1 || !strings.HasSuffix(report.Warnings[0], died.Reason) || len(report.Problems) > 0 {
 			r.Fatalf("the warnings are %q, and the problems %q", report.Warnings, report.Problems)
 		}

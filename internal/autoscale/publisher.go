@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	// scenarioInterval spares a busy cluster from writing its largest document at every tick, and loadInterval its report.
+	// A busy cluster writes its scenario at most every scenarioInterval, and a report in which only the load has changed every loadInterval.
 	scenarioInterval = 2 * time.Second
 	loadInterval     = 2 * time.Second
 	// A head that goes to sleep has no later tick, so it tries this often to store its last events.
@@ -63,7 +63,7 @@ type publisher struct {
 // publish fails only when the lease is lost.
 func (p *publisher) publish(ctx context.Context, decision decide.Decision) error {
 	if p.decided.Stalled != "" {
-		p.record([]fleet.Event{{Kind: fleet.EventScalingAgain, Group: fleet.HeadGroup, Reason: "the trouble has passed"}})
+		p.record([]fleet.Event{{Kind: fleet.EventScalingAgain, Group: fleet.HeadGroup, Reason: "the error that stopped scaling has cleared"}})
 	}
 	p.decided = decision.Report
 	// Ray is told first, because an apply ends when the report shows its group, and work for that group can then start.
@@ -93,7 +93,7 @@ func (p *publisher) write(ctx context.Context) error {
 		return err
 	}
 	if err != nil {
-		report.Problems = append(slices.Clip(report.Problems), "keeping the events and the history: "+err.Error())
+		report.Problems = append(slices.Clip(report.Problems), "the events and the history could not be stored: "+err.Error())
 	}
 	report.Warnings = slices.Concat(report.Warnings, status.ProcessWarnings(p.recorder.events.value.Events, p.Head.ID, report.Nodes, p.Clock.Now()))
 	if p.Monitor != nil {
@@ -120,7 +120,7 @@ func (p *publisher) writeHistory(ctx context.Context) error {
 	}
 }
 
-// warn logs trouble when it starts or changes, and passes on only the loss of the lease.
+// warn logs an error when it starts or changes, and passes on only the loss of the lease.
 func (p *publisher) warn(err error) error {
 	switch {
 	case errors.Is(err, ErrSuperseded):

@@ -28,7 +28,7 @@ func TestAMissingJobLogIsExplained(t *testing.T) {
 		for reason, record := range map[string]fleet.JobRecord{
 			"it has not started":                                      {Status: fleet.JobSuspended},
 			"none has been copied to the store yet":                   {Status: fleet.JobRunning, Attempts: 1},
-			"delete_self has purged it":                               {Status: fleet.JobSucceeded, Attempts: 1, Fired: fleet.DeleteSelf, Purged: true},
+			"delete_self has purged it":                               {Status: fleet.JobSucceeded, Attempts: 1, AppliedPolicy: fleet.DeleteSelf, Purged: true},
 			"its entrypoint never started: no such X":                 {Status: fleet.JobFailed, Attempts: 1, LogGap: fleet.LogNeverStarted, Message: "no such X"},
 			"none is in the store":                                    {Status: fleet.JobFailed, Attempts: 1},
 			"none was copied to the store, because its head was lost": {Status: fleet.JobFailed, Attempts: 1, LogGap: fleet.LogHeadLost},

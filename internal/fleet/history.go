@@ -12,7 +12,7 @@ const (
 	// A history has at most maxPeriods, and fewer if it would otherwise pass maxTallies.
 	maxPeriods = 240
 	maxTallies = 5000
-	// maxGroups bounds one period, which may have seen any number of groups come and go.
+	// maxGroups bounds one period, which may have seen any number of groups created and deleted.
 	maxGroups = 250
 	// OtherGroups stands for the groups that a period had no room for. It is no valid name.
 	OtherGroups = "(others)"
@@ -106,13 +106,13 @@ func (h *History) tallies() (count int) {
 }
 
 // joinTwo joins the neighbours that are shortest for their age.
-// Age counts by its root, so that the distant past still has a shape when all of it is drawn.
+// It uses the square root of the age, so that a chart of the whole history still shows detail in the oldest part.
 func (h *History) joinTwo(now time.Time) {
 	best, least := 0, math.Inf(1)
 	for i := range len(h.Periods) - 1 {
 		start, end := h.Periods[i].Start, h.Periods[i+1].End
-		if blur := end.Sub(start).Hours() / math.Sqrt(1+now.Sub(end).Hours()); blur < least {
-			best, least = i, blur
+		if score := end.Sub(start).Hours() / math.Sqrt(1+now.Sub(end).Hours()); score < least {
+			best, least = i, score
 		}
 	}
 	kept, next := &h.Periods[best], h.Periods[best+1]

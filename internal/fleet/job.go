@@ -11,7 +11,7 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
-// ErrJobRejected means that Ray will never take a submission.
+// ErrJobRejected means that Ray will never accept a submission.
 var ErrJobRejected = errors.New("the job was refused by Ray")
 
 // Policy is how much a finished job cleans up.
@@ -121,7 +121,7 @@ func (j JobSpec) Check() error {
 	return errors.Join(problems...)
 }
 
-// JobStatus is where a run stands.
+// JobStatus is the state of a run.
 type JobStatus string
 
 // The statuses of a run.
@@ -151,8 +151,8 @@ type JobRecord struct {
 	Attempt *JobAttempt `json:"attempt,omitzero"`
 	// LogGap is set if the latest attempt has ended and its log was not saved.
 	LogGap LogGap `json:"log_gap,omitzero"`
-	// Fired is the strongest clean-up that this run has caused.
-	Fired Policy `json:"fired,omitzero"`
+	// AppliedPolicy is the strongest deletion policy that has been applied for this run.
+	AppliedPolicy Policy `json:"fired,omitzero"`
 	// Purged says that the run's package and log are deleted.
 	Purged bool `json:"purged,omitzero"`
 }
@@ -202,21 +202,21 @@ type RayJob struct {
 	LogURL string
 }
 
-// Hold is the latch of a clean-up. It keeps the workers at zero, or the cluster asleep, until new work comes.
-type Hold struct {
+// CleanUp is a finished job's deletion policy while it is in force. It keeps the workers at zero, or the cluster asleep, until new work arrives.
+type CleanUp struct {
 	Policy Policy    `json:"policy"`
 	Job    string    `json:"job"`
 	At     time.Time `json:"at"`
 }
 
-// Stopping announces that a head is about to end itself.
+// Stopping announces that a head is about to terminate itself.
 type Stopping struct {
 	Epoch int `json:"epoch"`
 	// Final is set once the head has read the specs again since the announcement, and found no new work.
 	Final bool `json:"final,omitzero"`
 }
 
-// HeadHasStopped reports whether the head of an epoch has made it final that it goes.
+// HeadHasStopped reports whether the head of an epoch has finally decided to terminate itself.
 func (l Ledger) HeadHasStopped(epoch int) bool {
 	return l.Stopping != nil && l.Stopping.Epoch == epoch && l.Stopping.Final
 }

@@ -6,7 +6,7 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
-// Ledger is the autoscaler's memory and lease. Every launch, drain and termination is in it before it happens.
+// Ledger is the autoscaler's stored state, and its lease. Every launch, drain and termination is in it before it happens.
 type Ledger struct {
 	ClusterID string `json:"cluster_id"`
 	// Revision rises with each write, so that no two writes have the same bytes.
@@ -34,9 +34,9 @@ type Ledger struct {
 	// SuspendedSince is when the cluster's suspension began.
 	SuspendedSince time.Time            `json:"suspended_since,omitzero"`
 	Jobs           map[string]JobRecord `json:"jobs,omitempty"`
-	Hold           *Hold                `json:"hold,omitzero"`
+	CleanUp        *CleanUp             `json:"hold,omitzero"`
 	Stopping       *Stopping            `json:"stopping,omitzero"`
-	// KeptLogs are the latest VMs that failed, oldest first. The logs of all others go with their VMs.
+	// KeptLogs are the latest VMs that failed, oldest first. Any other VM's log is deleted once the VM is terminated.
 	KeptLogs []string `json:"kept_logs,omitempty"`
 }
 
@@ -80,7 +80,7 @@ type Removal struct {
 	IfIdle bool `json:"if_idle,omitzero"`
 	// Suspended says that Deadline follows the options of a suspension.
 	Suspended bool `json:"suspended,omitzero"`
-	// Deadline is when the VM goes although it still has work. Zero is never.
+	// Deadline is when the VM is terminated even if it still has work. Zero is never.
 	Deadline time.Time `json:"deadline,omitzero"`
 	// Overdue says that an event has named the work that the deadline ends.
 	Overdue bool `json:"overdue,omitzero"`
@@ -88,19 +88,19 @@ type Removal struct {
 	Deadlines []time.Time `json:"deadlines,omitempty"`
 }
 
-// GroupRecord is what the autoscaler must not forget about a group.
+// GroupRecord is what the ledger stores about a group.
 type GroupRecord struct {
 	UID string `json:"uid"`
-	// Seeded says that replicas has been used as the starting size.
-	Seeded bool `json:"seeded,omitzero"`
-	// Target is a size to reach once, by TargetUntil: the starting size, or that before a node was taken out.
+	// InitialSizeUsed says that replicas has been used as the initial size.
+	InitialSizeUsed bool `json:"seeded,omitzero"`
+	// Target is a size to reach once, by TargetUntil: the initial size, or the size before a node was removed for replacement.
 	Target      int        `json:"target,omitzero"`
 	TargetUntil time.Time  `json:"target_until,omitzero"`
 	TargetKind  TargetKind `json:"target_kind,omitzero"`
 	// AutoscalingSince restarts the idle clock, so that switching autoscaling on removes no node.
 	AutoscalingSince time.Time `json:"autoscaling_since,omitzero"`
 	SuspendedSince   time.Time `json:"suspended_since,omitzero"`
-	// Configuration identifies the specs, as of ConfiguredAt, that Backoff was earned under.
+	// Configuration identifies the specs that have applied since ConfiguredAt. An edit of them clears Backoff.
 	ConfiguredAt  time.Time `json:"configured_at,omitzero"`
 	Configuration string    `json:"configuration"`
 	Backoff       *Backoff  `json:"backoff,omitzero"`
@@ -115,7 +115,7 @@ const (
 	TargetReplacement TargetKind = "replacement"
 )
 
-// Backoff holds a group's launches back after failures.
+// Backoff delays launches after failures.
 type Backoff struct {
 	// Rounds counts failed attempts in a row. VMs that fail together are one round.
 	Rounds   int       `json:"rounds"`

@@ -11,7 +11,7 @@ const (
 type Load struct {
 	// Groups are those that have VMs, sorted by name. The head is the group HeadGroup.
 	Groups []GroupLoad `json:"groups,omitempty"`
-	// Pending counts the tasks, actors and bundles that wait for room, whether or not nodes are on their way.
+	// Pending counts the tasks, actors and bundles that wait for room, whether or not nodes are launching for them.
 	Pending int `json:"pending,omitzero"`
 	// AtDefaultLimit says that Ray reports so much demand that, under its default limits, there may be more.
 	AtDefaultLimit bool `json:"at_default_limit,omitzero"`
@@ -45,7 +45,7 @@ func (r Rate) Plus(other Rate) Rate {
 	}
 }
 
-// Over returns what the rate comes to in a number of hours.
+// Over returns the usage and cost of a number of hours at this rate.
 func (r Rate) Over(hours float64) Tally {
 	return Tally{
 		NodeHours: float64(r.Nodes) * hours, IdleHours: float64(r.Idle) * hours, UnpricedHours: float64(r.Unpriced) * hours,
@@ -53,7 +53,7 @@ func (r Rate) Over(hours float64) Tally {
 	}
 }
 
-// Tally is what VMs have come to over some time. Spend is an estimate, and leaves out UnpricedHours.
+// Tally is the usage and cost of VMs over some time. Spend is an estimate, and leaves out UnpricedHours.
 type Tally struct {
 	NodeHours     float64 `json:"node_hours"`
 	IdleHours     float64 `json:"idle_hours,omitzero"`

@@ -19,9 +19,9 @@ type Report struct {
 	HeadListed bool `json:"head_listed,omitzero"`
 	// Stalled is why the autoscaler decides nothing at present. The lists below are then the last known.
 	Stalled string `json:"stalled,omitzero"`
-	// HeadWaitsFor is what must happen before a head that is to go can.
+	// HeadWaitsFor is what must happen before a head that is shutting down can terminate itself.
 	HeadWaitsFor string `json:"head_waits_for,omitzero"`
-	// While the head is to go, HeadJobsListed says that Ray's jobs are known, and HeadHeldBy names those that have not ended.
+	// While the head is shutting down, HeadJobsListed says that Ray's jobs are known, and HeadHeldBy names those that have not ended.
 	HeadJobsListed bool    `json:"head_jobs_listed,omitzero"`
 	HeadHeldBy     Holders `json:"head_held_by,omitempty"`
 	// Withdrawn are the runs of deleted jobs that the autoscaler has stopped, and will not submit.
@@ -101,13 +101,13 @@ type NodeReport struct {
 	Group string    `json:"group"`
 	State NodeState `json:"state"`
 	IP    string    `json:"ip"`
-	// Reason says why a draining node goes.
+	// Reason says why a draining node is being removed.
 	Reason string `json:"reason,omitzero"`
 	// HeldBy is what keeps the node in use. It may lag the rest by seconds.
 	HeldBy Holders `json:"held_by,omitzero"`
 }
 
-// Unmet is demand that no launch will serve as things stand.
+// Unmet is demand that the autoscaler cannot launch a node for now.
 type Unmet struct {
 	Reason scheduling.Reason `json:"reason"`
 	Count  int               `json:"count"`

@@ -86,7 +86,7 @@ func (c Cluster) AwaitGroup(ctx context.Context, spec fleet.GroupSpec) error {
 		report, _ = seen.reportOn(spec)
 		failure := report.Backoff
 		switch {
-		case joined >= spec.Minimum() || seen.ledger.Hold != nil:
+		case joined >= spec.Minimum() || seen.ledger.CleanUp != nil:
 			return true, nil
 		case !seen.headRuns():
 			cause := c.explainDeadHead(ctx, "the head is dead, and the next apply will repair it", seen.head)

@@ -48,7 +48,7 @@ func whyNoLog(spec fleet.JobSpec, record fleet.JobRecord) string {
 	switch {
 	case spec.Deleting:
 		return "it is being deleted"
-	case record.Fired == fleet.DeleteSelf:
+	case record.AppliedPolicy == fleet.DeleteSelf:
 		return "delete_self has purged it"
 	case record.Status == fleet.JobFailed && (record.Attempts == 0 || record.LogGap == fleet.LogNeverStarted):
 		return fmt.Sprintf("%s: %s", fleet.LogNeverStarted, record.Message)

@@ -294,7 +294,7 @@ func (f *fixture) wake() bool {
 
 func TestAJobThatArrivesAsTheHeadStopsGetsOneNewHead(t *testing.T) {
 	withFixture(t, func(f *fixture) {
-		ledger := fleet.Ledger{Hold: &fleet.Hold{Policy: fleet.DeleteCluster}, Stopping: &fleet.Stopping{Epoch: 1, Final: true}}
+		ledger := fleet.Ledger{CleanUp: &fleet.CleanUp{Policy: fleet.DeleteCluster}, Stopping: &fleet.Stopping{Epoch: 1, Final: true}}
 		write(f, f.Docs.Ledger(), ledger)
 		if f.requirePhase(Sleeping); f.wake() {
 			f.Fatal("a cluster with no work was woken")

@@ -197,7 +197,7 @@ func (c Cluster) phase(ctx context.Context, specs fleet.Specs, seen observation)
 	case seen.asleep(specs) && specs.Cluster.Suspension.On:
 		return Suspended, "apply with suspend = false to resume it"
 	case seen.asleep(specs):
-		return Sleeping, "job " + seen.ledger.Hold.Job + " has cleaned up; a new or changed job wakes the cluster"
+		return Sleeping, "job " + seen.ledger.CleanUp.Job + " has cleaned up; a new or changed job wakes the cluster"
 	case !seen.headRuns():
 		return Dead, withCause(seen.head.StopReason.Explain("the head is gone"), c.logOf(ctx, seen.head.ID)) + "; terraform apply launches a new one"
 	case !seen.reported():

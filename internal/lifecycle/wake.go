@@ -28,7 +28,7 @@ func (o observation) asleep(specs fleet.Specs) bool {
 	if o.headRuns() || specs.Cluster == nil {
 		return false
 	}
-	hold := o.ledger.Hold
+	hold := o.ledger.CleanUp
 	return specs.Cluster.Suspension.On || o.stoppedItself() && hold != nil && hold.Policy.EndsHead() && !o.ledger.HasWork(specs.Jobs)
 }
 

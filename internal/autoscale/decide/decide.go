@@ -13,7 +13,7 @@
 //  5. scaleUp packs the demand onto the nodes that stay, and launches nodes for the rest.
 //  6. scaleDown removes idle workers. It follows the packing, because only the packing knows which of them the demand needs.
 //  7. disrupt.NextSteps turns the removals into drains and terminations, once every method has proposed its own.
-//     disrupt.StopHead goes with it, because the head may stop only if this tick has left no launch and no action on a job.
+//     disrupt.StopHead runs at the same point, because the head may stop only if this tick has left no launch and no action on a job.
 //  8. status.Report is last, because it describes what the other phases have decided.
 package decide
 
@@ -33,7 +33,7 @@ func Decide(s Snapshot) Decision {
 	stepped, logs := stepJobs(s)
 	c := view.Build(view.Input{
 		Now: s.Now, HeadVM: s.HeadVM, Specs: s.Specs, VMs: s.Listing.VMs, Ray: s.Ray,
-		Ledger: s.Ledger, Hold: stepped.Hold, Holders: s.Holders, Lookups: s.Prices,
+		Ledger: s.Ledger, CleanUp: stepped.CleanUp, Holders: s.Holders, Lookups: s.Prices,
 	})
 	settled := settle(c, s)
 	enforced := enforceSpecs(c, enforceInput{
@@ -61,7 +61,7 @@ func Decide(s Snapshot) Decision {
 	})
 
 	ledger := s.Ledger
-	ledger.Jobs, ledger.Hold = stepped.Records, stepped.Hold
+	ledger.Jobs, ledger.CleanUp = stepped.Records, stepped.CleanUp
 	ledger.Measured, ledger.MeasuredAt, ledger.SuspendedSince = c.Measurements.Least, c.Measurements.Since, c.SuspendedSince
 	ledger.Sizes, ledger.Prices, ledger.FoundPrices = c.Costs.Sizes, c.Costs.Prices, c.Costs.FoundPrices
 	ledger.PriceRises, ledger.MaxHourlyCost = c.Costs.PriceRises, c.Spec.MaxHourlyCost
@@ -90,7 +90,7 @@ func groupRecords(c *view.Cluster, earlier map[string]fleet.GroupRecord, backoff
 	}
 	for _, g := range c.Groups {
 		record, target := g.Record, targets[g.Name]
-		record.Target, record.TargetUntil, record.TargetKind, record.Seeded = target.Size, target.Until, target.Kind, target.Seeded
+		record.Target, record.TargetUntil, record.TargetKind, record.InitialSizeUsed = target.Size, target.Until, target.Kind, target.InitialSizeUsed
 		record.Backoff = backoffs.Groups[g.Name]
 		records[g.Name] = record
 	}

@@ -9,7 +9,7 @@ import (
 )
 
 // acceptDrains has Ray show the drains of the last decision.
-func (s *story) acceptDrains() {
+func (s *fixture) acceptDrains() {
 	for _, drain := range s.last.Actions.Drains {
 		node := s.node(drain.VM)
 		node.Status, node.DrainDeadline = raystate.Draining, drain.Deadline.Truncate(time.Millisecond)
@@ -17,7 +17,7 @@ func (s *story) acceptDrains() {
 }
 
 // expectDeadline requires that a1 is drained with this deadline, across a restart, until Ray shows it.
-func (s *story) expectDeadline(want time.Time) {
+func (s *fixture) expectDeadline(want time.Time) {
 	s.Helper()
 	s.expect(0, "drain a1")
 	s.State = TickState{}
@@ -29,12 +29,12 @@ func (s *story) expectDeadline(want time.Time) {
 	s.expect(time.Second, "")
 }
 
-func (s *story) gracePeriod(length fleet.Duration) {
+func (s *fixture) gracePeriod(length fleet.Duration) {
 	s.suspend(true, &fleet.SuspendOptions{GracePeriod: length})
 }
 
 func TestAnEditedDeadlineReachesRay(t *testing.T) {
-	s := suspendedStory(t, nil)
+	s := suspendedFixture(t, nil)
 	began := s.Now
 	for _, length := range []fleet.Duration{"1h", "10m0.0005s", "2h"} {
 		s.gracePeriod(length)
@@ -50,7 +50,7 @@ func TestAnEditedDeadlineReachesRay(t *testing.T) {
 }
 
 func TestASpotNoticesDeadlineIsReplacedOnlyByAnEarlierOne(t *testing.T) {
-	s := suspendedStory(t, &fleet.SuspendOptions{GracePeriod: "1h"})
+	s := suspendedFixture(t, &fleet.SuspendOptions{GracePeriod: "1h"})
 	began := s.Now
 	s.node("a1").DrainDeadline = began.Add(2 * time.Minute)
 	s.expect(0, "")
@@ -65,7 +65,7 @@ func TestASpotNoticesDeadlineIsReplacedOnlyByAnEarlierOne(t *testing.T) {
 }
 
 func TestAForcedTerminationWaitsOnlyBrieflyForRay(t *testing.T) {
-	s := newStory(t, "a")
+	s := newFixture(t, "a")
 	s.busy("a1")
 	s.suspend(true, &fleet.SuspendOptions{Force: new(true)})
 	s.expect(0, "drain a1")

@@ -15,15 +15,15 @@ var (
 )
 
 // stopAfterLaunch has the cloud accept the open launch of one VM, and then terminate that VM.
-func (s *story) stopAfterLaunch(id string, reason cloud.StopReason) {
+func (s *fixture) stopAfterLaunch(id string, reason cloud.StopReason) {
 	placement := s.last.Actions.Launches[0].Placement
 	s.answer(nil, id)
 	vm := s.vm(id)
 	vm.Zone, vm.Market, vm.Stopped, vm.Ending, vm.StopReason = placement.Zone.Name, placement.Market, true, true, reason
 }
 
-func TestAZoneThatStopsItsVMsBacksOffEverLongerUntilOneJoins(t *testing.T) {
-	s := newStory(t, "a")
+func TestZoneBackoffGrowsUntilAVMJoins(t *testing.T) {
+	s := newFixture(t, "a")
 	s.edit("a", func(g *fleet.GroupSpec) { g.MinReplicas = 1 })
 	s.expect(0, "launch 1 a")
 	for round, id := range []string{"a1", "a2", "a3"} {
@@ -44,7 +44,7 @@ func TestAZoneThatStopsItsVMsBacksOffEverLongerUntilOneJoins(t *testing.T) {
 }
 
 func TestOnlyCapacitySendsAStoppedWorkersReplacementElsewhere(t *testing.T) {
-	s := spotFirstStory(t)
+	s := spotFirstFixture(t)
 	s.edit("a", func(g *fleet.GroupSpec) { g.MinReplicas = 1 })
 	s.expectLaunchIn(0, "a", "x", fleet.Spot)
 	s.stopAfterLaunch("a1", noCapacity)

@@ -14,7 +14,7 @@ import (
 
 var heldByActor = fleet.Holders{{Kind: fleet.HeldByActors, Class: "Cache", Name: "shared", Count: 1}}
 
-func (s *story) expectKilled(want ...string) {
+func (s *fixture) expectKilled(want ...string) {
 	s.Helper()
 	var got []string
 	for _, event := range s.last.Events {
@@ -27,8 +27,8 @@ func (s *story) expectKilled(want ...string) {
 	}
 }
 
-func TestADeadlineSaysOnceWhatItKills(t *testing.T) {
-	s := newStory(t, "a")
+func TestDrainDeadlineReportsKilledWorkOnce(t *testing.T) {
+	s := newFixture(t, "a")
 	s.busy("a1", "a2")
 	s.idle(0, "a3")
 	s.Holders = map[string]fleet.Holders{"a1": heldByActor, "a3": heldByActor}
@@ -49,7 +49,7 @@ func TestADeadlineSaysOnceWhatItKills(t *testing.T) {
 }
 
 func TestAForcedSuspensionNamesTheJobsThatEndWithTheHead(t *testing.T) {
-	s := newStory(t)
+	s := newFixture(t)
 	s.Specs.Cluster.Suspension = fleet.Suspension{On: true, Options: &fleet.SuspendOptions{Force: new(true)}}
 	s.Jobs = &jobs.Listing{Jobs: []fleet.RayJob{
 		{SubmissionID: "train", Status: fleet.JobRunning}, {SubmissionID: "done", Status: fleet.JobSucceeded}, {Status: fleet.JobRunning},
@@ -62,7 +62,7 @@ func TestAForcedSuspensionNamesTheJobsThatEndWithTheHead(t *testing.T) {
 }
 
 func TestDeletingAGroupBoundsADrainThatHadNoDeadline(t *testing.T) {
-	s := newStory(t, "a")
+	s := newFixture(t, "a")
 	s.busy("a1")
 	s.node("a1").Status = raystate.Draining
 	s.edit("a", func(g *fleet.GroupSpec) { g.Deleting = true })
@@ -72,8 +72,8 @@ func TestDeletingAGroupBoundsADrainThatHadNoDeadline(t *testing.T) {
 	}
 }
 
-func TestOnlySoManyNodesNameTheirHoldersAndDrainingOnesComeFirst(t *testing.T) {
-	s := newStory(t, "a")
+func TestHolderDetailsAreLimitedAndPreferDrainingNodes(t *testing.T) {
+	s := newFixture(t, "a")
 	s.Holders = map[string]fleet.Holders{}
 	last := ""
 	for i := range maxNodesInDetail + 5 {

@@ -21,14 +21,14 @@ func replicas(deployment string, count int, perNode scheduling.Quantity) schedul
 }
 
 // serving has a node run replicas, which leave these amounts free.
-func (s *story) serving(id string, free scheduling.Resources) {
+func (s *fixture) serving(id string, free scheduling.Resources) {
 	s.busy(id)
 	node := s.node(id)
 	node.Total, node.Available = node.Total.WithImplicit(free.ImplicitNames()), free
 }
 
 func TestMaxReplicasPerNodeCountsRunningAndBootingNodes(t *testing.T) {
-	s := newStory(t, "a")
+	s := newFixture(t, "a")
 	s.serving("a1", scheduling.Resources{model: scheduling.One / 2, router: 0})
 	s.expect(0, "")
 	s.booting("a2")
@@ -40,7 +40,7 @@ func TestMaxReplicasPerNodeCountsRunningAndBootingNodes(t *testing.T) {
 }
 
 func TestAReplicaThatWasJustPlacedLaunchesNothing(t *testing.T) {
-	s := newStory(t, "a")
+	s := newFixture(t, "a")
 	s.idle(0, "a1")
 	s.expect(0, "")
 	s.serving("a1", scheduling.Resources{scheduling.CPU: scheduling.One, model: 0})
@@ -50,7 +50,7 @@ func TestAReplicaThatWasJustPlacedLaunchesNothing(t *testing.T) {
 }
 
 func TestAReplicaCanAskForAZone(t *testing.T) {
-	s := newStory(t, "a")
+	s := newFixture(t, "a")
 	s.Specs.Cluster.Zones = []fleet.Zone{{Name: "x"}, {Name: "y"}}
 	demand := replicas(model, 2, 1)
 	demand.Selectors = []scheduling.Selector{{scheduling.NewConstraint(scheduling.LabelZone, false, "y")}}
@@ -59,7 +59,7 @@ func TestAReplicaCanAskForAZone(t *testing.T) {
 }
 
 func TestImplicitResourcesAreNotReportedAsResources(t *testing.T) {
-	s := newStory(t, "a")
+	s := newFixture(t, "a")
 	s.edit("a", func(g *fleet.GroupSpec) { g.MaxReplicas = new(1) })
 	s.serving("a1", scheduling.Resources{model: 0})
 	s.Ray.Demands = []scheduling.Demand{replicas(model, 1, 1)}

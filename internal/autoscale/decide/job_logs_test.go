@@ -9,21 +9,21 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
 )
 
-// withJob starts a story in which the worker a1 is busy, and a job has been submitted.
-func withJob(t *testing.T) *story {
-	s := newStory(t, "a")
+// withJob starts a fixture in which the worker a1 is busy, and a job has been submitted.
+func withJob(t *testing.T) *fixture {
+	s := newFixture(t, "a")
 	s.Specs.Jobs = map[string]fleet.JobSpec{"train": {RunID: "run"}}
 	s.busy("a1")
 	s.expect(0, "")
 	return s
 }
 
-func (s *story) listJob(status fleet.JobStatus, node string) {
+func (s *fixture) listJob(status fleet.JobStatus, node string) {
 	job := fleet.RayJob{SubmissionID: s.Ledger.Jobs["train"].Attempt.SubmissionID, Status: status, Node: node, LogURL: node}
 	s.Jobs = &jobs.Listing{At: s.Now, Jobs: []fleet.RayJob{job}}
 }
 
-func (s *story) logIsSaved() { s.Answers.Jobs = []jobs.Answer{{Action: s.last.Actions.Jobs[0]}} }
+func (s *fixture) logIsSaved() { s.Answers.Jobs = []jobs.Answer{{Action: s.last.Actions.Jobs[0]}} }
 
 func TestAnIdleWorkerStaysUntilItsJobsLogIsSaved(t *testing.T) {
 	s := withJob(t)
@@ -46,11 +46,11 @@ func TestAJobThatWaitsKeepsNoIdleWorker(t *testing.T) {
 	s.expect(time.Second, "release a1")
 }
 
-func TestADrainedWorkerGetsTimeToLeaveItsJobsLog(t *testing.T) {
-	for name, then := range map[string]func(*story){
-		"it does":     func(s *story) { s.logIsSaved() },
-		"it does not": func(s *story) { s.Now = s.Now.Add(time.Minute) },
-		"Ray lists the job as running for ever": func(s *story) {
+func TestDrainedWorkerGetsTimeToUploadItsJobsLog(t *testing.T) {
+	for name, then := range map[string]func(*fixture){
+		"it does":     func(s *fixture) { s.logIsSaved() },
+		"it does not": func(s *fixture) { s.Now = s.Now.Add(time.Minute) },
+		"Ray lists the job as running for ever": func(s *fixture) {
 			s.Now = s.Now.Add(time.Minute)
 			s.listJob(fleet.JobRunning, "a1")
 		},

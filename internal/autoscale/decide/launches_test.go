@@ -13,7 +13,7 @@ import (
 )
 
 func TestALaunchIsCapacityAtEveryStage(t *testing.T) {
-	s := newStory(t, "a")
+	s := newFixture(t, "a")
 	s.pending(2)
 	s.expect(0, "launch 2 a")
 	token := s.last.Actions.Launches[0].Token
@@ -34,7 +34,7 @@ func TestALaunchIsCapacityAtEveryStage(t *testing.T) {
 }
 
 func TestAVMThatIsNeverListedIsReplaced(t *testing.T) {
-	s := newStory(t, "a")
+	s := newFixture(t, "a")
 	s.pending(1)
 	s.expect(0, "launch 1 a")
 	s.answer(nil, "a1")
@@ -44,7 +44,7 @@ func TestAVMThatIsNeverListedIsReplaced(t *testing.T) {
 }
 
 func TestReplicasIsOnlyTheStartingSize(t *testing.T) {
-	s := newStory(t, "a")
+	s := newFixture(t, "a")
 	s.edit("a", func(g *fleet.GroupSpec) { g.UID, g.Replicas, g.MaxReplicas = "new", 5, new(2) })
 	s.expect(0, "launch 2 a")
 	s.answer(nil, "a1", "a2")
@@ -56,19 +56,19 @@ func TestReplicasIsOnlyTheStartingSize(t *testing.T) {
 }
 
 func TestARefusedGroupBacksOffAndDemandMovesOn(t *testing.T) {
-	s := newStory(t, "a", "b")
+	s := newFixture(t, "a", "b")
 	s.edit("a", func(g *fleet.GroupSpec) { g.Priority = 1 })
 	s.pending(2)
 	s.expect(0, "launch 2 a")
-	s.answer(&cloud.Refusal{Kind: cloud.NoCapacity, Cause: errors.New("sold out")}, "a1")
+	s.answer(&cloud.Refusal{Kind: cloud.NoCapacity, Cause: errors.New("no capacity")}, "a1")
 	s.expect(0, "launch 1 b")
-	if failure := s.last.Report.Group("a").Backoff; failure == nil || failure.Cause != "sold out" || failure.Permanent {
+	if failure := s.last.Report.Group("a").Backoff; failure == nil || failure.Cause != "no capacity" || failure.Permanent {
 		t.Fatalf("reported %+v", failure)
 	}
 }
 
-func TestFailedBootsBackOffEverLongerUntilAnEditOrAJoin(t *testing.T) {
-	s := newStory(t, "a")
+func TestBootBackoffGrowsUntilAnEditOrAJoin(t *testing.T) {
+	s := newFixture(t, "a")
 	s.pending(2)
 	s.expect(0, "launch 2 a")
 	failRound := func(first, second string) {
@@ -98,7 +98,7 @@ func TestFailedBootsBackOffEverLongerUntilAnEditOrAJoin(t *testing.T) {
 }
 
 func TestTasksThatRayCountsTwiceLaunchNothing(t *testing.T) {
-	s := newStory(t, "a")
+	s := newFixture(t, "a")
 	s.idle(0, "a1", "a2")
 	s.expect(0, "")
 	s.busy("a1", "a2")
@@ -110,7 +110,7 @@ func TestTasksThatRayCountsTwiceLaunchNothing(t *testing.T) {
 }
 
 func TestAGroupWithoutItsNodeTypeKeepsItsVMsAndLaunchesNothing(t *testing.T) {
-	s := newStory(t, "a")
+	s := newFixture(t, "a")
 	s.edit("a", func(g *fleet.GroupSpec) { g.MinReplicas = 2 })
 	s.idle(time.Hour, "a1")
 	delete(s.Specs.NodeTypes, "a")
@@ -120,8 +120,8 @@ func TestAGroupWithoutItsNodeTypeKeepsItsVMsAndLaunchesNothing(t *testing.T) {
 	}
 }
 
-func TestDemandThatRayLeavesBesideRoomIsStuck(t *testing.T) {
-	s := newStory(t, "a")
+func TestUnscheduledDemandWithRoomIsReportedStuck(t *testing.T) {
+	s := newFixture(t, "a")
 	s.idle(time.Hour, "a1")
 	s.pending(1)
 	s.expect(0, "")
@@ -136,7 +136,7 @@ func TestDemandThatRayLeavesBesideRoomIsStuck(t *testing.T) {
 }
 
 func TestAStuckGPUShareGetsOneNewNode(t *testing.T) {
-	s := newStory(t, "a")
+	s := newFixture(t, "a")
 	s.editType("a", func(spec *fleet.NodeTypeSpec) {
 		spec.InstanceTypeInfo.Defaults.Resources = scheduling.Resources{scheduling.GPU: scheduling.Units(2)}
 	})
@@ -155,21 +155,21 @@ func TestAStuckGPUShareGetsOneNewNode(t *testing.T) {
 	s.expectUnmet(scheduling.ReasonStuck)
 }
 
-func TestDemandWaitsBrieflyForThePlacesOfDepartingVMs(t *testing.T) {
-	s := newStory(t, "a", "b")
+func TestLaunchWaitsForTerminatingVMsUnderALimit(t *testing.T) {
+	s := newFixture(t, "a", "b")
 	s.edit("a", func(g *fleet.GroupSpec) { g.Priority, g.MaxReplicas = 1, new(1) })
 	s.node("a1").Status = raystate.Dead
 	s.pending(2)
 	s.expect(0, "launch 1 b, terminate a1")
 	s.answer(nil, "b1")
-	if s.expect(departureTimeout-time.Second, "terminate a1"); !strings.Contains(s.last.Report.Group("a").Waiting, "departing") {
+	if s.expect(departureTimeout-time.Second, "terminate a1"); s.last.Report.Group("a").WaitingKind != fleet.WaitingForDepartures {
 		t.Fatalf("reported %+v", s.last.Report.Groups)
 	}
 	s.expect(time.Second, "launch 1 b, terminate a1")
 }
 
-func TestAGroupThatNeverJoinsBuysOneVMAtATime(t *testing.T) {
-	s := newStory(t, "a")
+func TestFailingGroupLaunchesOneVMAtATime(t *testing.T) {
+	s := newFixture(t, "a")
 	s.edit("a", func(g *fleet.GroupSpec) { g.MinReplicas = 3 })
 	for _, id := range []string{"a1", "a2"} {
 		s.expect(time.Minute, "launch 3 a")

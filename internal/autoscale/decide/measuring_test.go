@@ -14,24 +14,24 @@ func memoryOf(gigabytes float64) scheduling.Resources {
 	return scheduling.Resources{scheduling.Memory: scheduling.Units(int64(gigabytes * 1e9))}
 }
 
-// newMemoryStory has the group "a" of 20 GB machines. Ray can offer between 11.8 and 14 GB on them.
-func newMemoryStory(t *testing.T) *story {
-	s := newStory(t, "a")
+// newMemoryFixture has the group "a" of 20 GB machines. Ray can offer between 11.8 and 14 GB on them.
+func newMemoryFixture(t *testing.T) *fixture {
+	s := newFixture(t, "a")
 	s.editType("a", func(spec *fleet.NodeTypeSpec) { spec.InstanceTypeInfo.Measured = memoryOf(20) })
 	return s
 }
 
-func (s *story) pendingMemory(count int, gigabytes float64) {
+func (s *fixture) pendingMemory(count int, gigabytes float64) {
 	s.Ray.Demands = []scheduling.Demand{{Resources: memoryOf(gigabytes), Count: count}}
 }
 
-func (s *story) joinWithMemory(id string, gigabytes float64, idle time.Duration) {
+func (s *fixture) joinWithMemory(id string, gigabytes float64, idle time.Duration) {
 	s.node(id).Total = fleet.Merge(cpus(1), memoryOf(gigabytes))
 	s.idle(idle, id)
 }
 
 // restart keeps only what the store holds.
-func (s *story) restart() {
+func (s *fixture) restart() {
 	stored, err := json.Marshal(s.Ledger)
 	s.Ledger, s.State = fleet.Ledger{}, TickState{}
 	if err != nil || json.Unmarshal(stored, &s.Ledger) != nil {
@@ -65,7 +65,7 @@ func TestMemoryIsEstimatedAsRayComputesIt(t *testing.T) {
 		"the VM's shared memory anyway": {docker("--shm-size=1g", "--ipc=host"), 100, 70, 30},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newStory(t, "a")
+			s := newFixture(t, "a")
 			s.editType("a", func(spec *fleet.NodeTypeSpec) {
 				spec.Machine, spec.InstanceTypeInfo.Measured = c.machine, memoryOf(c.nominal)
 			})
@@ -82,26 +82,26 @@ func TestOnlyWorkThatMayNotFitWaitsForAMeasurement(t *testing.T) {
 	large := scheduling.Demand{Resources: memoryOf(13), Count: 5}
 	packed := scheduling.PlacementGroup{Strategy: scheduling.StrictPack, Bundles: []scheduling.Demand{{Resources: memoryOf(6.5), Count: 2}}}
 	for name, c := range map[string]struct {
-		given func(*story)
+		given func(*fixture)
 		want  string
 	}{
-		"tasks that surely fit": {func(s *story) { s.pendingMemory(5, 11) }, "launch 5 a"},
-		"tasks that may fit":    {func(s *story) { s.pendingMemory(5, 13) }, "launch 1 a"},
-		"tasks that cannot fit": {func(s *story) { s.pendingMemory(5, 14.1) }, ""},
-		"bundles": {func(s *story) {
+		"tasks that surely fit": {func(s *fixture) { s.pendingMemory(5, 11) }, "launch 5 a"},
+		"tasks that may fit":    {func(s *fixture) { s.pendingMemory(5, 13) }, "launch 1 a"},
+		"tasks that cannot fit": {func(s *fixture) { s.pendingMemory(5, 14.1) }, ""},
+		"bundles": {func(s *fixture) {
 			s.Ray.PlacementGroups = []scheduling.PlacementGroup{{Strategy: scheduling.Pack, Bundles: []scheduling.Demand{large}}}
 		}, "launch 1 a"},
-		"STRICT_PACK groups": {func(s *story) { s.Ray.PlacementGroups = []scheduling.PlacementGroup{packed, packed, packed} }, "launch 1 a"},
-		"a floor":            {func(s *story) { s.Ray.CapacityConstraints = [][]scheduling.Demand{{large}} }, "launch 1 a"},
-		"a minimum":          {func(s *story) { s.pendingMemory(5, 13); s.edit("a", func(g *fleet.GroupSpec) { g.MinReplicas = 3 }) }, "launch 3 a"},
-		"beside other tasks": {func(s *story) { s.Ray.Demands = []scheduling.Demand{large, {Resources: memoryOf(11), Count: 2}} }, "launch 2 a"},
-		"a head of the same size found less": {func(s *story) {
+		"STRICT_PACK groups": {func(s *fixture) { s.Ray.PlacementGroups = []scheduling.PlacementGroup{packed, packed, packed} }, "launch 1 a"},
+		"a floor":            {func(s *fixture) { s.Ray.CapacityConstraints = [][]scheduling.Demand{{large}} }, "launch 1 a"},
+		"a minimum":          {func(s *fixture) { s.pendingMemory(5, 13); s.edit("a", func(g *fleet.GroupSpec) { g.MinReplicas = 3 }) }, "launch 3 a"},
+		"beside other tasks": {func(s *fixture) { s.Ray.Demands = []scheduling.Demand{large, {Resources: memoryOf(11), Count: 2}} }, "launch 2 a"},
+		"a head of the same size found less": {func(s *fixture) {
 			s.pendingMemory(5, 11)
 			s.Specs.Cluster.HeadInstanceTypeInfo.Measured, s.Ray.Nodes = memoryOf(20), []raystate.Node{{ID: "head", VM: "head", Total: memoryOf(10)}}
 		}, "launch 1 a"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newMemoryStory(t)
+			s := newMemoryFixture(t)
 			c.given(s)
 			s.expect(0, c.want)
 			// The launch is repeated until the cloud answers, and no other is added.
@@ -111,7 +111,7 @@ func TestOnlyWorkThatMayNotFitWaitsForAMeasurement(t *testing.T) {
 }
 
 func TestTheOtherNodesLaunchOnceTheFirstIsLargeEnough(t *testing.T) {
-	s := newMemoryStory(t)
+	s := newMemoryFixture(t)
 	s.pendingMemory(5, 13)
 	s.expect(0, "launch 1 a")
 	s.answer(nil, "a1")
@@ -126,7 +126,7 @@ func TestTheOtherNodesLaunchOnceTheFirstIsLargeEnough(t *testing.T) {
 }
 
 func TestANodeThatIsTooSmallIsRememberedForADay(t *testing.T) {
-	s := newMemoryStory(t)
+	s := newMemoryFixture(t)
 	s.pendingMemory(5, 13)
 	s.expect(0, "launch 1 a")
 	s.answer(nil, "a1")
@@ -140,7 +140,7 @@ func TestANodeThatIsTooSmallIsRememberedForADay(t *testing.T) {
 }
 
 func TestALargerNodeDoesNotHideASmallOneThatHasLeft(t *testing.T) {
-	s := newMemoryStory(t)
+	s := newMemoryFixture(t)
 	s.joinWithMemory("a1", 13.1, 0)
 	s.joinWithMemory("a2", 12.9, 0)
 	s.busy("a1")

@@ -12,15 +12,15 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
-func spotFirstStory(t *testing.T) *story {
-	s := newStory(t, "a", "b")
+func spotFirstFixture(t *testing.T) *fixture {
+	s := newFixture(t, "a", "b")
 	s.Specs.Cluster.Zones = []fleet.Zone{{Name: "x"}, {Name: "y"}}
 	s.edit("a", func(g *fleet.GroupSpec) { g.Priority = 1 })
 	s.editType("a", func(spec *fleet.NodeTypeSpec) { spec.Machine.Market = fleet.SpotFirst })
 	return s
 }
 
-func (s *story) expectLaunchIn(after time.Duration, group, zone string, market fleet.Market) {
+func (s *fixture) expectLaunchIn(after time.Duration, group, zone string, market fleet.Market) {
 	s.Helper()
 	s.expect(after, "launch 1 "+group)
 	if got := s.last.Actions.Launches[0].Placement; got.Zone.Name != zone || got.Market != market {
@@ -33,7 +33,7 @@ func refusal(kind cloud.RefusalKind) *cloud.Refusal {
 }
 
 func TestNoCapacityMovesToTheNextZoneThenMarketThenGroup(t *testing.T) {
-	s := spotFirstStory(t)
+	s := spotFirstFixture(t)
 	s.pending(1)
 	for _, market := range []fleet.Market{fleet.Spot, fleet.OnDemand} {
 		for _, zone := range []string{"x", "y"} {
@@ -47,8 +47,8 @@ func TestNoCapacityMovesToTheNextZoneThenMarketThenGroup(t *testing.T) {
 	s.expectLaunchIn(firstOfferingBackoff, "a", "x", fleet.Spot)
 }
 
-func TestAQuotaClosesItsMarketInEveryZone(t *testing.T) {
-	s := spotFirstStory(t)
+func TestQuotaRefusalBacksOffItsMarketInEveryZone(t *testing.T) {
+	s := spotFirstFixture(t)
 	s.edit("a", func(g *fleet.GroupSpec) { g.MinReplicas = 1 })
 	s.expectLaunchIn(0, "a", "x", fleet.Spot)
 	s.answer(refusal(cloud.OverQuota))
@@ -64,7 +64,7 @@ func TestAQuotaClosesItsMarketInEveryZone(t *testing.T) {
 }
 
 func TestAForbiddenLaunchIsNotTriedElsewhere(t *testing.T) {
-	s := spotFirstStory(t)
+	s := spotFirstFixture(t)
 	s.edit("a", func(g *fleet.GroupSpec) { g.MinReplicas = 1 })
 	s.expectLaunchIn(0, "a", "x", fleet.Spot)
 	s.answer(refusal(cloud.Forbidden))
@@ -73,7 +73,7 @@ func TestAForbiddenLaunchIsNotTriedElsewhere(t *testing.T) {
 }
 
 func TestDemandGetsTheZoneAndMarketThatItSelects(t *testing.T) {
-	s := spotFirstStory(t)
+	s := spotFirstFixture(t)
 	delete(s.Specs.Groups, "b")
 	on := func(key, value string) scheduling.Demand {
 		return scheduling.Demand{Resources: cpus(1), Count: 1, Selectors: []scheduling.Selector{{scheduling.NewConstraint(key, false, value)}}}
@@ -87,8 +87,8 @@ func TestDemandGetsTheZoneAndMarketThatItSelects(t *testing.T) {
 	s.expectUnmet()
 }
 
-func TestABusyNodeOnNoticeIsReplacedAtOnce(t *testing.T) {
-	s := spotFirstStory(t)
+func TestBusyNodeWithSpotNoticeIsReplacedAtOnce(t *testing.T) {
+	s := spotFirstFixture(t)
 	s.busy("a1")
 	s.idle(0, "a2")
 	s.expect(0, "")
@@ -102,7 +102,7 @@ func TestABusyNodeOnNoticeIsReplacedAtOnce(t *testing.T) {
 }
 
 func TestAVMThatTheCloudIsRemovingIsLeftToIt(t *testing.T) {
-	s := newStory(t, "a")
+	s := newFixture(t, "a")
 	s.busy("a1")
 	s.vm("a1").Stopped = true
 	s.expect(0, "terminate a1")

@@ -15,7 +15,7 @@ func onDemand(price float64) map[fleet.Market]float64 {
 	return map[fleet.Market]float64{fleet.OnDemand: price}
 }
 
-func (s *story) expectWarning(parts ...string) {
+func (s *fixture) expectWarning(parts ...string) {
 	s.Helper()
 	warnings := s.last.Report.Warnings
 	if len(warnings) != min(len(parts), 1) || slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(warnings[0], part) }) {
@@ -24,14 +24,14 @@ func (s *story) expectWarning(parts ...string) {
 }
 
 func TestALatePriceBlocksLaunchesAndDrainsNothing(t *testing.T) {
-	for source, find := range map[string]func(*story){
-		"the autoscaler": func(s *story) { s.Prices = map[string]view.PriceLookup{"a": {Prices: onDemand(1)}} },
-		"Terraform": func(s *story) {
+	for source, find := range map[string]func(*fixture){
+		"the autoscaler": func(s *fixture) { s.Prices = map[string]view.PriceLookup{"a": {Prices: onDemand(1)}} },
+		"Terraform": func(s *fixture) {
 			s.editType("a", func(spec *fleet.NodeTypeSpec) { spec.InstanceTypeInfo.Prices = onDemand(1) })
 		},
 	} {
 		t.Run(source, func(t *testing.T) {
-			s := newStory(t, "a")
+			s := newFixture(t, "a")
 			s.Specs.Cluster.MaxHourlyCost = new(2.5)
 			s.Prices = map[string]view.PriceLookup{"a": {Failure: "access denied"}}
 			s.busy("a1", "a2", "a3")
@@ -63,7 +63,7 @@ func TestALatePriceBlocksLaunchesAndDrainsNothing(t *testing.T) {
 }
 
 func TestOnlyTheUsersHigherPriceDrainsNodes(t *testing.T) {
-	s := newStory(t, "a")
+	s := newFixture(t, "a")
 	s.Specs.Cluster.MaxHourlyCost = new(2.0)
 	s.editType("a", func(spec *fleet.NodeTypeSpec) { spec.InstanceTypeInfo.Prices = onDemand(1) })
 	s.expect(0, "")
@@ -81,7 +81,7 @@ func TestOnlyTheUsersHigherPriceDrainsNodes(t *testing.T) {
 }
 
 func TestAMissingPriceIsNoWarningWithoutACostLimit(t *testing.T) {
-	s := newStory(t, "a")
+	s := newFixture(t, "a")
 	s.expectWarning()
 	if !slices.Equal(s.last.MissingPrices, []string{"a"}) {
 		t.Fatalf("asked for the prices of %q", s.last.MissingPrices)

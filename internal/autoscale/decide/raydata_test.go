@@ -14,9 +14,9 @@ import (
 
 const gibibyte = 1 << 30
 
-// newDataStory has the CPU group "c" and the GPU group "g". The GPU group is cheaper, so that price cannot be what spares it.
-func newDataStory(t *testing.T) *story {
-	s := newStory(t, "c", "g")
+// newDataFixture has the CPU group "c" and the GPU group "g". The GPU group is cheaper, so that price cannot be why it is not launched.
+func newDataFixture(t *testing.T) *fixture {
+	s := newFixture(t, "c", "g")
 	for name, machine := range map[string]struct {
 		resources fleet.Amounts
 		price     float64
@@ -32,7 +32,7 @@ func newDataStory(t *testing.T) *story {
 }
 
 // joinBusy adds busy workers. As in Ray, each measures a little more memory than the one before.
-func (s *story) joinBusy(ids ...string) {
+func (s *fixture) joinBusy(ids ...string) {
 	for _, id := range ids {
 		s.busy(id)
 		node := s.node(id)
@@ -41,7 +41,7 @@ func (s *story) joinBusy(ids ...string) {
 }
 
 // dataAsksForMore sends what a busy dataset does: one CPU, and each worker twice, since no two have the same memory.
-func (s *story) dataAsksForMore() {
+func (s *fixture) dataAsksForMore() {
 	s.Ray.DataNodes = []scheduling.Demand{{Resources: cpus(1), Count: 1}}
 	for _, node := range s.Ray.Nodes[1:] {
 		resources := maps.Clone(node.Total)
@@ -51,7 +51,7 @@ func (s *story) dataAsksForMore() {
 }
 
 func TestDataGetsAFirstCPUWorkerBesideAHeadWithCPUs(t *testing.T) {
-	s := newDataStory(t)
+	s := newDataFixture(t)
 	s.dataAsksForMore()
 	s.expect(time.Second, "launch 1 c")
 	s.answer(nil, "c1")
@@ -60,7 +60,7 @@ func TestDataGetsAFirstCPUWorkerBesideAHeadWithCPUs(t *testing.T) {
 }
 
 func TestDataGrowsBusyCPUWorkersWhateverMemoryTheyMeasured(t *testing.T) {
-	s := newDataStory(t)
+	s := newDataFixture(t)
 	s.joinBusy("c1", "c2")
 	s.dataAsksForMore()
 	s.expect(time.Second, "launch 2 c")
@@ -68,7 +68,7 @@ func TestDataGrowsBusyCPUWorkersWhateverMemoryTheyMeasured(t *testing.T) {
 }
 
 func TestDataMayAskForAWorkerThatHasLeft(t *testing.T) {
-	s := newDataStory(t)
+	s := newDataFixture(t)
 	s.joinBusy("c1", "c2")
 	s.dataAsksForMore()
 	s.gone("c2")
@@ -78,7 +78,7 @@ func TestDataMayAskForAWorkerThatHasLeft(t *testing.T) {
 }
 
 func TestDataGetsNoGPUNodeWhenTheCPUGroupIsFull(t *testing.T) {
-	s := newDataStory(t)
+	s := newDataFixture(t)
 	s.joinBusy("c1", "c2", "c3", "c4")
 	s.dataAsksForMore()
 	s.expect(time.Second, "")
@@ -98,7 +98,7 @@ func TestPendingCPUWorkOfDataLaunchesAGPUNodeOnlyIfWaitingCannotHelp(t *testing.
 		"Data is not in use":          {false, cpus(1), nil, "launch 1 g"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newDataStory(t)
+			s := newDataFixture(t)
 			for _, id := range []string{"c1", "c2", "c3", "c4"} {
 				s.joinBusy(id)
 				s.node(id).Actors.Resources = c.actors
@@ -121,7 +121,7 @@ func TestDataGrowsGPUWorkersOnlyIfItMayBeUsingTheirGPUs(t *testing.T) {
 		"a placement group holds it": {func(node *raystate.Node) { node.PlacementGroups = []string{"train"} }, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newDataStory(t)
+			s := newDataFixture(t)
 			s.joinBusy("c1", "g1")
 			s.idle(time.Second, "c1")
 			c.change(s.node("g1"))
@@ -134,7 +134,7 @@ func TestDataGrowsGPUWorkersOnlyIfItMayBeUsingTheirGPUs(t *testing.T) {
 
 // A worker that was released would be launched again at once, because all the others are busy.
 func TestAnIdleWorkerStaysUntilDataStopsAsking(t *testing.T) {
-	s := newDataStory(t)
+	s := newDataFixture(t)
 	s.joinBusy("c1", "c2")
 	s.idle(time.Hour, "c2")
 	s.dataAsksForMore()
@@ -145,7 +145,7 @@ func TestAnIdleWorkerStaysUntilDataStopsAsking(t *testing.T) {
 }
 
 func TestCapacityCountsEveryGroupAtItsMaximum(t *testing.T) {
-	s := newDataStory(t)
+	s := newDataFixture(t)
 	s.node("head").Total = scheduling.Resources{scheduling.CPU: scheduling.Units(2), "node:__internal_head__": scheduling.One}
 	s.edit("g", func(spec *fleet.GroupSpec) { spec.Suspension.On = true })
 	s.busy("c1")

@@ -10,8 +10,8 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
-func TestIdleNodesGoDownToTheMinimum(t *testing.T) {
-	s := newStory(t, "a")
+func TestIdleNodesAreRemovedDownToTheMinimum(t *testing.T) {
+	s := newFixture(t, "a")
 	s.edit("a", func(g *fleet.GroupSpec) { g.MinReplicas = 1 })
 	s.idle(59*time.Second, "a1", "a2")
 	s.expect(0, "")
@@ -27,7 +27,7 @@ func TestIdleNodesGoDownToTheMinimum(t *testing.T) {
 }
 
 func TestARefusedDrainKeepsTheNode(t *testing.T) {
-	s := newStory(t, "a")
+	s := newFixture(t, "a")
 	s.idle(time.Minute, "a1")
 	s.expect(0, "release a1")
 	s.Answers.RefusedDrains = []string{"a1"}
@@ -38,7 +38,7 @@ func TestARefusedDrainKeepsTheNode(t *testing.T) {
 }
 
 func TestIdleNodesStayOnlyForDemandThatNeedsThem(t *testing.T) {
-	s := newStory(t, "a")
+	s := newFixture(t, "a")
 	s.idle(time.Hour, "a1")
 	s.Ray.PlacementGroups = []scheduling.PlacementGroup{{ID: "g", Strategy: scheduling.StrictSpread, Bundles: []scheduling.Demand{{Resources: cpus(1), Count: 2}}}}
 	s.expect(0, "launch 1 a")
@@ -50,7 +50,7 @@ func TestIdleNodesStayOnlyForDemandThatNeedsThem(t *testing.T) {
 }
 
 func TestSwitchingAutoscalingOnRestartsTheIdleClock(t *testing.T) {
-	s := newStory(t, "a")
+	s := newFixture(t, "a")
 	s.edit("a", func(g *fleet.GroupSpec) { g.Autoscaling, g.Replicas = false, 2 })
 	s.idle(time.Hour, "a1", "a2")
 	s.expect(0, "")
@@ -61,7 +61,7 @@ func TestSwitchingAutoscalingOnRestartsTheIdleClock(t *testing.T) {
 }
 
 func TestShrinkingTakesBootingThenIdleThenBusyNodes(t *testing.T) {
-	s := newStory(t, "a")
+	s := newFixture(t, "a")
 	s.busy("a1")
 	s.idle(0, "a2")
 	s.booting("a3")
@@ -82,7 +82,7 @@ func TestShrinkingTakesBootingThenIdleThenBusyNodes(t *testing.T) {
 }
 
 func TestAVMOfAnUnansweredLaunchIsNotTerminated(t *testing.T) {
-	s := newStory(t, "a")
+	s := newFixture(t, "a")
 	s.pending(1)
 	s.expect(0, "launch 1 a")
 	s.vm("a1").LaunchToken = s.last.Actions.Launches[0].Token
@@ -93,7 +93,7 @@ func TestAVMOfAnUnansweredLaunchIsNotTerminated(t *testing.T) {
 }
 
 func TestADeadNodeIsReplacedOnceItsPlaceIsFree(t *testing.T) {
-	s := newStory(t, "a")
+	s := newFixture(t, "a")
 	s.edit("a", func(g *fleet.GroupSpec) { g.Autoscaling, g.Replicas = false, 1 })
 	s.node("a1").Status = raystate.Dead
 	s.expect(0, "terminate a1")
@@ -102,16 +102,16 @@ func TestADeadNodeIsReplacedOnceItsPlaceIsFree(t *testing.T) {
 	s.expect(0, "launch 1 a")
 }
 
-func TestAVMThatNeverJoinsIsGivenUp(t *testing.T) {
-	s := newStory(t, "a")
+func TestVMIsTerminatedAfterBootTimeout(t *testing.T) {
+	s := newFixture(t, "a")
 	s.booting("a1")
 	s.expect(time.Hour, "")
 	s.expect(10*time.Minute, "")
 	s.expect(time.Second, "terminate a1")
 }
 
-func TestOnlyVMsOfEarlierHeadsAreSwept(t *testing.T) {
-	s := newStory(t, "a")
+func TestOnlyVMsOfEarlierHeadsAreTerminated(t *testing.T) {
+	s := newFixture(t, "a")
 	s.booting("a1", "a2", "head")
 	s.vm("a1").Epoch, s.vm("a2").Epoch, s.vm("a2").Stopped = 0, 2, true
 	s.expect(0, "terminate a1")
@@ -119,7 +119,7 @@ func TestOnlyVMsOfEarlierHeadsAreSwept(t *testing.T) {
 }
 
 func TestAMissingSpecKeepsItsVMs(t *testing.T) {
-	s := newStory(t, "a")
+	s := newFixture(t, "a")
 	s.idle(time.Hour, "a1", "a2")
 	delete(s.Specs.Groups, "a")
 	s.Specs.Cluster.MaxWorkers = new(1)
@@ -129,8 +129,8 @@ func TestAMissingSpecKeepsItsVMs(t *testing.T) {
 	}
 }
 
-func TestAVMThatComesAfterItsGroupHasGoneIsDrained(t *testing.T) {
-	s := newStory(t, "a")
+func TestVMOfDeletedGroupIsDrained(t *testing.T) {
+	s := newFixture(t, "a")
 	delete(s.Specs.Groups, "a")
 	s.expect(0, "")
 	s.busy("a1")
@@ -138,8 +138,8 @@ func TestAVMThatComesAfterItsGroupHasGoneIsDrained(t *testing.T) {
 	s.expect(0, "drain a1, terminate a2")
 }
 
-func TestADrainForAHeadThatStaysGetsADeadline(t *testing.T) {
-	s := newStory(t, "a")
+func TestDrainGetsDeadlineWhenHeadShutdownIsCancelled(t *testing.T) {
+	s := newFixture(t, "a")
 	s.busy("a1")
 	delete(s.Specs.Groups, "a")
 	s.Specs.Cluster.Suspension.On = true
@@ -150,8 +150,8 @@ func TestADrainForAHeadThatStaysGetsADeadline(t *testing.T) {
 	s.expect(5*time.Minute, "terminate a1")
 }
 
-func TestAnIdleNodeEndsATargetThatALimitHoldsUp(t *testing.T) {
-	s := newStory(t, "a")
+func TestScaleDownClearsBlockedTarget(t *testing.T) {
+	s := newFixture(t, "a")
 	s.Specs.Cluster.MaxWorkers = new(3)
 	s.edit("a", func(spec *fleet.GroupSpec) { spec.MaxReplicas = new(5) })
 	s.busy("a1", "a2")
@@ -167,7 +167,7 @@ func TestAnIdleNodeEndsATargetThatALimitHoldsUp(t *testing.T) {
 }
 
 func TestIdleNodesStayWhileARequestIsUnreadable(t *testing.T) {
-	s := newStory(t, "a")
+	s := newFixture(t, "a")
 	s.idle(time.Hour, "a1")
 	s.Specs.LacksRequests = true
 	s.expect(0, "")
@@ -183,7 +183,7 @@ func TestLoweredClusterLimitsAreReached(t *testing.T) {
 		"max_hourly_cost": {MaxHourlyCost: new(0.1)},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newStory(t, "a", "b")
+			s := newFixture(t, "a", "b")
 			for _, name := range []string{"a", "b"} {
 				s.editType(name, func(spec *fleet.NodeTypeSpec) { spec.HourlyPrice = new(0.1) })
 			}
@@ -203,7 +203,7 @@ func TestLoweredClusterLimitsAreReached(t *testing.T) {
 }
 
 func TestIdleSurplusMakesRoomForAMinimum(t *testing.T) {
-	s := newStory(t, "a", "b")
+	s := newFixture(t, "a", "b")
 	s.Specs.Cluster.MaxWorkers = new(3)
 	s.busy("a1")
 	s.idle(0, "a2", "a3")
@@ -215,7 +215,7 @@ func TestIdleSurplusMakesRoomForAMinimum(t *testing.T) {
 }
 
 func TestOnlyTheLatestFailuresKeepTheirLogs(t *testing.T) {
-	s := newStory(t, "a")
+	s := newFixture(t, "a")
 	for i := range maxKeptLogs + 1 {
 		id := fmt.Sprint("a", i)
 		s.vm(id).Stopped = true
@@ -227,8 +227,8 @@ func TestOnlyTheLatestFailuresKeepTheirLogs(t *testing.T) {
 	}
 }
 
-func TestALogGoesOnlyAfterItsVM(t *testing.T) {
-	s := newStory(t, "a")
+func TestLogIsDeletedOnlyAfterItsVMTerminates(t *testing.T) {
+	s := newFixture(t, "a")
 	s.edit("a", func(g *fleet.GroupSpec) { g.MaxReplicas = new(0) })
 	s.booting("a1")
 	s.expect(0, "terminate a1")
@@ -239,8 +239,8 @@ func TestALogGoesOnlyAfterItsVM(t *testing.T) {
 	}
 }
 
-func TestRemovingALimitOrRepricingATypeShedsNoNodes(t *testing.T) {
-	s := newStory(t, "a")
+func TestRemovingALimitOrRepricingATypeRemovesNoNodes(t *testing.T) {
+	s := newFixture(t, "a")
 	s.Specs.Cluster.MaxWorkers, s.Specs.Cluster.MaxHourlyCost = new(20), new(12.0)
 	s.editType("a", func(spec *fleet.NodeTypeSpec) { spec.HourlyPrice = new(1.0) })
 	for i := range 12 {

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// idleDecisionLife is how late an idle cluster can be for a timer that KeepIfIdle does not know of.
+	// idleDecisionLife is the longest that a decision is reused. It bounds the delay of any timeout that KeepIfIdle does not check.
 	idleDecisionLife = 30 * time.Second
 	// waitingDecisionLife applies while something may be waiting for a timer.
 	waitingDecisionLife = time.Second

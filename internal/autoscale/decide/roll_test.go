@@ -9,8 +9,8 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
-func rollingStory(t *testing.T, most int) *story {
-	s := newStory(t, "a")
+func rollingFixture(t *testing.T, most int) *fixture {
+	s := newFixture(t, "a")
 	s.edit("a", func(g *fleet.GroupSpec) { g.MaxReplicas = &most })
 	s.busy("a1", "a2")
 	s.editType("a", func(spec *fleet.NodeTypeSpec) { spec.Machine.Image = "new" })
@@ -19,7 +19,7 @@ func rollingStory(t *testing.T, most int) *story {
 }
 
 func TestARollReplacesOneNodeAtATime(t *testing.T) {
-	s := rollingStory(t, 2)
+	s := rollingFixture(t, 2)
 	s.expect(disrupt.RollDelay, "drain a1")
 	s.acceptDrains()
 	s.expect(time.Minute, "")
@@ -34,14 +34,14 @@ func TestARollReplacesOneNodeAtATime(t *testing.T) {
 }
 
 func TestARollWithRoomLaunchesWhileTheOldNodeDrains(t *testing.T) {
-	s := rollingStory(t, 5)
+	s := rollingFixture(t, 5)
 	s.edit("a", func(g *fleet.GroupSpec) { g.MaxUnavailable = 2 })
 	s.expect(0, "")
 	s.expect(disrupt.RollDelay, "launch 2 a, drain a1, drain a2")
 }
 
 func TestARollHaltsWhileNewNodesFailToJoin(t *testing.T) {
-	s := rollingStory(t, 5)
+	s := rollingFixture(t, 5)
 	s.expect(disrupt.RollDelay, "launch 1 a, drain a1")
 	s.gone("a1")
 	for _, id := range []string{"a3", "a4", "a5"} {
@@ -57,7 +57,7 @@ func TestARollHaltsWhileNewNodesFailToJoin(t *testing.T) {
 }
 
 func TestPricesLimitsAndAgentsRollNothing(t *testing.T) {
-	s := newStory(t, "a")
+	s := newFixture(t, "a")
 	s.busy("a1")
 	s.editType("a", func(spec *fleet.NodeTypeSpec) {
 		spec.HourlyPrice, spec.Machine.SpotMaxPrice, spec.Agent = new(2.0), new(1.0), "upgraded"
@@ -68,7 +68,7 @@ func TestPricesLimitsAndAgentsRollNothing(t *testing.T) {
 }
 
 func TestARollHaltsWhenALimitBlocksTheReplacement(t *testing.T) {
-	s := newStory(t, "a")
+	s := newFixture(t, "a")
 	s.Specs.Cluster.MaxResources = fleet.Amounts{scheduling.CPU: 2}
 	s.busy("a1", "a2")
 	s.editType("a", func(spec *fleet.NodeTypeSpec) { spec.Machine.Resources = fleet.Amounts{scheduling.CPU: 8} })

@@ -42,7 +42,7 @@ func (s Snapshot) HeadNode() *raystate.Node { return view.HeadNode(s.Ray, s.Head
 
 // NeedsJobs reports whether Ray's jobs can affect the decision. Otherwise the loop does not ask Ray's dashboard for them.
 func (s Snapshot) NeedsJobs() bool {
-	return len(s.Specs.Jobs)+len(s.Ledger.Jobs) > 0 || s.Ledger.Hold != nil || s.Specs.Cluster.Suspension.On
+	return len(s.Specs.Jobs)+len(s.Ledger.Jobs) > 0 || s.Ledger.CleanUp != nil || s.Specs.Cluster.Suspension.On
 }
 
 // Listing is the cluster's VMs, as of a call that started at At.

@@ -124,7 +124,7 @@ func checkDecision(specs fleet.Specs) error {
 			return fmt.Errorf("a launch of %d brings the workers to %d", launch.Count, workers)
 		}
 	}
-	if len(decision.Actions.Terminations) > 0 && !asksForHaste(group, specs.Cluster.Suspension) {
+	if len(decision.Actions.Terminations) > 0 && !hasZeroDeadline(group, specs.Cluster.Suspension) {
 		return fmt.Errorf("the busy worker is terminated at once: %v", decision.Events)
 	}
 	if _, err := json.Marshal([]any{decision.Ledger, decision.Report}); err != nil {
@@ -137,8 +137,8 @@ func checkDecision(specs fleet.Specs) error {
 	return err
 }
 
-// asksForHaste reports whether the specs say in so many words that running work may be cut short at once.
-func asksForHaste(group fleet.GroupSpec, ofCluster fleet.Suspension) bool {
+// hasZeroDeadline reports whether the specs explicitly allow running work to be killed at once.
+func hasZeroDeadline(group fleet.GroupSpec, ofCluster fleet.Suspension) bool {
 	isZero := func(text fleet.Duration) bool {
 		length, err := time.ParseDuration(string(text))
 		return err == nil && length == 0

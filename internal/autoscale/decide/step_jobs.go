@@ -10,7 +10,7 @@ import (
 func stepJobs(s Snapshot) (jobs.Output, disrupt.JobLogs) {
 	in := jobs.Input{
 		Now: s.Now, Epoch: s.Ledger.Lease.Epoch, Specs: s.Specs.Jobs, SpecsComplete: len(s.Specs.Unreadable) == 0,
-		Paused: s.Specs.Cluster.Suspension.On, Records: s.Ledger.Jobs, Hold: s.Ledger.Hold,
+		Paused: s.Specs.Cluster.Suspension.On, Records: s.Ledger.Jobs, CleanUp: s.Ledger.CleanUp,
 		Listing: s.Jobs, Answers: s.Answers.Jobs, Dead: map[string]string{},
 	}
 	if head := s.HeadNode(); head != nil {

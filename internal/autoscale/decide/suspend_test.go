@@ -11,9 +11,9 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
-// suspendedStory has one busy node of a fixed group, just told to drain.
-func suspendedStory(t *testing.T, options *fleet.SuspendOptions) *story {
-	s := newStory(t, "a")
+// suspendedFixture has one busy node of a fixed group, just told to drain.
+func suspendedFixture(t *testing.T, options *fleet.SuspendOptions) *fixture {
+	s := newFixture(t, "a")
 	s.edit("a", func(g *fleet.GroupSpec) { g.Autoscaling, g.Replicas = false, 1 })
 	s.busy("a1")
 	s.suspend(true, options)
@@ -22,16 +22,16 @@ func suspendedStory(t *testing.T, options *fleet.SuspendOptions) *story {
 	return s
 }
 
-func (s *story) suspend(on bool, options *fleet.SuspendOptions) {
+func (s *fixture) suspend(on bool, options *fleet.SuspendOptions) {
 	s.edit("a", func(g *fleet.GroupSpec) { g.Suspension = fleet.Suspension{On: on, Options: options} })
 }
 
 func TestASuspendedGroupWaitsForItsWorkAndLaunchesNothing(t *testing.T) {
-	s := suspendedStory(t, nil)
+	s := suspendedFixture(t, nil)
 	s.pending(1)
 	s.expect(24*time.Hour, "")
 	s.expectUnmet(scheduling.ReasonSuspended)
-	if reason := s.last.Report.Nodes[0].Reason; !strings.Contains(reason, "suspended; it waits for its work") {
+	if reason := s.last.Report.Nodes[0].Reason; !strings.Contains(reason, "suspended; waiting for its work") {
 		t.Fatalf("the node's reason is %q", reason)
 	}
 	s.node("a1").Status = raystate.Dead
@@ -43,7 +43,7 @@ func TestASuspendedGroupWaitsForItsWorkAndLaunchesNothing(t *testing.T) {
 }
 
 func TestAGracePeriodSurvivesARestartAndCanBeTightened(t *testing.T) {
-	s := suspendedStory(t, &fleet.SuspendOptions{GracePeriod: "1h"})
+	s := suspendedFixture(t, &fleet.SuspendOptions{GracePeriod: "1h"})
 	s.State = TickState{}
 	s.expect(9*time.Minute, "")
 	s.suspend(true, &fleet.SuspendOptions{GracePeriod: "10m"})
@@ -51,7 +51,7 @@ func TestAGracePeriodSurvivesARestartAndCanBeTightened(t *testing.T) {
 	s.acceptDrains()
 	s.expect(time.Minute, "terminate a1")
 
-	s = suspendedStory(t, nil)
+	s = suspendedFixture(t, nil)
 	s.suspend(true, &fleet.SuspendOptions{Force: new(true)})
 	s.expect(0, "drain a1")
 	s.acceptDrains()
@@ -59,22 +59,22 @@ func TestAGracePeriodSurvivesARestartAndCanBeTightened(t *testing.T) {
 }
 
 func TestResumingGivesADrainingNodeTheDrainTimeout(t *testing.T) {
-	s := suspendedStory(t, nil)
+	s := suspendedFixture(t, nil)
 	s.suspend(false, nil)
 	s.expect(time.Hour, "drain a1")
 	s.acceptDrains()
 	s.expect(5*time.Minute, "terminate a1")
 }
 
-func TestDemandGoesAroundASuspendedGroup(t *testing.T) {
-	s := newStory(t, "a", "b")
+func TestDemandSkipsASuspendedGroup(t *testing.T) {
+	s := newFixture(t, "a", "b")
 	s.edit("a", func(g *fleet.GroupSpec) { g.Priority, g.MinReplicas = 1, 2 })
 	s.suspend(true, nil)
 	s.pending(1)
 	s.expect(0, "launch 1 b")
 }
 
-func (s *story) expectStopping(want string) {
+func (s *fixture) expectStopping(want string) {
 	s.Helper()
 	got := "staying"
 	if stopping := s.Ledger.Stopping; stopping != nil {
@@ -85,8 +85,8 @@ func (s *story) expectStopping(want string) {
 	}
 }
 
-func TestASuspendedClustersHeadGoesAfterItsWorkersAndDrivers(t *testing.T) {
-	s := newStory(t, "a")
+func TestSuspendedHeadStopsAfterItsWorkersAndDrivers(t *testing.T) {
+	s := newFixture(t, "a")
 	s.idle(0, "a1")
 	s.Specs.Cluster.Suspension = fleet.Suspension{On: true, Options: &fleet.SuspendOptions{GracePeriod: "1h"}}
 	s.Jobs = &jobs.Listing{}
@@ -102,8 +102,8 @@ func TestASuspendedClustersHeadGoesAfterItsWorkersAndDrivers(t *testing.T) {
 
 func TestAHeadStopsOnlyAfterReadingTheSpecsAgain(t *testing.T) {
 	for arrives, want := range map[bool]string{false: "final", true: "staying"} {
-		s := newStory(t)
-		s.Jobs, s.Ledger.Hold, s.SpecsReadAt = &jobs.Listing{}, &fleet.Hold{Policy: fleet.DeleteCluster}, s.Now
+		s := newFixture(t)
+		s.Jobs, s.Ledger.CleanUp, s.SpecsReadAt = &jobs.Listing{}, &fleet.CleanUp{Policy: fleet.DeleteCluster}, s.Now
 		for range 3 {
 			s.expect(time.Second, "")
 			s.expectStopping("announced")
@@ -116,11 +116,11 @@ func TestAHeadStopsOnlyAfterReadingTheSpecsAgain(t *testing.T) {
 	}
 }
 
-func TestAHoldEmptiesGroupsInSpiteOfTheirMinimums(t *testing.T) {
-	s := newStory(t, "a")
+func TestCleanUpEmptiesGroupsDespiteTheirMinimums(t *testing.T) {
+	s := newFixture(t, "a")
 	s.edit("a", func(g *fleet.GroupSpec) { g.MinReplicas = 1 })
 	s.idle(0, "a1")
-	s.Jobs, s.Ledger.Hold = &jobs.Listing{}, &fleet.Hold{Policy: fleet.DeleteWorkers, At: s.Now}
+	s.Jobs, s.Ledger.CleanUp = &jobs.Listing{}, &fleet.CleanUp{Policy: fleet.DeleteWorkers, At: s.Now}
 	s.expect(0, "drain a1")
 	s.gone("a1")
 	s.expect(time.Hour, "")

@@ -8,7 +8,7 @@ import (
 )
 
 func TestALongListOfUnmetDemandEndsInASummary(t *testing.T) {
-	s := newStory(t, "a")
+	s := newFixture(t, "a")
 	for i := range maxUnmetEntries + 5 {
 		s.Ray.PlacementGroups = append(s.Ray.PlacementGroups, scheduling.PlacementGroup{ID: strconv.Itoa(i), Strategy: scheduling.Pack, Bundles: []scheduling.Demand{{Resources: cpus(2), Count: 1}}})
 	}

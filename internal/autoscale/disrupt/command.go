@@ -3,7 +3,8 @@
 // A method, such as ShrinkGroups, Roll or RemoveIdle, proposes Commands. Record adds them to the ledger's removals,
 // so that the next method sees those workers as departing. NextSteps then treats all removals alike, whichever method proposed them.
 //
-// To add a method, give it a reason in reasons.go, write it in a file of its own, and call it from package decide.
+// To add a reason for removing a worker, declare it in reasons.go and return a Command with it from a method.
+// A new method also needs one call in package decide. Events, the report, the ledger and the drain need no change.
 package disrupt
 
 import (

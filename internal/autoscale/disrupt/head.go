@@ -27,7 +27,7 @@ const (
 func (w HeadWait) String() string {
 	switch w {
 	case HeadWaitsForWorkers:
-		return "the workers to go"
+		return "the workers to terminate"
 	case HeadWaitsForJobs:
 		return "its jobs and drivers to end"
 	default:
@@ -92,7 +92,7 @@ func StopHead(c *view.Cluster, in HeadInput) HeadStop {
 		if len(out.HeldBy) > 0 {
 			out.Events = append(out.Events, workKilled(fleet.HeadGroup, c.Head.VM, out.HeldBy, view.Suspension{Cause: view.ClusterSuspended}.String()))
 		}
-		out.Events = append(out.Events, fleet.Event{Kind: fleet.EventStopping, Group: fleet.HeadGroup, Node: c.Head.VM, Reason: "the cluster is suspended or has been cleaned up"})
+		out.Events = append(out.Events, fleet.Event{Kind: fleet.EventStopping, Group: fleet.HeadGroup, Node: c.Head.VM, Reason: "the head is terminating itself, because the cluster is suspended or a job's clean-up asks for that"})
 	}
 	return out
 }

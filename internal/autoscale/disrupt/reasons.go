@@ -44,7 +44,7 @@ type reason struct {
 func (r reason) String() string {
 	switch r.kind {
 	case EarlierHead:
-		return "it belongs to an earlier head"
+		return "it was launched by an earlier head"
 	case StoppedByCloud:
 		return r.stop.Explain("the cloud stopped it before it joined Ray")
 	case StoppedBooting:
@@ -52,31 +52,31 @@ func (r reason) String() string {
 	case BootTimedOut:
 		return fmt.Sprintf("it did not join Ray within its boot_timeout of %s", r.timeout.Length())
 	case Stopped:
-		return r.stop.Explain("it stopped")
+		return r.stop.Explain("the VM stopped")
 	case RayNodeDied:
 		return "its Ray node died"
 	case DrainedByOthers:
-		return "Ray was told to drain it, as on a spot notice"
+		return "something other than the autoscaler asked Ray to drain it, such as a spot interruption notice"
 	case GroupGone:
-		return "it was launched late, for a group that has been deleted"
+		return "its group was deleted while it was being launched"
 	case GroupDeleting:
 		return "the group is being deleted"
 	case Suspended:
 		return r.suspension.String()
 	case SuspensionEnded:
-		return "it was draining when its group was resumed or deleted"
+		return "it began to drain during a suspension, and Ray cannot cancel a drain"
 	case HeadStopping:
-		return "the head is going"
+		return "the head is shutting down"
 	case AboveMaximum:
-		return fmt.Sprintf("the group may have at most %d", r.maximum)
+		return fmt.Sprintf("the group has more nodes than its maximum of %d", r.maximum)
 	case AboveLimit:
-		return "the cluster is above " + r.limit
+		return "the cluster exceeds its " + r.limit
 	case Outdated:
 		return "its node type has changed"
 	case Idle:
 		return fmt.Sprintf("it has been idle for its idle_timeout of %s", r.timeout)
 	case RoomForMinimum:
-		return "it is idle, and another group's minimum needs its place under max_workers"
+		return "it is idle, and max_workers is keeping another group below its minimum"
 	default:
 		return string(r.kind)
 	}

@@ -52,7 +52,7 @@ func SettleRemovals(c *view.Cluster, in SettleInput) Settled {
 			removal.IfIdle, removal.Deadline = false, c.Now.Add(idleExitTimeout)
 		case removal.IfIdle && slices.Contains(in.RefusedDrains, w.ID):
 			out.RefusedAt[w.ID] = c.Now
-			out.Events = append(out.Events, fleet.Event{Kind: fleet.EventKeeping, Group: w.Group, Node: w.ID, Reason: "Ray has work on it after all"})
+			out.Events = append(out.Events, fleet.Event{Kind: fleet.EventKeeping, Group: w.Group, Node: w.ID, Reason: "Ray refused to drain it, because it has work again"})
 			continue
 		}
 		out.Removals[w.ID] = removal

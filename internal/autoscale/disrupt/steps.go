@@ -83,7 +83,7 @@ func drainOf(w *view.Worker, removal fleet.Removal) raystate.Drain {
 func workKilled(group, vm string, holders fleet.Holders, why string) fleet.Event {
 	return fleet.Event{
 		Kind: fleet.EventWorkKilled, Group: group, Node: vm,
-		Reason: "the deadline has passed (" + why + "), so the VM is terminated with what it holds: " + holders.String(),
+		Reason: "the VM is terminated because its drain deadline has passed (" + why + "). It still holds: " + holders.String(),
 	}
 }
 

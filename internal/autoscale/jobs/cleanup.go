@@ -7,30 +7,30 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 )
 
-// cleanUp lifts the hold when there is new work, and fires overdue rules when there is no work at all.
+// cleanUp ends the current clean-up when there is new work. When there is no work at all, it applies the deletion rules that are due.
 func (s *step) cleanUp() {
 	hasWork := fleet.Ledger{Jobs: s.out.Records}.HasWork(s.Specs)
-	if hold := s.out.Hold; hold != nil {
-		// A short job may have come and gone between two listings.
-		isNew := func(job fleet.RayJob) bool { return !job.Status.Finished() || job.StartedAt.After(hold.At) }
+	if current := s.out.CleanUp; current != nil {
+		// A short job may have started and ended between two listings.
+		isNew := func(job fleet.RayJob) bool { return !job.Status.Finished() || job.StartedAt.After(current.At) }
 		if hasWork || s.Listing != nil && slices.ContainsFunc(s.Listing.Jobs, isNew) {
-			s.note(hold.Job, fleet.EventCleanUpEnded, "there is new work")
-			s.out.Hold = nil
-			// A stray driver only puts off the sleep, or the cluster would run on for ever.
-			if record, found := s.out.Records[hold.Job]; found && !hasWork && hold.Policy.EndsHead() {
-				record.Fired = ""
-				s.out.Records[hold.Job] = record
+			s.note(current.Job, fleet.EventCleanUpEnded, "a new job or driver arrived, so workers may launch again")
+			s.out.CleanUp = nil
+			// A driver that Rayfleet did not submit only delays the shutdown. The policy must apply again, or the cluster would run for ever.
+			if record, found := s.out.Records[current.Job]; found && !hasWork && current.Policy.EndsHead() {
+				record.AppliedPolicy = ""
+				s.out.Records[current.Job] = record
 			}
 		}
 	}
 	quiet := !hasWork && s.SpecsComplete && s.Listing != nil && !s.Listing.Busy()
 	for _, name := range slices.Sorted(maps.Keys(s.out.Records)) {
 		record := s.out.Records[name]
-		if due := s.overdue(s.Specs[name], record); quiet && due.Strength() > record.Fired.Strength() {
-			s.fire(name, due, record.Fired)
-			record.Fired = due
+		if due := s.overdue(s.Specs[name], record); quiet && due.Strength() > record.AppliedPolicy.Strength() {
+			s.applyPolicy(name, due, record.AppliedPolicy)
+			record.AppliedPolicy = due
 		}
-		if purge := (Action{Verb: Purge, Job: name, RunID: record.RunID}); record.Fired == fleet.DeleteSelf && !record.Purged {
+		if purge := (Action{Verb: Purge, Job: name, RunID: record.RunID}); record.AppliedPolicy == fleet.DeleteSelf && !record.Purged {
 			if _, record.Purged = s.answered(purge); !record.Purged {
 				s.out.Actions = append(s.out.Actions, purge)
 			}
@@ -39,7 +39,7 @@ func (s *step) cleanUp() {
 	}
 }
 
-// overdue returns the strongest policy whose time has come.
+// overdue returns the strongest policy whose TTL has passed.
 func (s *step) overdue(spec fleet.JobSpec, record fleet.JobRecord) (strongest fleet.Policy) {
 	for _, rule := range spec.Rules() {
 		if rule.On == record.Status && s.Now.Sub(record.FinishedAt) >= rule.TTL.Length() && rule.Policy.Strength() > strongest.Strength() {
@@ -49,13 +49,13 @@ func (s *step) overdue(spec fleet.JobSpec, record fleet.JobRecord) (strongest fl
 	return strongest
 }
 
-func (s *step) fire(name string, policy, earlier fleet.Policy) {
-	s.note(name, fleet.EventCleanUpStarted, string(policy))
-	// A run puts the cluster to sleep once. Its purge may come on a later waking, which is not this run's to end.
+func (s *step) applyPolicy(name string, policy, earlier fleet.Policy) {
+	s.note(name, fleet.EventCleanUpStarted, "the job has finished, and its deletion policy is "+string(policy))
+	// A run puts the cluster to sleep only once. Its delete_self rule may come due after another job has woken the cluster.
 	if earlier.EndsHead() {
 		return
 	}
-	if hold := s.out.Hold; hold == nil || policy.Strength() > hold.Policy.Strength() {
-		s.out.Hold = &fleet.Hold{Policy: policy, Job: name, At: s.Now}
+	if current := s.out.CleanUp; current == nil || policy.Strength() > current.Policy.Strength() {
+		s.out.CleanUp = &fleet.CleanUp{Policy: policy, Job: name, At: s.Now}
 	}
 }

@@ -20,10 +20,10 @@ type Input struct {
 	Specs map[string]fleet.JobSpec
 	// SpecsComplete is false while some spec is unreadable, and so may only seem to be missing.
 	SpecsComplete bool
-	// Paused lets attempts that have begun go on, but begins none: the cluster is suspended.
+	// Paused says that the cluster is suspended. Running attempts continue, and no new one begins.
 	Paused  bool
 	Records map[string]fleet.JobRecord
-	Hold    *fleet.Hold
+	CleanUp *fleet.CleanUp
 	// Listing is nil unless Ray's jobs were read whole, and lately.
 	Listing *Listing
 	Answers []Answer
@@ -45,7 +45,7 @@ func (l Listing) Busy() bool {
 	return slices.ContainsFunc(l.Jobs, func(job fleet.RayJob) bool { return !job.Status.Finished() })
 }
 
-// Verb is a kind of action.
+// Verb is a kind of action. Its value completes the error "could not ... job NAME".
 type Verb string
 
 // The actions on a job.
@@ -75,7 +75,7 @@ func (a Action) with(verb Verb) Action {
 	return a
 }
 
-// Answer says that an action is done with.
+// Answer says that an action has finished.
 type Answer struct {
 	Action
 	// Rejection is why Ray will never take a submission, or never give a log.
@@ -85,7 +85,7 @@ type Answer struct {
 // Output is the outcome of a step.
 type Output struct {
 	Records map[string]fleet.JobRecord
-	Hold    *fleet.Hold
+	CleanUp *fleet.CleanUp
 	Actions []Action
 	Events  []fleet.Event
 	// LogNodes are the Ray nodes that serve a log which is not saved yet.
@@ -99,7 +99,7 @@ type step struct {
 
 // Step advances every job, and then the clean-up.
 func Step(in Input) Output {
-	s := &step{Input: in, out: Output{Records: map[string]fleet.JobRecord{}, Hold: in.Hold}}
+	s := &step{Input: in, out: Output{Records: map[string]fleet.JobRecord{}, CleanUp: in.CleanUp}}
 	names := slices.Concat(slices.Collect(maps.Keys(in.Specs)), slices.Collect(maps.Keys(in.Records)))
 	slices.Sort(names)
 	for _, name := range slices.Compact(names) {
@@ -134,7 +134,7 @@ func (s *step) advance(name string) fleet.JobRecord {
 			attempt := *record.Attempt
 			attempt.Stopping, record.Attempt = s.reasonToStop(spec, record), &attempt
 		}
-		if record = s.follow(name, spec, record); record.Attempt != nil {
+		if record = s.updateAttempt(name, spec, record); record.Attempt != nil {
 			return record
 		}
 	}
@@ -159,7 +159,7 @@ func (s *step) advance(name string) fleet.JobRecord {
 		id := fmt.Sprintf("%s%s-%s-%d", fleet.SubmissionPrefix, name, record.RunID, record.Attempts)
 		record.Attempt, record.LogGap = &fleet.JobAttempt{SubmissionID: id, Epoch: s.Epoch, Ray: s.Ray}, ""
 		s.note(name, fleet.EventJobSubmitting, fmt.Sprintf("attempt %d", record.Attempts))
-		record = s.follow(name, spec, record)
+		record = s.updateAttempt(name, spec, record)
 	}
 	return record
 }
@@ -183,8 +183,8 @@ func (s *step) reasonToStop(spec fleet.JobSpec, record fleet.JobRecord) fleet.St
 	}
 }
 
-// follow moves an attempt on by what Ray says of it.
-func (s *step) follow(name string, spec fleet.JobSpec, record fleet.JobRecord) fleet.JobRecord {
+// updateAttempt updates an attempt from its status in Ray.
+func (s *step) updateAttempt(name string, spec fleet.JobSpec, record fleet.JobRecord) fleet.JobRecord {
 	attempt := *record.Attempt
 	record.Attempt = &attempt
 	action := Action{Job: name, RunID: record.RunID, SubmissionID: attempt.SubmissionID, Attempt: record.Attempts}
@@ -238,7 +238,7 @@ func (s *step) follow(name string, spec fleet.JobSpec, record fleet.JobRecord) f
 	return record
 }
 
-// conclude ends an attempt, with a message that applies if it has not succeeded. The run goes on if the attempt was only suspended, or may be retried.
+// conclude ends an attempt, with a message that applies if it has not succeeded. The run continues if the attempt was only suspended, or may be retried.
 func (s *step) conclude(name string, spec fleet.JobSpec, record fleet.JobRecord, message string, gap fleet.LogGap) fleet.JobRecord {
 	stopping, succeeded := record.Attempt.Stopping, record.Attempt.Succeeded
 	if record.Attempt, record.LogGap = nil, gap; gap != "" && gap != fleet.LogNeverStarted {

@@ -9,52 +9,52 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
-// story steps one job, named a. Nothing happens in it unless the test says so.
-type story struct {
+// fixture steps one job, named a. Nothing happens in it unless the test says so.
+type fixture struct {
 	*testing.T
 	Input
 	last Output
 }
 
-func newStory(t *testing.T, spec fleet.JobSpec) *story {
+func newFixture(t *testing.T, spec fleet.JobSpec) *fixture {
 	spec.RunID = "run"
-	return &story{T: t, Input: Input{
+	return &fixture{T: t, Input: Input{
 		Now: time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC), Epoch: 1, SpecsComplete: true, Listing: &Listing{}, Specs: map[string]fleet.JobSpec{"a": spec},
 	}}
 }
 
-func (s *story) edit(change func(*fleet.JobSpec)) {
+func (s *fixture) edit(change func(*fleet.JobSpec)) {
 	spec := s.Specs["a"]
 	change(&spec)
 	s.Specs["a"] = spec
 }
 
 // expect lets time pass, steps, and requires the job's status and actions, as in "pending: submit 1".
-func (s *story) expect(after time.Duration, want string) {
+func (s *fixture) expect(after time.Duration, want string) {
 	s.Helper()
 	s.Now = s.Now.Add(after)
 	s.last = Step(s.Input)
-	s.Records, s.Hold, s.Answers = s.last.Records, s.last.Hold, nil
+	s.Records, s.CleanUp, s.Answers = s.last.Records, s.last.CleanUp, nil
 	got := string(s.Records["a"].Status)
 	for _, action := range s.last.Actions {
 		got += ": " + strings.TrimSpace(strings.Fields(string(action.Verb))[0]+" "+action.SubmissionID[strings.LastIndex(action.SubmissionID, "-")+1:])
 	}
-	if s.Hold != nil {
-		got += ", holding " + string(s.Hold.Policy)
+	if s.CleanUp != nil {
+		got += ", clean-up " + string(s.CleanUp.Policy)
 	}
 	if got != want {
 		s.Fatalf("got %q, want %q; the record is %+v", got, want, s.Records["a"])
 	}
 }
 
-func (s *story) rayLists(status fleet.JobStatus) {
+func (s *fixture) rayLists(status fleet.JobStatus) {
 	s.Listing = &Listing{Jobs: []fleet.RayJob{{SubmissionID: s.Records["a"].Attempt.SubmissionID, Status: status, Node: "node", LogURL: "url"}}}
 }
 
-func (s *story) done() { s.Answers = []Answer{{Action: s.last.Actions[0]}} }
+func (s *fixture) done() { s.Answers = []Answer{{Action: s.last.Actions[0]}} }
 
 // ends has the attempt end and its log saved.
-func (s *story) ends(outcome fleet.JobStatus) {
+func (s *fixture) ends(outcome fleet.JobStatus) {
 	s.rayLists(outcome)
 	s.last = Step(s.Input)
 	s.Records = s.last.Records
@@ -62,7 +62,7 @@ func (s *story) ends(outcome fleet.JobStatus) {
 }
 
 func TestAnAttemptIsSubmittedUnderOneIDAndNeverOnceSeen(t *testing.T) {
-	s := newStory(t, fleet.JobSpec{})
+	s := newFixture(t, fleet.JobSpec{})
 	s.expect(0, "pending: submit 1")
 	s.expect(time.Minute, "pending: submit 1")
 	s.rayLists(fleet.JobRunning)
@@ -74,7 +74,7 @@ func TestAnAttemptIsSubmittedUnderOneIDAndNeverOnceSeen(t *testing.T) {
 }
 
 func TestARunFinishesOnlyWithItsLogSavedOrLost(t *testing.T) {
-	s := newStory(t, fleet.JobSpec{})
+	s := newFixture(t, fleet.JobSpec{})
 	s.expect(0, "pending: submit 1")
 	s.rayLists(fleet.JobSucceeded)
 	s.expect(0, "pending: save 1")
@@ -90,7 +90,7 @@ func TestARunFinishesOnlyWithItsLogSavedOrLost(t *testing.T) {
 }
 
 func TestFailuresAndLostHeadsUseUpRetries(t *testing.T) {
-	s := newStory(t, fleet.JobSpec{MaxRetries: 2})
+	s := newFixture(t, fleet.JobSpec{MaxRetries: 2})
 	s.expect(0, "pending: submit 1")
 	s.ends(fleet.JobFailed)
 	s.expect(0, "pending: submit 2")
@@ -103,7 +103,7 @@ func TestFailuresAndLostHeadsUseUpRetries(t *testing.T) {
 }
 
 func TestTheDeadlineCountsWaitingAndIsNotRetried(t *testing.T) {
-	s := newStory(t, fleet.JobSpec{ActiveDeadline: "1m", MaxRetries: 5})
+	s := newFixture(t, fleet.JobSpec{ActiveDeadline: "1m", MaxRetries: 5})
 	s.expect(0, "pending: submit 1")
 	s.rayLists(fleet.JobPending)
 	s.expect(59*time.Second, "pending")
@@ -113,7 +113,7 @@ func TestTheDeadlineCountsWaitingAndIsNotRetried(t *testing.T) {
 }
 
 func TestSuspendingStopsAnAttemptWithoutUsingARetry(t *testing.T) {
-	s := newStory(t, fleet.JobSpec{Suspend: true, ActiveDeadline: "1m"})
+	s := newFixture(t, fleet.JobSpec{Suspend: true, ActiveDeadline: "1m"})
 	s.expect(0, "suspended")
 	s.edit(func(j *fleet.JobSpec) { j.Suspend = false })
 	s.expect(time.Hour, "pending: submit 1")
@@ -126,8 +126,8 @@ func TestSuspendingStopsAnAttemptWithoutUsingARetry(t *testing.T) {
 	s.expect(time.Hour, "pending: submit 2")
 }
 
-func TestOnlyATombstoneStopsAJob(t *testing.T) {
-	s := newStory(t, fleet.JobSpec{})
+func TestMissingSpecDoesNotStopAJob(t *testing.T) {
+	s := newFixture(t, fleet.JobSpec{})
 	s.expect(0, "pending: submit 1")
 	s.rayLists(fleet.JobRunning)
 	spec := s.Specs["a"]
@@ -140,8 +140,8 @@ func TestOnlyATombstoneStopsAJob(t *testing.T) {
 	s.expect(0, "")
 }
 
-func TestCleanUpWaitsForOtherWorkAndFiresOnce(t *testing.T) {
-	s := newStory(t, fleet.JobSpec{DeletionPolicy: fleet.DeleteWorkers, TTLAfterFinished: "1m"})
+func TestCleanUpWaitsForOtherWorkAndAppliesOnce(t *testing.T) {
+	s := newFixture(t, fleet.JobSpec{DeletionPolicy: fleet.DeleteWorkers, TTLAfterFinished: "1m"})
 	s.expect(0, "pending: submit 1")
 	s.ends(fleet.JobSucceeded)
 	s.expect(0, "succeeded")
@@ -151,20 +151,20 @@ func TestCleanUpWaitsForOtherWorkAndFiresOnce(t *testing.T) {
 	s.Listing = nil
 	s.expect(0, "succeeded")
 	s.Listing = &Listing{}
-	s.expect(0, "succeeded, holding delete_workers")
+	s.expect(0, "succeeded, clean-up delete_workers")
 
 	s.Listing = &Listing{Jobs: []fleet.RayJob{{Status: fleet.JobSucceeded, StartedAt: s.Now.Add(time.Second)}}}
 	s.expect(2*time.Second, "succeeded")
 	s.expect(time.Hour, "succeeded")
 }
 
-func TestRemovingAJobRevivesNothing(t *testing.T) {
-	s := newStory(t, fleet.JobSpec{ShutdownAfterJobFinishes: new(true)})
+func TestRemovingAJobDoesNotEndItsCleanUp(t *testing.T) {
+	s := newFixture(t, fleet.JobSpec{ShutdownAfterJobFinishes: new(true)})
 	s.expect(0, "pending: submit 1")
 	s.ends(fleet.JobFailed)
-	s.expect(0, "failed, holding delete_cluster")
+	s.expect(0, "failed, clean-up delete_cluster")
 	delete(s.Specs, "a")
-	s.expect(time.Hour, ", holding delete_cluster")
+	s.expect(time.Hour, ", clean-up delete_cluster")
 	s.Specs["a"] = fleet.JobSpec{RunID: "new"}
 	s.expect(0, "pending: submit 1")
 }
@@ -176,30 +176,30 @@ func TestRulesAreStagedByOutcomeAndTheStrongestWins(t *testing.T) {
 		{On: fleet.JobSucceeded, Policy: fleet.DeleteWorkers},
 		{On: fleet.JobFailed, Policy: fleet.DeleteWorkers, TTL: "1h"},
 	}
-	s := newStory(t, fleet.JobSpec{DeletionRules: rules})
+	s := newFixture(t, fleet.JobSpec{DeletionRules: rules})
 	s.expect(0, "pending: submit 1")
 	s.ends(fleet.JobSucceeded)
-	s.expect(0, "succeeded, holding delete_workers")
-	s.expect(time.Hour, "succeeded: purge, holding delete_self")
+	s.expect(0, "succeeded, clean-up delete_workers")
+	s.expect(time.Hour, "succeeded: purge, clean-up delete_self")
 	s.done()
-	s.expect(0, "succeeded, holding delete_self")
+	s.expect(0, "succeeded, clean-up delete_self")
 
-	s = newStory(t, fleet.JobSpec{DeletionRules: rules})
+	s = newFixture(t, fleet.JobSpec{DeletionRules: rules})
 	s.expect(0, "pending: submit 1")
 	s.ends(fleet.JobFailed)
 	s.expect(0, "failed")
-	s.expect(time.Hour, "failed, holding delete_workers")
+	s.expect(time.Hour, "failed, clean-up delete_workers")
 }
 
 func TestAJobThatChoseItsClusterNeverCleansUp(t *testing.T) {
-	s := newStory(t, fleet.JobSpec{DeletionPolicy: fleet.DeleteCluster, ClusterSelector: scheduling.Labels{}})
+	s := newFixture(t, fleet.JobSpec{DeletionPolicy: fleet.DeleteCluster, ClusterSelector: scheduling.Labels{}})
 	s.expect(0, "pending: submit 1")
 	s.ends(fleet.JobSucceeded)
 	s.expect(time.Hour, "succeeded")
 }
 
 func TestASuccessOutlivesAHeadLostBeforeTheLogWasSaved(t *testing.T) {
-	s := newStory(t, fleet.JobSpec{MaxRetries: 1})
+	s := newFixture(t, fleet.JobSpec{MaxRetries: 1})
 	s.expect(0, "pending: submit 1")
 	s.rayLists(fleet.JobSucceeded)
 	s.expect(0, "pending: save 1")
@@ -207,13 +207,13 @@ func TestASuccessOutlivesAHeadLostBeforeTheLogWasSaved(t *testing.T) {
 	s.expect(0, "succeeded")
 }
 
-func TestAStrayDriverOnlyPutsOffTheSleep(t *testing.T) {
-	s := newStory(t, fleet.JobSpec{DeletionPolicy: fleet.DeleteCluster})
+func TestOutsideDriverOnlyDelaysTheSleep(t *testing.T) {
+	s := newFixture(t, fleet.JobSpec{DeletionPolicy: fleet.DeleteCluster})
 	s.expect(0, "pending: submit 1")
 	s.ends(fleet.JobSucceeded)
-	s.expect(0, "succeeded, holding delete_cluster")
+	s.expect(0, "succeeded, clean-up delete_cluster")
 	s.Listing = &Listing{Jobs: []fleet.RayJob{{Status: fleet.JobRunning, StartedAt: s.Now}}}
 	s.expect(time.Second, "succeeded")
 	s.Listing.Jobs[0].Status = fleet.JobSucceeded
-	s.expect(time.Second, "succeeded, holding delete_cluster")
+	s.expect(time.Second, "succeeded, clean-up delete_cluster")
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 )
 
-func (s *story) requireGap(want fleet.LogGap) {
+func (s *fixture) requireGap(want fleet.LogGap) {
 	s.Helper()
 	if got := s.Records["a"].LogGap; got != want {
 		s.Fatalf("the gap in the log is %q, want %q", got, want)
@@ -16,7 +16,7 @@ func (s *story) requireGap(want fleet.LogGap) {
 }
 
 func TestADrainedNodesLogIsRecoveredFromItsVM(t *testing.T) {
-	s := newStory(t, fleet.JobSpec{DeletionPolicy: fleet.DeleteCluster})
+	s := newFixture(t, fleet.JobSpec{DeletionPolicy: fleet.DeleteCluster})
 	s.expect(0, "pending: submit 1")
 	s.rayLists(fleet.JobRunning)
 	s.Draining = []string{"node"}
@@ -31,18 +31,18 @@ func TestADrainedNodesLogIsRecoveredFromItsVM(t *testing.T) {
 		t.Fatalf("the step is %+v", s.last)
 	}
 	s.done()
-	s.expect(0, "failed, holding delete_cluster")
+	s.expect(0, "failed, clean-up delete_cluster")
 	s.requireGap("")
 }
 
 func TestALogThatWasNotSavedHasItsReason(t *testing.T) {
-	for gap, happen := range map[fleet.LogGap]func(*story){
-		fleet.LogNodeLost:     func(s *story) { s.Dead = map[string]string{"node": "vm-1"} },
-		fleet.LogHeadLost:     func(s *story) { s.Epoch++ },
-		fleet.LogDeleted:      func(s *story) { s.Answers = []Answer{{Action: s.last.Actions[0], Rejection: "no such file"}} },
-		fleet.LogNeverStarted: func(s *story) { s.Listing.Jobs[0].LogURL = "" },
+	for gap, happen := range map[fleet.LogGap]func(*fixture){
+		fleet.LogNodeLost:     func(s *fixture) { s.Dead = map[string]string{"node": "vm-1"} },
+		fleet.LogHeadLost:     func(s *fixture) { s.Epoch++ },
+		fleet.LogDeleted:      func(s *fixture) { s.Answers = []Answer{{Action: s.last.Actions[0], Rejection: "no such file"}} },
+		fleet.LogNeverStarted: func(s *fixture) { s.Listing.Jobs[0].LogURL = "" },
 	} {
-		s := newStory(t, fleet.JobSpec{})
+		s := newFixture(t, fleet.JobSpec{})
 		s.expect(0, "pending: submit 1")
 		s.rayLists(fleet.JobFailed)
 		s.expect(0, "pending: save 1")
@@ -53,7 +53,7 @@ func TestALogThatWasNotSavedHasItsReason(t *testing.T) {
 }
 
 func TestARetryForgetsTheGapOfTheAttemptBefore(t *testing.T) {
-	s := newStory(t, fleet.JobSpec{MaxRetries: 1})
+	s := newFixture(t, fleet.JobSpec{MaxRetries: 1})
 	s.expect(0, "pending: submit 1")
 	s.Epoch++
 	s.expect(0, "pending: submit 2")

@@ -80,7 +80,7 @@ func SettleLaunches(c *view.Cluster, in SettleInput) Settled {
 			out.Launches.Open = append(out.Launches.Open, launch)
 			out.Launches.Unlisted[launch.Group] += unlisted
 		case unlisted > 0 && !launch.Abandoned:
-			failure := fleet.Backoff{Cause: "the cloud accepted " + launch.Unlisted[0] + " but never listed it"}
+			failure := fleet.Backoff{Cause: "the cloud said that it launched " + launch.Unlisted[0] + ", but never listed that VM"}
 			out.Events = append(out.Events, out.Backoffs.recordFailure(c, launch.Group, launch.At, failure))
 		}
 	}
@@ -92,7 +92,7 @@ func (b *Backoffs) recordAnswer(c *view.Cluster, launch fleet.Launch, answer Lau
 	case answer.Refusal != nil:
 		return []fleet.Event{b.recordRefusal(c, launch, answer.Refusal.Kind, fleet.Backoff{Cause: answer.Refusal.Error()})}
 	case len(answer.VMs) == 0:
-		return []fleet.Event{b.recordFailure(c, launch.Group, launch.At, fleet.Backoff{Cause: "the cloud made no VM, and gave no reason"})}
+		return []fleet.Event{b.recordFailure(c, launch.Group, launch.At, fleet.Backoff{Cause: "the cloud launched no VM and gave no reason"})}
 	case len(answer.VMs) == launch.Count:
 		b.recordSuccess(c.Now, launch)
 	default:
@@ -108,7 +108,7 @@ func answered(c *view.Cluster, launch fleet.Launch, answer LaunchAnswer) fleet.L
 		return launch
 	}
 	g := c.Group(launch.Group)
-	stillWanted := g != nil && !launch.At.Before(g.Record.ConfiguredAt) && c.Hold == nil
+	stillWanted := g != nil && !launch.At.Before(g.Record.ConfiguredAt) && c.CleanUp == nil
 	if answer.Refusal != nil && answer.Refusal.Kind == cloud.OverQuota && len(answer.VMs) == 0 && launch.Count > 1 && stillWanted {
 		return fleet.Launch{Token: fleet.DeriveID(launch.Token), Group: launch.Group, Count: (launch.Count + 1) / 2, Order: launch.Order, At: launch.At}
 	}

@@ -30,7 +30,7 @@ type PackInput struct {
 type PackState struct {
 	// free is keyed by Ray node. The others are keyed by the description of a demand.
 	free       map[string]freeHistory
-	unplaced   map[string]unplacedSpell
+	unplaced   map[string]unplacedWait
 	infeasible map[string]time.Time
 }
 
@@ -133,11 +133,21 @@ func shortfalls(p *problem, planned, marked []binpack.Unmet) map[string]Shortfal
 
 func launchReason(p *problem, plan binpack.Plan, g *view.Group, offered binpack.Group, target fleet.TargetKind) string {
 	switch {
-	case offered.Staying < offered.Min && offered.Min > g.Minimum():
-		return fmt.Sprintf("the group is to reach %d, its starting size or its size before a node was taken out", offered.Min)
-	case offered.Staying < offered.Min:
-		return fmt.Sprintf("the group has %d of at least %d", offered.Staying, offered.Min)
+	case offered.Staying >= offered.Min:
+		return demandReason(p, plan, g)
+	case offered.Min <= g.Minimum():
+		return fmt.Sprintf("scaling from %d to the group's minimum of %d", offered.Staying, offered.Min)
+	case target == fleet.TargetInitialSize:
+		return fmt.Sprintf("scaling to the initial size of %d", offered.Min)
+	case target == fleet.TargetReplacement:
+		return fmt.Sprintf("replacing outdated or interrupted nodes, to return to a size of %d", offered.Min)
+	default:
+		return fmt.Sprintf("scaling to a size of %d", offered.Min)
 	}
+}
+
+// demandReason names the first demand that the plan puts on a new node of the group.
+func demandReason(p *problem, plan binpack.Plan, g *view.Group) string {
 	for _, placement := range plan.Placements {
 		switch {
 		case placement.Node != binpack.NewNodes || placement.Group != g.Name:
@@ -147,7 +157,7 @@ func launchReason(p *problem, plan binpack.Plan, g *view.Group, offered binpack.
 			return "pending: " + p.describe(binpack.KindPlacementGroup, placement.Bundles[0].PlacementGroup)
 		}
 	}
-	return "capacity was requested"
+	return "a capacity request, request_resources() or Ray Data asks for more resources"
 }
 
 // DropBlockedTargets clears the targets that a limit blocks. Such a target would otherwise launch a replacement for each node that is removed as idle.

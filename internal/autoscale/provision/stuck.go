@@ -15,22 +15,22 @@ import (
 const stuckAfter = 30 * time.Second
 
 const (
-	stuckTask = "a running node has room for it, yet Ray does not place it. The likely cause is a " +
-		"NodeLabelSchedulingStrategy, whose labels Ray does not pass on to an autoscaler: use label_selector instead"
-	stuckGPUShare       = "running nodes have enough GPU free in sum, but no one device seems to; their fragments are not counted for it"
-	stuckPlacementGroup = "running nodes have room for it, yet Ray does not place it. Ray places bundles one by one and never " +
-		"goes back, so a bundle that could go anywhere may take the only node that another can use: give each bundle a selector"
+	stuckTask = "a running node has room for it, but Ray has not scheduled it. The likely cause is a " +
+		"NodeLabelSchedulingStrategy, because Ray does not show its labels to an autoscaler. Use label_selector instead"
+	stuckGPUShare       = "a running node has enough free GPU in total, but probably not on any single GPU, so the autoscaler ignores partly used GPUs for this demand"
+	stuckPlacementGroup = "running nodes have room for it, but Ray has not scheduled it. Ray places bundles one at a time, " +
+		"so a bundle that fits anywhere may take the only node that fits another bundle. Give each bundle a label selector"
 )
 
-// unplacedSpell is a time during which pending demand has had room on running nodes, and its queue has not shrunk.
-type unplacedSpell struct {
+// unplacedWait is a period during which pending demand has had room on running nodes, and its queue has not shrunk.
+type unplacedWait struct {
 	since time.Time
 	count int
 	// onFragments says that the demand is for a fraction of a GPU, and that its room was on partly used GPUs.
 	onFragments bool
 }
 
-func (s unplacedSpell) isStuck(now time.Time) bool {
+func (s unplacedWait) isStuck(now time.Time) bool {
 	return !s.since.IsZero() && now.Sub(s.since) >= stuckAfter
 }
 
@@ -44,12 +44,12 @@ func partlyUsedGPUs(node *raystate.Node) bool {
 
 // hideGPUFragments lets stuck demand for a fraction of a GPU launch a new node. Ray reports only
 // the sum over a node's devices, so the demand may seem to fit where no single device has room for it.
-func (p *problem) hideGPUFragments(now time.Time, spells map[string]unplacedSpell) {
+func (p *problem) hideGPUFragments(now time.Time, waits map[string]unplacedWait) {
 	for _, demand := range p.Demands {
 		if !isGPUShare(demand) {
 			continue
 		}
-		if spell := spells[demand.Shape()]; !spell.onFragments || !spell.isStuck(now) {
+		if wait := waits[demand.Shape()]; !wait.onFragments || !wait.isStuck(now) {
 			continue
 		}
 		for i := range p.Nodes {
@@ -65,15 +65,15 @@ func (p *problem) hideGPUFragments(now time.Time, spells map[string]unplacedSpel
 }
 
 // findStuck tracks the demand that the plan puts on running nodes, and returns what Ray has left pending for too long.
-func findStuck(now time.Time, p *problem, plan binpack.Plan, earlier map[string]unplacedSpell) (stuck []fleet.Unmet, spells map[string]unplacedSpell) {
-	spells = map[string]unplacedSpell{}
-	// track continues a demand's spell, or starts a new one if its queue has shrunk.
-	track := func(demand string, spell unplacedSpell, stuckCount int, cause string) {
-		spell.since = now
-		if before, found := earlier[demand]; found && spell.count >= before.count {
-			spell.since = before.since
+func findStuck(now time.Time, p *problem, plan binpack.Plan, earlier map[string]unplacedWait) (stuck []fleet.Unmet, waits map[string]unplacedWait) {
+	waits = map[string]unplacedWait{}
+	// track continues a demand's wait, or starts a new one if its queue has shrunk.
+	track := func(demand string, wait unplacedWait, stuckCount int, cause string) {
+		wait.since = now
+		if before, found := earlier[demand]; found && wait.count >= before.count {
+			wait.since = before.since
 		}
-		if spells[demand] = spell; spell.isStuck(now) {
+		if waits[demand] = wait; wait.isStuck(now) {
 			stuck = append(stuck, fleet.Unmet{Reason: scheduling.ReasonStuck, Count: stuckCount, Demand: demand, Detail: cause})
 		}
 	}
@@ -82,20 +82,20 @@ func findStuck(now time.Time, p *problem, plan binpack.Plan, earlier map[string]
 		shape := demand.Shape()
 		switch before := earlier[shape]; {
 		case before.onFragments && before.isStuck(now):
-			// hideGPUFragments has hidden its room, so the spell lasts for as long as none of it is placed.
-			track(shape, unplacedSpell{count: demand.Count, onFragments: true}, demand.Count, stuckGPUShare)
+			// hideGPUFragments has hidden its room, so the wait lasts for as long as none of it is placed.
+			track(shape, unplacedWait{count: demand.Count, onFragments: true}, demand.Count, stuckGPUShare)
 		case room.onFragments[i]:
-			track(shape, unplacedSpell{count: demand.Count, onFragments: true}, room.tasks[i], stuckGPUShare)
+			track(shape, unplacedWait{count: demand.Count, onFragments: true}, room.tasks[i], stuckGPUShare)
 		case room.tasks[i] > 0:
-			track(shape, unplacedSpell{count: demand.Count}, room.tasks[i], stuckTask)
+			track(shape, unplacedWait{count: demand.Count}, room.tasks[i], stuckTask)
 		}
 	}
 	for i := range p.PlacementGroups {
 		if room.bundles[i] > 0 && !room.needsNewNode[i] {
-			track(p.describe(binpack.KindPlacementGroup, i), unplacedSpell{count: room.bundles[i]}, room.bundles[i], stuckPlacementGroup)
+			track(p.describe(binpack.KindPlacementGroup, i), unplacedWait{count: room.bundles[i]}, room.bundles[i], stuckPlacementGroup)
 		}
 	}
-	return stuck, spells
+	return stuck, waits
 }
 
 // runningRoom is how much of each demand and each placement group the plan places, by their indexes in the problem.

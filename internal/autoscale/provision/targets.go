@@ -12,15 +12,15 @@ import (
 func UpdateTargets(c *view.Cluster, removals view.Removals, unlisted view.Unlisted, replacing map[string]int) view.Targets {
 	targets, until := make(view.Targets, len(c.Groups)), c.Now.Add(view.TargetTimeout)
 	for _, g := range c.Groups {
-		target := view.Target{Size: g.Record.Target, Until: g.Record.TargetUntil, Kind: g.Record.TargetKind, Seeded: g.Record.Seeded}
+		target := view.Target{Size: g.Record.Target, Until: g.Record.TargetUntil, Kind: g.Record.TargetKind, InitialSizeUsed: g.Record.InitialSizeUsed}
 		if target.Size > 0 {
 			reached := len(removals.Staying(g.Workers)) >= min(target.Size, g.Maximum(c.Spec))
 			if timedOut := c.Now.After(target.Until) && !slices.ContainsFunc(g.Workers, g.Outdated); reached || timedOut {
 				target = target.Cleared()
 			}
 		}
-		if !target.Seeded && g.CanLaunch() && g.Suspended == nil {
-			target.Seeded = true
+		if !target.InitialSizeUsed && g.CanLaunch() && g.Suspended == nil {
+			target.InitialSizeUsed = true
 			target = target.With(fleet.TargetInitialSize, g.Replicas, until)
 		}
 		if count := replacing[g.Name]; count > 0 {

@@ -44,7 +44,7 @@ type compute struct {
 	bootTime, endTime time.Duration
 	// quota bounds the workers unless it is negative.
 	quota                                                              int
-	soldOut                                                            map[string]time.Time
+	noCapacityUntil                                                    map[string]time.Time
 	throttledUntil, partialUntil, lateUntil, badImageUntil, stuckUntil time.Time
 	quotaRefusesWhole                                                  bool
 	// hungGroup's launches get no answer, whatever their deadline, until hungUntil.
@@ -69,7 +69,7 @@ func (w *world) launch(p *process, request cloud.LaunchRequest) ([]string, error
 	case now.Before(c.throttledUntil) && w.chance(0.8):
 		return nil, cloud.Refuse(cloud.Throttled, "RequestLimitExceeded")
 	case replayed:
-	case now.Before(c.soldOut[request.Placement.Zone.Name]):
+	case now.Before(c.noCapacityUntil[request.Placement.Zone.Name]):
 		return nil, cloud.Refuse(cloud.NoCapacity, "InsufficientInstanceCapacity in %s", request.Placement.Zone.Name)
 	case count <= 0 || count < request.Count && c.quotaRefusesWhole:
 		return nil, cloud.Refuse(cloud.OverQuota, "the vCPU quota allows no more")
@@ -127,7 +127,7 @@ func (w *world) end(v *vm) {
 			w.compute.failedStarts = append(w.compute.failedStarts, v.VM)
 		}
 		w.compute.vms = slices.DeleteFunc(w.compute.vms, func(other *vm) bool { return other == v })
-		w.stir()
+		w.noteChange()
 	})
 }
 

@@ -13,7 +13,7 @@ import (
 // fault goes wrong now, and is over by the given time.
 type fault struct {
 	name   string
-	strike func(w *world, until time.Time)
+	inject func(w *world, until time.Time)
 }
 
 var faults = []fault{
@@ -23,13 +23,13 @@ var faults = []fault{
 	{"the autoscaler freezes between two effects, and another starts", func(w *world, until time.Time) {
 		w.interrupt(func(p *process) {
 			p.frozenUntil = until.Add(pick(w.clock, 0, 0, 2*time.Minute))
-			w.thawedAt = later(w.thawedAt, p.frozenUntil)
-			w.spawn(func() { w.rival(p.head) })
+			w.resumesAt = later(w.resumesAt, p.frozenUntil)
+			w.spawn(func() { w.secondAutoscaler(p.head) })
 		})
 	}},
 	{"a second autoscaler starts", func(w *world, _ time.Time) {
 		if r := w.ray(); r != nil {
-			w.spawn(func() { w.rival(r.head) })
+			w.spawn(func() { w.secondAutoscaler(r.head) })
 		}
 	}},
 	{"the head's clock jumps", func(w *world, _ time.Time) {
@@ -50,7 +50,7 @@ var faults = []fault{
 	{"the cloud lists late", func(w *world, until time.Time) { w.compute.lateUntil = until }},
 	{"the cloud launches in part", func(w *world, until time.Time) { w.compute.partialUntil = until }},
 	{"the cloud throttles", func(w *world, until time.Time) { w.compute.throttledUntil = until }},
-	{"a zone has no capacity", func(w *world, until time.Time) { w.compute.soldOut[pick(w.clock, "a", "a", "b")] = until }},
+	{"a zone has no capacity", func(w *world, until time.Time) { w.compute.noCapacityUntil[pick(w.clock, "a", "a", "b")] = until }},
 	{"a zone accepts launches that it has no capacity for", func(w *world, until time.Time) {
 		w.compute.failsStarts = fleet.Merge(w.compute.failsStarts, map[string]time.Time{pick(w.clock, "a", "a", "b"): until})
 	}},
@@ -58,7 +58,7 @@ var faults = []fault{
 		w.compute.quota, w.compute.quotaRefusesWhole = w.IntN(3), w.chance(0.5)
 		w.after(time.Until(until), func() { w.compute.quota = -1 })
 	}},
-	{"VMs are slow to go", func(w *world, until time.Time) { w.compute.stuckUntil = until }},
+	{"VMs are slow to terminate", func(w *world, until time.Time) { w.compute.stuckUntil = until }},
 	{"new nodes never join", func(w *world, until time.Time) { w.compute.badImageUntil = until }},
 	{"a worker dies", func(w *world, _ time.Time) { w.onWorker(w.stop) }},
 	{"a worker's Ray dies", func(w *world, _ time.Time) {
@@ -85,7 +85,7 @@ var faults = []fault{
 	{"Ray restarts empty", func(w *world, until time.Time) {
 		if r := w.ray(); r != nil {
 			// A start takes longer than a tick may, and a frozen autoscaler does not outlast it.
-			w.rayService.downUntil = later(w.rayService.downUntil, until, w.thawedAt).Add(30 * time.Second)
+			w.rayService.downUntil = later(w.rayService.downUntil, until, w.resumesAt).Add(30 * time.Second)
 			r.restart()
 		}
 	}},
@@ -115,8 +115,8 @@ func (w *world) interrupt(how func(*process)) {
 	})
 }
 
-// rival runs an autoscaler that nothing restarts.
-func (w *world) rival(head *vm) {
+// secondAutoscaler runs an autoscaler that nothing restarts.
+func (w *world) secondAutoscaler(head *vm) {
 	if head.runs() {
 		w.runAutoscaler(head)
 	}
@@ -131,11 +131,11 @@ func later(times ...time.Time) time.Time {
 	return slices.MaxFunc(times, time.Time.Compare)
 }
 
-func (w *world) onWorker(strike func(*vm)) {
+func (w *world) onWorker(inject func(*vm)) {
 	if running := slices.DeleteFunc(w.workers(), func(v *vm) bool { return !v.runs() }); len(running) > 0 {
 		v := pick(w.clock, running...)
 		w.tracef("it is %s", v.ID)
-		strike(v)
+		inject(v)
 	}
 }
 

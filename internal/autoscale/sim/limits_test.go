@@ -67,13 +67,13 @@ func maximumOf(group fleet.GroupSpec) int {
 	}
 }
 
-func (j *judge) passed(deadline time.Time) bool {
-	return !deadline.IsZero() && !time.Now().Add(j.jumped).Before(deadline)
+func (c *checker) passed(deadline time.Time) bool {
+	return !deadline.IsZero() && !time.Now().Add(c.jumped).Before(deadline)
 }
 
 // pastDeadline reports whether the user has asked for something that takes the VM away, and its time to drain is up.
-func (j *judge) pastDeadline(p *process, v *vm) bool {
-	declared := j.declaredSince(v.specsAsOf)
+func (c *checker) pastDeadline(p *process, v *vm) bool {
+	declared := c.declaredSince(v.specsAsOf)
 	drainTimeout := time.Duration(1 << 62)
 	for _, d := range declared {
 		if group, found := d.Groups[v.Group]; found {
@@ -84,17 +84,17 @@ func (j *judge) pastDeadline(p *process, v *vm) bool {
 		group := d.Groups[v.Group]
 		switch {
 		case d.Cluster == nil:
-		case j.passed(group.Suspension.Deadline(j.suspendedSince(d, v.Group))), j.passed(d.Cluster.Suspension.Deadline(j.suspendedSince(d, ""))):
+		case c.passed(group.Suspension.Deadline(c.suspendedSince(d, v.Group))), c.passed(d.Cluster.Suspension.Deadline(c.suspendedSince(d, ""))):
 			return true
 		// With no autoscaler to drain a group that is deleted, Terraform terminates its VMs.
 		case group.Deleting && p.head == nil:
 			return true
-		case i > 0 && shrinks(declared[i-1].Specs, d.Specs, v.Group) && j.passed(d.since.Add(drainTimeout)):
+		case i > 0 && shrinks(declared[i-1].Specs, d.Specs, v.Group) && c.passed(d.since.Add(drainTimeout)):
 			return true
 		}
 	}
-	for _, at := range j.cleanUps {
-		if at.After(v.specsAsOf) && j.passed(at.Add(drainTimeout)) {
+	for _, at := range c.cleanUps {
+		if at.After(v.specsAsOf) && c.passed(at.Add(drainTimeout)) {
 			return true
 		}
 	}
@@ -103,8 +103,8 @@ func (j *judge) pastDeadline(p *process, v *vm) bool {
 
 // suspendedSince returns the first time that a group or, with no name, the cluster was suspended.
 // The loop may not see a short break in a suspension.
-func (j *judge) suspendedSince(upTo declaration, group string) time.Time {
-	for _, d := range j.declared {
+func (c *checker) suspendedSince(upTo declaration, group string) time.Time {
+	for _, d := range c.declared {
 		if d.Groups[group].Suspension.On || group == "" && d.Cluster != nil && d.Cluster.Suspension.On {
 			return d.since
 		}

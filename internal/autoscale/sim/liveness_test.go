@@ -22,8 +22,8 @@ func (w *world) awaitRest(meanwhile func()) {
 	wrongAt := time.Now()
 	for deadline := time.Now().Add(settlingTime); w.broken == ""; w.sleep(time.Minute) {
 		meanwhile()
-		broken, complaint := w.complaint()
-		if complaint != "" {
+		broken, unsettled := w.unsettled()
+		if unsettled != "" {
 			wrongAt = time.Now()
 		}
 		switch {
@@ -31,18 +31,18 @@ func (w *world) awaitRest(meanwhile func()) {
 			return
 		case time.Now().Before(deadline):
 		case time.Since(w.movedAt) < 3*quietPeriod:
-			w.breach(holdsSteady, "VMs still come and go")
-		case complaint != "":
-			w.breach(broken, "%s", complaint)
+			w.violate(holdsSteady, "VMs still come and go")
+		case unsettled != "":
+			w.violate(broken, "%s", unsettled)
 		}
 	}
 }
 
-// complaint says what a cluster at rest would not be like.
-func (w *world) complaint() (rule, string) {
+// unsettled says why the cluster has not settled, or is empty if it has.
+func (w *world) unsettled() (rule, string) {
 	specs, r := w.specs(), w.ray()
-	if complaint := w.strayVM(specs, r); complaint != "" {
-		return leaksNothing, complaint
+	if unsettled := w.strayVM(specs, r); unsettled != "" {
+		return leaksNothing, unsettled
 	}
 	for _, v := range w.workers() {
 		if n, wanted := v.node, w.ledger.Removals[v.ID].Deadline; n != nil && n.draining && !n.lost && n.deadline.UnixMilli() != wanted.UnixMilli() {
@@ -59,7 +59,7 @@ func (w *world) complaint() (rule, string) {
 		}
 	}
 	switch {
-	case w.ledger.Hold != nil:
+	case w.ledger.CleanUp != nil:
 		return "", ""
 	case r == nil:
 		return servesDemand, "there is no head"
@@ -69,8 +69,8 @@ func (w *world) complaint() (rule, string) {
 }
 
 func (w *world) strayVM(specs fleet.Specs, r *ray) string {
-	hold := w.ledger.Hold
-	headIsToGo := specs.Cluster.Suspension.On || hold != nil && hold.Policy.EndsHead()
+	cleanUp := w.ledger.CleanUp
+	headMustStop := specs.Cluster.Suspension.On || cleanUp != nil && cleanUp.Policy.EndsHead()
 	for _, v := range w.compute.vms {
 		group, n := specs.Groups[v.Group], v.node
 		switch {
@@ -80,18 +80,18 @@ func (w *world) strayVM(specs fleet.Specs, r *ray) string {
 		case r == nil || n == nil || n.ray != r || n.lost:
 			return v.ID + " is not in the cluster"
 		case v.IsHead():
-			if headIsToGo && len(w.workers()) == 0 {
+			if headMustStop && len(w.workers()) == 0 {
 				return "the head has not gone"
 			}
 		// These have no deadline for their work.
 		case n.draining && n.bundles > 0 && (group.Name == "" || group.Suspension.On || specs.Cluster.Suspension.On):
-		case group.Name == "" || group.Deleting || group.Suspension.On || hold != nil || headIsToGo:
+		case group.Name == "" || group.Deleting || group.Suspension.On || cleanUp != nil || headMustStop:
 			return v.ID + " should have gone with its group"
 		case n.draining:
 			return v.ID + " still drains"
 		case w.sizeOf(v.Group) > maximumOf(group):
 			return "group " + v.Group + " is above its maximum"
-		case n.bundles == 0 && w.sizeOf(v.Group) > minimumOf(group) && !slices.ContainsFunc(r.work, func(k *work) bool { return k.on == nil && k.gang != "" }):
+		case n.bundles == 0 && w.sizeOf(v.Group) > minimumOf(group) && !slices.ContainsFunc(r.work, func(k *work) bool { return k.on == nil && k.placementGroup != "" }):
 			return v.ID + " is idle above its group's minimum"
 		}
 	}
@@ -137,11 +137,11 @@ func (w *world) requireNothingLeft() {
 	for range 2 {
 		for _, v := range w.compute.vms {
 			if v.Owner == w.owner && !v.Ending {
-				w.breach(leaksNothing, "destroy left %s", v.ID)
+				w.violate(leaksNothing, "destroy left %s", v.ID)
 			}
 		}
 		if len(w.bucket.objects) > 0 {
-			w.breach(leaksNothing, "destroy left %s", strings.Join(slices.Sorted(maps.Keys(w.bucket.objects)), ", "))
+			w.violate(leaksNothing, "destroy left %s", strings.Join(slices.Sorted(maps.Keys(w.bucket.objects)), ", "))
 		}
 		w.sleep(quietPeriod)
 	}

@@ -50,7 +50,7 @@ func (w *world) stop(v *vm) {
 		return
 	}
 	v.Stopped = true
-	w.stir()
+	w.noteChange()
 	if v.node != nil {
 		v.node.ray.lose(v.node)
 	}

@@ -49,7 +49,7 @@ func (p *process) Pause(_ context.Context, length time.Duration) bool {
 	return p.runs()
 }
 
-// runs waits for a frozen process to thaw, and reports whether it lives.
+// runs waits for a frozen process to resume, and reports whether it lives.
 func (p *process) runs() bool {
 	for !p.over && !p.killed && time.Now().Before(p.frozenUntil) {
 		p.sleep(time.Until(p.frozenUntil))

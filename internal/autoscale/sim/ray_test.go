@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// Ray goes on reporting a task as pending for up to this long after placing it.
+	// Ray keeps reporting a task as pending for up to this long after placing it.
 	reportLag = time.Second
 	// Ray lists no more dead nodes than this.
 	deadNodesListed = 100
@@ -39,8 +39,8 @@ type node struct {
 type work struct {
 	demand scheduling.Demand
 	shape  string
-	// gang is the ID of a STRICT_SPREAD placement group of demand.Count bundles.
-	gang string
+	// placementGroup is the ID of a STRICT_SPREAD placement group of demand.Count bundles.
+	placementGroup string
 	// length is zero for work that never ends.
 	length   time.Duration
 	on       []*node
@@ -105,7 +105,7 @@ func (r *ray) add(k *work) {
 }
 
 func (r *ray) scheduleSoon() {
-	if r.stir(); r.due {
+	if r.noteChange(); r.due {
 		return
 	}
 	r.due = true
@@ -181,18 +181,18 @@ func (r *ray) drain(n *node, drain raystate.Drain) (accepted bool) {
 
 func (r *ray) endIfDrained(n *node) {
 	if n.draining && n.bundles == 0 {
-		r.after(r.between(0, time.Second), func() { r.bury(n) })
+		r.after(r.between(0, time.Second), func() { r.markDead(n) })
 	}
 }
 
 // lose takes Ray a while to notice.
 func (r *ray) lose(n *node) {
 	n.lost = true
-	r.after(r.between(0, 20*time.Second), func() { r.bury(n) })
+	r.after(r.between(0, 20*time.Second), func() { r.markDead(n) })
 }
 
-// bury marks a node dead, and has its work wait for another.
-func (r *ray) bury(n *node) {
+// markDead marks a node dead, and has its work wait for another.
+func (r *ray) markDead(n *node) {
 	if n.dead {
 		return
 	}
@@ -210,7 +210,7 @@ func (r *ray) bury(n *node) {
 			}
 		}
 	}
-	r.stir()
+	r.noteChange()
 }
 
 func (n *node) report() raystate.Node {
@@ -240,9 +240,9 @@ func (r *ray) state() (state raystate.Cluster) {
 	shapes := map[string]int{}
 	for _, k := range r.work {
 		switch i, seen := shapes[k.shape]; {
-		case k.gang != "" && k.on == nil:
-			state.PlacementGroups = append(state.PlacementGroups, scheduling.PlacementGroup{ID: k.gang, Strategy: scheduling.StrictSpread, Bundles: []scheduling.Demand{k.demand}})
-		case k.gang != "" || k.on != nil && time.Since(k.placedAt) >= reportLag:
+		case k.placementGroup != "" && k.on == nil:
+			state.PlacementGroups = append(state.PlacementGroups, scheduling.PlacementGroup{ID: k.placementGroup, Strategy: scheduling.StrictSpread, Bundles: []scheduling.Demand{k.demand}})
+		case k.placementGroup != "" || k.on != nil && time.Since(k.placedAt) >= reportLag:
 		case seen:
 			state.Demands[i].Count++
 		default:

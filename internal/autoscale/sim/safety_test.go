@@ -17,23 +17,23 @@ import (
 type rule string
 
 const (
-	keepsLimits     rule = "no limit is exceeded"
-	launchesOnce    rule = "no VM is launched twice for one intent"
-	sparesForeign   rule = "no foreign VM is touched"
-	sparesWork      rule = "no busy node is terminated without force, a deadline or preemption"
-	submitsOnce     rule = "no job is submitted twice"
-	ownersWrite     rule = "only the owner writes a document"
-	servesDemand    rule = "feasible demand is served"
-	holdsSteady     rule = "steady demand causes no launch or termination"
-	leaksNothing    rule = "every VM is in the cluster or gone"
-	finishesApplies rule = "an apply succeeds once faults stop"
-	tellsDeadlines  rule = "Ray has the deadline of every drain"
+	keepsLimits       rule = "no limit is exceeded"
+	launchesOnce      rule = "no VM is launched twice for one intent"
+	ignoresForeignVMs rule = "no foreign VM is touched"
+	keepsBusyNodes    rule = "no busy node is terminated without force, a deadline or preemption"
+	submitsOnce       rule = "no job is submitted twice"
+	ownersWrite       rule = "only the owner writes a document"
+	servesDemand      rule = "feasible demand is served"
+	holdsSteady       rule = "steady demand causes no launch or termination"
+	leaksNothing      rule = "every VM is in the cluster or gone"
+	finishesApplies   rule = "an apply succeeds once faults stop"
+	tellsDeadlines    rule = "Ray has the deadline of every drain"
 )
 
-// judge is told of every effect, and checks it against what the user has declared.
-type judge struct {
+// checker is told of every effect, and checks it against what the user has declared.
+type checker struct {
 	w *world
-	// broken is the first breach.
+	// broken is the first violation.
 	broken string
 
 	reader   *store.SpecReader
@@ -61,190 +61,190 @@ type declaration struct {
 	fleet.Specs
 }
 
-func newJudge(w *world) judge {
-	return judge{
+func newChecker(w *world) checker {
+	return checker{
 		w: w, reader: store.NewSpecReader(&w.bucket, w.owner.Cluster), declared: []declaration{{}},
 		intents: map[string]time.Time{}, launches: map[string]int{}, terminations: map[string]int{},
 	}
 }
 
-func (j *judge) breach(broken rule, format string, args ...any) {
-	if j.broken == "" {
-		j.broken = fmt.Sprintf("%s: at %s, %s", broken, time.Since(j.w.began).Round(time.Millisecond), fmt.Sprintf(format, args...))
-		j.w.tracef("BROKEN: %s", j.broken)
+func (c *checker) violate(broken rule, format string, args ...any) {
+	if c.broken == "" {
+		c.broken = fmt.Sprintf("%s: at %s, %s", broken, time.Since(c.w.began).Round(time.Millisecond), fmt.Sprintf(format, args...))
+		c.w.tracef("BROKEN: %s", c.broken)
 	}
 }
 
-func (j *judge) specs() fleet.Specs { return j.declared[len(j.declared)-1].Specs }
+func (c *checker) specs() fleet.Specs { return c.declared[len(c.declared)-1].Specs }
 
 // declaredSince returns all that has been in force at or after a time.
-func (j *judge) declaredSince(at time.Time) []declaration {
-	first := len(j.declared) - 1
-	for first > 0 && j.declared[first].since.After(at) {
+func (c *checker) declaredSince(at time.Time) []declaration {
+	first := len(c.declared) - 1
+	for first > 0 && c.declared[first].since.After(at) {
 		first--
 	}
-	return j.declared[first:]
+	return c.declared[first:]
 }
 
-func (j *judge) redeclare() {
-	specs, _ := j.reader.Read(context.Background())
-	j.declared = append(j.declared, declaration{time.Now(), specs})
-	j.w.stir()
+func (c *checker) redeclare() {
+	specs, _ := c.reader.Read(context.Background())
+	c.declared = append(c.declared, declaration{time.Now(), specs})
+	c.w.noteChange()
 }
 
-func (j *judge) written(p *process, key string, replaced *object) {
+func (c *checker) written(p *process, key string, replaced *object) {
 	top, _, _ := strings.Cut(key, "/")
 	owned := map[string]bool{"spec": p.head == nil, "heads": p.head == nil, "secrets": p.head == nil, "templates": true, "status": p.head != nil, "jobs": p.head != nil}
 	if !owned[top] {
-		j.breach(ownersWrite, "%s wrote %s", p.name, key)
+		c.violate(ownersWrite, "%s wrote %s", p.name, key)
 	}
 	if top == "spec" {
-		j.redeclare()
+		c.redeclare()
 	}
 	if strings.HasSuffix(key, "/ledger.json") {
-		j.recorded(p)
+		c.recorded(p)
 	}
 	// Those who want the lease all write the claim to it.
-	if j.w.bucket.objects[key].lease = p.lease; replaced != nil && replaced.lease > p.lease && !strings.HasSuffix(key, "/claim.json") {
-		j.breach(ownersWrite, "%s wrote %s after another had taken over", p.name, key)
+	if c.w.bucket.objects[key].lease = p.lease; replaced != nil && replaced.lease > p.lease && !strings.HasSuffix(key, "/claim.json") {
+		c.violate(ownersWrite, "%s wrote %s after another had taken over", p.name, key)
 	}
 }
 
-func (j *judge) deleted(p *process, key string) {
+func (c *checker) deleted(p *process, key string) {
 	switch top, _, _ := strings.Cut(key, "/"); {
 	case p.head != nil && top != "logs" && top != "jobs":
-		j.breach(ownersWrite, "%s deleted %s", p.name, key)
+		c.violate(ownersWrite, "%s deleted %s", p.name, key)
 	case top == "spec":
-		j.redeclare()
+		c.redeclare()
 	}
 }
 
-func (j *judge) recorded(p *process) {
-	before := j.ledger
-	j.ledger, _, _ = j.w.docs().Ledger().Read(context.Background())
+func (c *checker) recorded(p *process) {
+	before := c.ledger
+	c.ledger, _, _ = c.w.docs().Ledger().Read(context.Background())
 	if p.lease == 0 {
-		j.leases++
-		p.lease = j.leases
+		c.leases++
+		p.lease = c.leases
 	}
-	for _, launch := range j.ledger.Launches {
-		if _, known := j.intents[launch.Token]; !known {
-			j.intents[launch.Token] = p.specsReadAt[0]
+	for _, launch := range c.ledger.Launches {
+		if _, known := c.intents[launch.Token]; !known {
+			c.intents[launch.Token] = p.specsReadAt[0]
 		}
 	}
 	for _, launch := range before.Launches {
-		if !j.isRecorded(launch.Token) {
-			j.forgotten(launch)
+		if !c.isRecorded(launch.Token) {
+			c.forgotten(launch)
 		}
 	}
-	if hold := j.ledger.Hold; hold != nil && (before.Hold == nil || !before.Hold.At.Equal(hold.At)) {
-		j.cleanUps = append(j.cleanUps, time.Now())
+	if cleanUp := c.ledger.CleanUp; cleanUp != nil && (before.CleanUp == nil || !before.CleanUp.At.Equal(cleanUp.At)) {
+		c.cleanUps = append(c.cleanUps, time.Now())
 	}
-	for name, record := range j.ledger.Jobs {
-		if spec := j.specs().Jobs[name]; spec.RunID == record.RunID && record.Status == fleet.JobSucceeded {
-			j.w.programs[spec.Run.Entrypoint].succeeded = true
+	for name, record := range c.ledger.Jobs {
+		if spec := c.specs().Jobs[name]; spec.RunID == record.RunID && record.Status == fleet.JobSucceeded {
+			c.w.programs[spec.Run.Entrypoint].succeeded = true
 		}
 	}
-	if j.w.stir(); j.onLedger != nil {
-		j.onLedger(before, j.ledger)
+	if c.w.noteChange(); c.onLedger != nil {
+		c.onLedger(before, c.ledger)
 	}
 }
 
-func (j *judge) isRecorded(token string) bool {
-	return slices.ContainsFunc(j.ledger.Launches, func(launch fleet.Launch) bool { return launch.Token == token })
+func (c *checker) isRecorded(token string) bool {
+	return slices.ContainsFunc(c.ledger.Launches, func(launch fleet.Launch) bool { return launch.Token == token })
 }
 
 // forgotten checks that an intent has not been dropped while nothing else stands for its VMs.
-func (j *judge) forgotten(launch fleet.Launch) {
-	delete(j.intents, launch.Token)
-	for _, v := range j.w.workers() {
+func (c *checker) forgotten(launch fleet.Launch) {
+	delete(c.intents, launch.Token)
+	for _, v := range c.w.workers() {
 		if v.LaunchToken == launch.Token && !v.shown && v.runs() {
-			j.breach(launchesOnce, "the launch of %s was forgotten before the VM was listed", v.ID)
+			c.violate(launchesOnce, "the launch of %s was forgotten before the VM was listed", v.ID)
 		}
 	}
 }
 
-func (j *judge) launched(p *process, request cloud.LaunchRequest, made []*vm) {
-	j.w.tracef("%s launches %d from %s on in zone %s", p.name, len(made), made[0].ID, made[0].Zone)
-	j.launches[request.Tags.Group] += len(made)
-	j.movedAt = time.Now()
+func (c *checker) launched(p *process, request cloud.LaunchRequest, made []*vm) {
+	c.w.tracef("%s launches %d from %s on in zone %s", p.name, len(made), made[0].ID, made[0].Zone)
+	c.launches[request.Tags.Group] += len(made)
+	c.movedAt = time.Now()
 	if request.Tags.IsHead() {
 		return
 	}
-	j.peak = max(j.peak, len(j.w.workers()))
+	c.peak = max(c.peak, len(c.w.workers()))
 	token := request.Tags.LaunchToken
-	if !j.isRecorded(token) {
-		j.breach(launchesOnce, "%s was launched with no intent in the ledger", made[0].ID)
+	if !c.isRecorded(token) {
+		c.violate(launchesOnce, "%s was launched with no intent in the ledger", made[0].ID)
 	}
-	if slices.ContainsFunc(j.w.workers(), func(v *vm) bool { return v.LaunchToken == token && !slices.Contains(made, v) }) {
-		j.breach(launchesOnce, "%s repeats an earlier launch", made[0].ID)
+	if slices.ContainsFunc(c.w.workers(), func(v *vm) bool { return v.LaunchToken == token && !slices.Contains(made, v) }) {
+		c.violate(launchesOnce, "%s repeats an earlier launch", made[0].ID)
 	}
 	for _, v := range made {
-		v.specsAsOf = j.intents[token]
+		v.specsAsOf = c.intents[token]
 	}
 	// A launch may have been decided before an edit was read, so each limit need hold in only one of the declarations since.
-	declared := j.declaredSince(j.intents[token])
+	declared := c.declaredSince(c.intents[token])
 	for _, limit := range limits {
-		if !slices.ContainsFunc(declared, func(d declaration) bool { return limit.allows(d.Specs, j.w.workers(), made[0]) }) {
-			j.breach(keepsLimits, "%s passes %s", made[len(made)-1].ID, limit.name)
+		if !slices.ContainsFunc(declared, func(d declaration) bool { return limit.allows(d.Specs, c.w.workers(), made[0]) }) {
+			c.violate(keepsLimits, "%s passes %s", made[len(made)-1].ID, limit.name)
 		}
 	}
 }
 
-func (j *judge) draining(p *process, n *node, drain raystate.Drain) {
-	j.w.tracef("%s drains %s: %s", p.name, drain.VM, drain.Reason)
-	if n.vm == nil || n.vm.Owner != j.w.owner || n.vm.IsHead() {
-		j.breach(sparesForeign, "%s drained a node that is no worker of its own", p.name)
+func (c *checker) draining(p *process, n *node, drain raystate.Drain) {
+	c.w.tracef("%s drains %s: %s", p.name, drain.VM, drain.Reason)
+	if n.vm == nil || n.vm.Owner != c.w.owner || n.vm.IsHead() {
+		c.violate(ignoresForeignVMs, "%s drained a node that is no worker of its own", p.name)
 	}
 }
 
 // terminating is told when the process last read Ray before it made the call.
-func (j *judge) terminating(p *process, v *vm, rayReadAt time.Time) {
-	j.w.tracef("%s terminates %s", p.name, v.ID)
-	j.terminations[v.Group]++
-	j.movedAt = time.Now()
-	if v.Owner != j.w.owner || p.head != nil && v.Epoch > p.head.Epoch {
-		j.breach(sparesForeign, "%s terminated %s", p.name, v.ID)
+func (c *checker) terminating(p *process, v *vm, rayReadAt time.Time) {
+	c.w.tracef("%s terminates %s", p.name, v.ID)
+	c.terminations[v.Group]++
+	c.movedAt = time.Now()
+	if v.Owner != c.w.owner || p.head != nil && v.Epoch > p.head.Epoch {
+		c.violate(ignoresForeignVMs, "%s terminated %s", p.name, v.ID)
 	}
-	if cluster := j.specs().Cluster; cluster == nil || cluster.Deleting || !v.runs() {
+	if cluster := c.specs().Cluster; cluster == nil || cluster.Deleting || !v.runs() {
 		return
 	}
 	if v.IsHead() {
-		j.sleeping(v)
+		c.sleeping(v)
 	}
 	// A VM that was booting when it was given up can join, and take work, while the call travels.
 	if n := v.node; n == nil || n.lost || n.bundles == 0 || !n.ray.head.runs() || p.head != nil && n.joinedAt.After(rayReadAt) {
 		return
 	}
-	if !j.pastDeadline(p, v) {
-		j.breach(sparesWork, "%s terminated %s", p.name, v.ID)
+	if !c.pastDeadline(p, v) {
+		c.violate(keepsBusyNodes, "%s terminated %s", p.name, v.ID)
 	}
 }
 
-// sleeping checks that a head which goes takes no job of ours with it.
-func (j *judge) sleeping(head *vm) {
-	j.w.tracef("%s goes", head.ID)
-	if r := j.w.rays[head.ID]; r != nil && slices.ContainsFunc(r.jobs, func(job *job) bool { return job.program != nil && !job.Status.Finished() }) {
-		for _, d := range j.declaredSince(head.LaunchedAt) {
-			if d.Cluster != nil && j.passed(d.Cluster.Suspension.Deadline(d.since)) {
+// sleeping checks that a head does not terminate itself while one of Rayfleet's jobs runs.
+func (c *checker) sleeping(head *vm) {
+	c.w.tracef("%s terminates itself", head.ID)
+	if r := c.w.rays[head.ID]; r != nil && slices.ContainsFunc(r.jobs, func(job *job) bool { return job.program != nil && !job.Status.Finished() }) {
+		for _, d := range c.declaredSince(head.LaunchedAt) {
+			if d.Cluster != nil && c.passed(d.Cluster.Suspension.Deadline(d.since)) {
 				return
 			}
 		}
-		j.breach(sparesWork, "%s went while a job ran", head.ID)
+		c.violate(keepsBusyNodes, "%s terminated itself while a job ran", head.ID)
 	}
 }
 
-func (j *judge) submitting(r *ray, submitted *job) {
+func (c *checker) submitting(r *ray, submitted *job) {
 	id, program := submitted.SubmissionID, submitted.program
-	j.w.tracef("job %s is submitted", id)
+	c.w.tracef("job %s is submitted", id)
 	switch {
 	case slices.Contains(program.submissions, id):
-		j.breach(submitsOnce, "%s was submitted again", id)
+		c.violate(submitsOnce, "%s was submitted again", id)
 	case program.succeeded:
-		j.breach(submitsOnce, "%s repeats a run that has succeeded", id)
+		c.violate(submitsOnce, "%s repeats a run that has succeeded", id)
 	case len(program.submissions) > program.retries+program.suspensions:
-		j.breach(submitsOnce, "%s is one attempt more than max_retries allows", id)
+		c.violate(submitsOnce, "%s is one attempt more than max_retries allows", id)
 	case slices.ContainsFunc(r.jobs, func(other *job) bool { return other.program == program && !other.Status.Finished() }):
-		j.breach(submitsOnce, "%s runs beside an earlier attempt", id)
+		c.violate(submitsOnce, "%s runs beside an earlier attempt", id)
 	}
 	program.submissions = append(program.submissions, id)
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
-// TestScripts plays testdata/*.txt at the loop's own pace. A step is some commands, and then what came of them.
+// TestScripts plays testdata/*.txt at the loop's own speed. A step is some commands, and then what came of them.
 // -rewrite replaces the expected text with what happened.
 func TestScripts(t *testing.T) {
 	datadriven.Walk(t, "testdata", func(t *testing.T, path string) {
@@ -147,9 +147,9 @@ var commands = map[string]func(*script, arguments){
 		}
 	},
 	"placement_group": func(s *script, a arguments) {
-		gang := a.work(a.number("bundles", 2))
-		gang.gang = "spread"
-		s.ray().add(gang)
+		placementGroup := a.work(a.number("bundles", 2))
+		placementGroup.placementGroup = "spread"
+		s.ray().add(placementGroup)
 	},
 	"boot_takes": func(s *script, a arguments) { s.compute.bootTime = a.length(a.subject()) },
 	"quota": func(s *script, a arguments) {

@@ -18,18 +18,18 @@ import (
 
 var (
 	seeds     = flag.Uint64("seeds", 100, "how many seeds to run")
-	firstSeed = flag.Uint64("seed", 1, "the first seed; with -seeds 1, its whole story is printed")
+	firstSeed = flag.Uint64("seed", 1, "the first seed; with -seeds 1, its whole trace is printed")
 	until     = flag.String("until", "", "stop at the first seed that breaks this rule, or by default any")
 )
 
 const (
-	// A storm is the time in which faults, edits and work come.
-	longestStorm = 4 * time.Minute
-	longestFault = 90 * time.Second
+	// longestActivity bounds the part of a run in which faults, edits and work arrive.
+	longestActivity = 4 * time.Minute
+	longestFault    = 90 * time.Second
 )
 
-// storm draws a cluster's whole life.
-func storm(w *world) {
+// randomRun plays a random history of a cluster, from create to destroy.
+func randomRun(w *world) {
 	w.tick = pick(w.clock, time.Second, 2*time.Second, 2*time.Second, 3*time.Second)
 	w.orphansStop, w.compute.bootTime = w.chance(0.5), w.between(5*time.Second, 40*time.Second)
 	w.addForeignVMs()
@@ -39,38 +39,38 @@ func storm(w *world) {
 	for range 2 + w.IntN(5) {
 		kinds = append(kinds, pick(w.clock, faults...))
 	}
-	strike := func() {
+	inject := func() {
 		kind, length := pick(w.clock, kinds...), w.between(time.Second, longestFault)
 		w.tracef("FAULT for %s: %s", length.Round(time.Second), kind.name)
-		kind.strike(w, time.Now().Add(length))
+		kind.inject(w, time.Now().Add(length))
 	}
 	if w.chance(0.2) {
-		strike()
+		inject()
 	}
 	u.create()
 
-	calmAt, hasJobs, destroysEarly := time.Now().Add(w.between(time.Minute, longestStorm)), w.chance(0.4), w.chance(0.15)
+	activityEndsAt, hasJobs, destroysEarly := time.Now().Add(w.between(time.Minute, longestActivity)), w.chance(0.4), w.chance(0.15)
 	w.onLedger = func(before, after fleet.Ledger) {
 		switch launching := len(after.Launches) > len(before.Launches); {
-		case time.Now().After(calmAt):
+		case time.Now().After(activityEndsAt):
 		case launching && destroysEarly && u.applying == 0 && w.chance(0.4):
 			u.destroying = true
 			w.spawn(func() { u.destroy() })
 		case after.Stopping != nil && (before.Stopping == nil || *before.Stopping != *after.Stopping) && w.chance(0.5):
 			w.after(w.between(0, 5*time.Second), u.addJob)
 		case (launching || len(after.Removals) > len(before.Removals)) && w.chance(0.2):
-			strike()
+			inject()
 		}
 	}
-	steps := []func(){u.addWork, u.addWork, u.addWork, u.edit, u.edit, strike, strike, strike}
+	steps := []func(){u.addWork, u.addWork, u.addWork, u.edit, u.edit, inject, inject, inject}
 	if hasJobs {
 		steps = append(steps, u.addJob, u.editJob)
 	}
-	for time.Now().Before(calmAt) && w.broken == "" {
+	for time.Now().Before(activityEndsAt) && w.broken == "" {
 		w.sleep(w.between(0, 12*time.Second))
 		pick(w.clock, steps...)()
 	}
-	w.tracef("the storm is over")
+	w.tracef("no more faults, edits or work")
 	w.sleep(longestFault)
 	for u.killing = 0; u.applying > 0; {
 		w.sleep(10 * time.Second)
@@ -81,7 +81,7 @@ func storm(w *world) {
 	w.awaitRest(func() {
 		// Only a head that has died is a reason to apply again.
 		if w.headDied && w.ray() == nil {
-			u.insist("repair", wake)
+			u.applyUntilDone("repair", wake)
 		}
 	})
 	u.destroy()
@@ -90,22 +90,22 @@ func storm(w *world) {
 func (u *user) destroy() {
 	u.destroying = true
 	u.applying++
-	u.insist("destroy", destroy)
+	u.applyUntilDone("destroy", destroy)
 	u.requireNothingLeft()
 	u.applying--
 }
 
-// play returns the first rule that a seed breaks, and its story if that is wanted.
-func play(t *testing.T, seed uint64, traced bool) (broken, story string) {
+// play returns the first rule that a seed breaks, and its trace if that is wanted.
+func play(t *testing.T, seed uint64, traced bool) (broken, trace string) {
 	inWorld(t, seed, func(_ *testing.T, w *world) {
 		if traced {
 			w.trace = &strings.Builder{}
-			defer func() { story = w.trace.String() + fmt.Sprintln(w.ticks, "ticks and", w.wakes, "steps") }()
+			defer func() { trace = w.trace.String() + fmt.Sprintln(w.ticks, "ticks and", w.wakes, "steps") }()
 		}
-		storm(w)
+		randomRun(w)
 		broken = w.broken
 	})
-	return broken, story
+	return broken, trace
 }
 
 func TestMain(m *testing.M) {
@@ -123,8 +123,8 @@ func TestSeeds(t *testing.T) {
 	for range runtime.GOMAXPROCS(0) {
 		players.Go(func() {
 			for i := next.Add(1) - 1; i < *seeds && !found.Load(); i = next.Add(1) - 1 {
-				broken, story := play(t, *firstSeed+i, *seeds == 1)
-				if fmt.Print(story); broken != "" {
+				broken, trace := play(t, *firstSeed+i, *seeds == 1)
+				if fmt.Print(trace); broken != "" {
 					found.CompareAndSwap(false, strings.HasPrefix(broken, *until))
 					t.Errorf("make soak SEED=%d SEEDS=1: %s", *firstSeed+i, broken)
 				}
@@ -139,7 +139,7 @@ func TestASeedReplaysExactly(t *testing.T) {
 		_, first := play(t, seed, true)
 		_, second := play(t, seed, true)
 		if diff := cmp.Diff(first, second); diff != "" {
-			t.Fatalf("seed %d told two stories:\n%s", seed, diff)
+			t.Fatalf("seed %d gave two traces:\n%s", seed, diff)
 		}
 	}
 }

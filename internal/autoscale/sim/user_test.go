@@ -25,8 +25,8 @@ type user struct {
 	destroying bool
 }
 
-// insist applies until it succeeds, as a user would.
-func (u *user) insist(what string, run change) {
+// applyUntilDone applies until it succeeds, as a user would.
+func (u *user) applyUntilDone(what string, run change) {
 	u.applying++
 	defer func() { u.applying-- }()
 	for deadline := time.Now().Add(settlingTime); !u.over; u.sleep(u.between(time.Second, 30*time.Second)) {
@@ -39,7 +39,7 @@ func (u *user) insist(what string, run change) {
 			return
 		}
 		if time.Now().After(deadline) {
-			u.breach(finishesApplies, "%s: %v", what, err)
+			u.violate(finishesApplies, "%s: %v", what, err)
 			return
 		}
 	}
@@ -49,7 +49,7 @@ func (u *user) insist(what string, run change) {
 func (u *user) start(what string, run change) {
 	u.applying++
 	u.spawn(func() {
-		u.insist(what, run)
+		u.applyUntilDone(what, run)
 		u.applying--
 	})
 }
@@ -61,7 +61,7 @@ func (u *user) create() {
 	for _, name := range groupNames[:1+u.IntN(len(groupNames))] {
 		changes = append(changes, u.addGroup(name))
 	}
-	u.insist("create", inTurn(changes...))
+	u.applyUntilDone("create", inTurn(changes...))
 }
 
 func (u *user) drawLimits(spec *fleet.ClusterSpec) {
@@ -193,7 +193,7 @@ func (u *user) addWork() {
 	case u.chance(0.2):
 		demand.Count = 2 + u.IntN(2)
 		u.tracef("a placement group of %d × %s for %s", demand.Count, demand.Shape(), length)
-		r.add(&work{demand: demand, gang: fmt.Sprint("gang", u.wakes), length: length})
+		r.add(&work{demand: demand, placementGroup: fmt.Sprint("pg", u.wakes), length: length})
 	default:
 		tasks := 1 + u.IntN(5)
 		u.tracef("%d tasks of %s for %s", tasks, demand.Shape(), length)

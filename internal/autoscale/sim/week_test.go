@@ -16,7 +16,7 @@ func TestAWeekGrowsNothing(t *testing.T) {
 		group := w.groupSpec("cpu")
 		group.MaxReplicas = new(40)
 		oneCPU := scheduling.Resources{scheduling.CPU: scheduling.One}
-		(&user{world: w}).insist("create", inTurn(putCluster(w.clusterSpec()), putNodeType(w.nodeTypeSpec("cpu", oneCPU)), putGroup(group)))
+		(&user{world: w}).applyUntilDone("create", inTurn(putCluster(w.clusterSpec()), putNodeType(w.nodeTypeSpec("cpu", oneCPU)), putGroup(group)))
 		live := func(days int) (heap, stored int) {
 			for range days * 6 {
 				w.sleep(4 * time.Hour)

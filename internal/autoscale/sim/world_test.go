@@ -14,7 +14,7 @@ import (
 
 const clusterName = "sim"
 
-// world is one run: a cluster, all that it touches, and the record by which it is judged.
+// world is one run: a cluster, all that it touches, and the record by which it is checked.
 type world struct {
 	*clock
 	owner      cloud.Owner
@@ -29,16 +29,16 @@ type world struct {
 	started, joined int
 
 	orphansStop, headDied bool
-	// thawedAt is when the last frozen autoscaler goes on.
-	thawedAt time.Time
+	// resumesAt is when the last frozen autoscaler resumes.
+	resumesAt time.Time
 	// headSkew is how far the head's clock is off. A process sees a jump of it only when it starts.
 	headSkew time.Duration
 	// tick, unless it is zero, slows the loop to about one tick in that time, and further while nothing happens.
 	tick      time.Duration
-	stirredAt time.Time
+	changedAt time.Time
 	ticks     int
 
-	judge
+	checker
 	// trace is nil unless it is wanted.
 	trace *strings.Builder
 }
@@ -51,13 +51,13 @@ func inWorld(t *testing.T, seed uint64, play func(*testing.T, *world)) {
 			owner:  cloud.Owner{StoreID: "store", Cluster: fleet.ClusterRef{Name: clusterName, ID: "1"}},
 			bucket: bucket{service: service{latency: 30 * time.Millisecond}, objects: map[string]*object{}},
 			compute: compute{
-				service: service{latency: 500 * time.Millisecond}, launches: map[string][]*vm{}, soldOut: map[string]time.Time{},
+				service: service{latency: 500 * time.Millisecond}, launches: map[string][]*vm{}, noCapacityUntil: map[string]time.Time{},
 				bootTime: 30 * time.Second, endTime: 20 * time.Second, quota: -1,
 			},
 			rayService: service{latency: 5 * time.Millisecond},
 			rays:       map[string]*ray{}, programs: map[string]*program{},
 		}
-		w.judge = newJudge(w)
+		w.checker = newChecker(w)
 		defer w.running.Wait()
 		defer func() { w.over = true }()
 		play(t, w)
@@ -77,21 +77,21 @@ func (w *world) ray() (newest *ray) {
 	return newest
 }
 
-// stir notes a change that the loop should see soon.
-func (w *world) stir() { w.stirredAt = time.Now() }
+// noteChange records a change that the loop should see soon.
+func (w *world) noteChange() { w.changedAt = time.Now() }
 
 // slack is how long a tick may be put off, which saves the run from spending its time on ticks that find nothing.
 func (w *world) slack() time.Duration {
 	w.ticks++
-	calm := time.Since(w.stirredAt)
+	unchangedFor := time.Since(w.changedAt)
 	switch {
 	case w.tick == 0:
 		return 0
-	case calm < 3*w.tick:
+	case unchangedFor < 3*w.tick:
 		return w.between(0, 2*w.tick)
 	// A long pause leaves the loop's reads stale, so quick ticks follow it.
 	case w.ticks%3 == 0:
-		return min(calm, 60*w.tick)
+		return min(unchangedFor, 60*w.tick)
 	default:
 		return time.Second
 	}

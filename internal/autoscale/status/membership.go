@@ -35,7 +35,7 @@ func TrackWorkers(c *view.Cluster, before SeenWorkers, removals view.Removals) M
 		out.NewlyJoined = append(out.NewlyJoined, w)
 		// The first tick of a process cannot tell which workers joined long ago.
 		if before != nil {
-			out.Events = append(out.Events, fleet.Event{Kind: fleet.EventJoined, Group: w.Group, Node: w.ID, Reason: "it has booted, and takes work"})
+			out.Events = append(out.Events, fleet.Event{Kind: fleet.EventJoined, Group: w.Group, Node: w.ID, Reason: "it joined Ray and can run work"})
 		}
 	}
 	var gone []string
@@ -46,7 +46,7 @@ func TrackWorkers(c *view.Cluster, before SeenWorkers, removals view.Removals) M
 	}
 	slices.Sort(gone)
 	for _, id := range gone {
-		event := fleet.Event{Kind: fleet.EventLost, Group: before[id].group, Node: id, Reason: "it was preempted, ended itself, or was terminated by someone else"}
+		event := fleet.Event{Kind: fleet.EventLost, Group: before[id].group, Node: id, Reason: "the cloud no longer lists the VM. It was preempted, shut itself down, or was terminated outside Rayfleet"}
 		if removal, found := removals[id]; found {
 			event.Kind, event.Reason, event.Removal = fleet.EventTerminated, removal.Reason, removal.Kind
 		}

@@ -56,7 +56,7 @@ func problems(c *view.Cluster, removals view.Removals) []string {
 	problems := slices.Clone(c.Specs.Unreadable)
 	for _, name := range slices.Sorted(maps.Keys(view.CountByGroup(removals.Staying(c.Workers)))) {
 		if c.Group(name) == nil {
-			problems = append(problems, fmt.Sprintf("group %s has no readable spec, so its VMs are kept as they are; apply it again, or destroy the cluster", name))
+			problems = append(problems, fmt.Sprintf("the spec of group %s is missing or unreadable, so the autoscaler leaves its VMs running; apply the group again, or destroy the cluster", name))
 		}
 	}
 	return problems
@@ -92,9 +92,9 @@ func drainProgress(w *view.Worker, removal fleet.Removal) string {
 	case !w.Is(raystate.Draining):
 		return ""
 	case removal.Deadline.IsZero():
-		return "; it waits for its work to end"
+		return "; waiting for its work to end"
 	default:
-		return "; it waits for its work to end, until " + removal.Deadline.UTC().Format(time.RFC3339)
+		return "; waiting for its work to end, at most until " + removal.Deadline.UTC().Format(time.RFC3339)
 	}
 }
 

@@ -47,17 +47,17 @@ func (w waiting) String() string {
 	case fleet.WaitingSuspended:
 		return w.group.Suspended.String()
 	case fleet.WaitingForNodeType:
-		return fmt.Sprintf("the group launches nothing, because node type %s %v", w.group.NodeType, w.group.Unusable)
+		return fmt.Sprintf("the group cannot launch nodes, because node type %s %v", w.group.NodeType, w.group.Unusable)
 	case fleet.WaitingBelowMinimum:
 		return w.shortfall.Detail
 	case fleet.WaitingForDepartures:
-		return fmt.Sprintf("%d more will be launched when the departing VMs, which count against the limits, are gone", w.count)
+		return fmt.Sprintf("VMs that are being removed still count against the limits, so %d more will launch once they have terminated", w.count)
 	case fleet.WaitingForMeasurement:
-		return "more nodes wait until the first has joined, because its memory may be too small for the work"
+		return "the pending work may need more memory than this node type has, so no more nodes launch until the first one joins Ray and reports its memory"
 	case fleet.WaitingRollHalted:
-		return fmt.Sprintf("the roll is halted with %d old nodes, until a new one joins", w.count)
+		return fmt.Sprintf("replacing nodes is paused until a new node joins Ray, because the last one failed (outdated nodes left: %d)", w.count)
 	case fleet.WaitingRolling:
-		return fmt.Sprintf("rolling: %d old nodes are left", w.count)
+		return fmt.Sprintf("replacing nodes, because the node type has changed (outdated nodes left: %d)", w.count)
 	default:
 		return ""
 	}

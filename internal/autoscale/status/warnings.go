@@ -44,8 +44,8 @@ func priceWarnings(c *view.Cluster, removals view.Removals, lookups map[string]v
 		return warnings
 	}
 	if cost := c.Usage(removals.Staying(c.Workers)).HourlyCost; cost > *limit+fleet.CostTolerance {
-		warnings = append(warnings, fmt.Sprintf("the workers cost %s an hour, above the max_hourly_cost of %s, because the cloud's price was found or rose "+
-			"after they were launched. They are kept, and launches wait. Lowering max_hourly_cost by any amount drains them down to it",
+		warnings = append(warnings, fmt.Sprintf("the workers cost %s an hour, above the max_hourly_cost of %s, because their price rose, or first became known, "+
+			"after they were launched. The autoscaler keeps them and launches no more. To drain workers down to the limit, lower max_hourly_cost by any amount",
 			fleet.Money(cost), fleet.Money(*limit)))
 	}
 	return warnings

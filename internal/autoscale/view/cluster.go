@@ -25,8 +25,8 @@ type Input struct {
 	Ray   raystate.Cluster
 	// Ledger is the one that the last tick wrote.
 	Ledger fleet.Ledger
-	// Hold is the clean-up that is in force after this tick's step of the jobs, if any is.
-	Hold    *fleet.Hold
+	// CleanUp is the clean-up that is in force after this tick's step of the jobs, if any is.
+	CleanUp *fleet.CleanUp
 	Holders map[string]fleet.Holders
 	Lookups map[string]PriceLookup
 }
@@ -44,8 +44,8 @@ type Cluster struct {
 	// Workers are sorted by ID, and Groups by name. A worker's group is missing if its spec is.
 	Workers []*Worker
 	Groups  []*Group
-	// Hold is the clean-up of a finished job that keeps every group at zero, if there is one.
-	Hold *fleet.Hold
+	// CleanUp is the clean-up of a finished job that keeps every group at zero, if there is one.
+	CleanUp *fleet.CleanUp
 	// SuspendedSince is zero unless the whole cluster is suspended.
 	SuspendedSince time.Time
 	Measurements   Measurements
@@ -71,7 +71,7 @@ type Head struct {
 // Build returns the cluster. A group's size depends on the measurements, and its cost on its size and its prices, so they come in that order.
 func Build(in Input) *Cluster {
 	c := &Cluster{
-		Now: in.Now, Epoch: in.Ledger.Lease.Epoch, Spec: *in.Specs.Cluster, Specs: in.Specs, Ray: in.Ray, Hold: in.Hold,
+		Now: in.Now, Epoch: in.Ledger.Lease.Epoch, Spec: *in.Specs.Cluster, Specs: in.Specs, Ray: in.Ray, CleanUp: in.CleanUp,
 		Head:         Head{VM: in.HeadVM, Node: HeadNode(in.Ray, in.HeadVM), Market: fleet.OnDemand},
 		groupsByName: make(map[string]*Group, len(in.Specs.Groups)), groupRecords: in.Ledger.Groups, holders: in.Holders,
 	}

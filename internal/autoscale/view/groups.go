@@ -44,7 +44,7 @@ func newGroup(c *Cluster, spec fleet.GroupSpec, record fleet.GroupRecord) *Group
 	if g.Edited = record.Configuration != configuration; g.Edited {
 		record.Configuration, record.ConfiguredAt = configuration, c.Now
 	}
-	record.Seeded = record.Seeded || !spec.Autoscaling
+	record.InitialSizeUsed = record.InitialSizeUsed || !spec.Autoscaling
 	record.AutoscalingSince = onSince(spec.Autoscaling, record.AutoscalingSince, c.Now)
 	record.SuspendedSince = onSince(spec.Suspension.On, record.SuspendedSince, c.Now)
 	g.Record = record

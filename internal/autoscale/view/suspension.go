@@ -33,7 +33,7 @@ func (s Suspension) String() string {
 	case ClusterSuspended:
 		return "the cluster is suspended"
 	default:
-		return fmt.Sprintf("job %s has cleaned up, until there is new work", s.Job)
+		return fmt.Sprintf("the clean-up of job %s keeps the group at zero until a new job starts", s.Job)
 	}
 }
 
@@ -47,8 +47,8 @@ func suspensionOf(c *Cluster, g *Group) *Suspension {
 		return &Suspension{Cause: GroupSuspended, Deadline: deadline}
 	case c.Spec.Suspension.On:
 		return &Suspension{Cause: ClusterSuspended, Deadline: deadline}
-	case c.Hold != nil:
-		return &Suspension{Cause: JobCleanedUp, Job: c.Hold.Job, Deadline: c.Hold.At.Add(g.DrainTimeout.Length())}
+	case c.CleanUp != nil:
+		return &Suspension{Cause: JobCleanedUp, Job: c.CleanUp.Job, Deadline: c.CleanUp.At.Add(g.DrainTimeout.Length())}
 	default:
 		return nil
 	}
@@ -59,5 +59,5 @@ func (c *Cluster) SuspensionDeadline() time.Time { return c.Spec.Suspension.Dead
 
 // HeadMustStop reports whether the head is to be terminated after the workers, for a suspension or for a job's clean-up.
 func (c *Cluster) HeadMustStop() bool {
-	return c.Spec.Suspension.On || c.Hold != nil && c.Hold.Policy.EndsHead()
+	return c.Spec.Suspension.On || c.CleanUp != nil && c.CleanUp.Policy.EndsHead()
 }

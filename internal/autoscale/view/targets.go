@@ -14,8 +14,8 @@ type Target struct {
 	Size  int
 	Until time.Time
 	Kind  fleet.TargetKind
-	// Seeded says that the group has had its initial size as a target, which happens only once.
-	Seeded bool
+	// InitialSizeUsed says that the group has had its initial size as a target, which happens only once.
+	InitialSizeUsed bool
 }
 
 // Targets are keyed by group.
@@ -26,11 +26,11 @@ func (t Target) With(kind fleet.TargetKind, size int, until time.Time) Target {
 	if size == 0 {
 		return t.Cleared()
 	}
-	return Target{Size: size, Until: until, Kind: kind, Seeded: t.Seeded}
+	return Target{Size: size, Until: until, Kind: kind, InitialSizeUsed: t.InitialSizeUsed}
 }
 
 // Cleared returns no target.
-func (t Target) Cleared() Target { return Target{Seeded: t.Seeded} }
+func (t Target) Cleared() Target { return Target{InitialSizeUsed: t.InitialSizeUsed} }
 
 // Replacing returns a target that brings the group back to at least the size that it had before it lost a node.
 func (t Target) Replacing(size int, until time.Time) Target {

@@ -33,8 +33,8 @@ const (
 	maxUnmetEntries      = 1000
 )
 
-// story feeds Decide one snapshot after another. Nothing happens in it unless the test says so.
-type story struct {
+// fixture feeds Decide one snapshot after another. Nothing happens in it unless the test says so.
+type fixture struct {
 	*testing.T
 	Snapshot
 	last Decision
@@ -54,9 +54,9 @@ func nodeTypeSpec(name string) fleet.NodeTypeSpec {
 	return fleet.NodeTypeSpec{Identity: fleet.Identity{Name: name}, Machine: fleet.Machine{InstanceType: name}, InstanceTypeInfo: fleet.InstanceTypeInfo{Defaults: fleet.Shape{Resources: cpus(1)}}}
 }
 
-// newStory starts with groups of one-CPU nodes that have been autoscaling for a long time.
-func newStory(t *testing.T, groups ...string) *story {
-	s := &story{T: t, Snapshot: Snapshot{
+// newFixture starts with groups of one-CPU nodes that have been autoscaling for a long time.
+func newFixture(t *testing.T, groups ...string) *fixture {
+	s := &fixture{T: t, Snapshot: Snapshot{
 		Now: time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC), HeadVM: "head", ListingDelay: 5 * time.Minute,
 		Ledger: fleet.Ledger{Lease: fleet.Lease{Epoch: 1}},
 		Specs:  fleet.Specs{Cluster: &fleet.ClusterSpec{Zones: []fleet.Zone{{Name: "x"}}}, Groups: map[string]fleet.GroupSpec{}, NodeTypes: map[string]fleet.NodeTypeSpec{}},
@@ -69,28 +69,28 @@ func newStory(t *testing.T, groups ...string) *story {
 	return s
 }
 
-func (s *story) edit(name string, change func(*fleet.GroupSpec)) {
+func (s *fixture) edit(name string, change func(*fleet.GroupSpec)) {
 	spec := s.Specs.Groups[name]
 	change(&spec)
 	spec.Generation++
 	s.Specs.Groups[name] = spec
 }
 
-func (s *story) editType(name string, change func(*fleet.NodeTypeSpec)) {
+func (s *fixture) editType(name string, change func(*fleet.NodeTypeSpec)) {
 	spec := s.Specs.NodeTypes[name]
 	change(&spec)
 	s.Specs.NodeTypes[name] = spec
 }
 
 // booting lists VMs. The first letter of an ID is its group.
-func (s *story) booting(ids ...string) {
+func (s *fixture) booting(ids ...string) {
 	for _, id := range ids {
 		tags := cloud.Tags{Group: id[:1], Epoch: 1, LaunchHash: s.template(id[:1]).Hash()}
 		s.Listing.VMs = append(s.Listing.VMs, cloud.VM{ID: id, LaunchedAt: s.Now, Tags: tags, Zone: "x", Market: fleet.OnDemand})
 	}
 }
 
-func (s *story) template(group string) fleet.Template {
+func (s *fixture) template(group string) fleet.Template {
 	template, err := s.Specs.NodeTypes[group].Template(*s.Specs.Cluster)
 	if err != nil {
 		s.Fatal(err)
@@ -98,14 +98,14 @@ func (s *story) template(group string) fleet.Template {
 	return template.InGroup(group)
 }
 
-func (s *story) vm(id string) *cloud.VM {
+func (s *fixture) vm(id string) *cloud.VM {
 	if !slices.Contains(cloud.IDs(s.Listing.VMs), id) {
 		s.booting(id)
 	}
 	return &s.Listing.VMs[slices.Index(cloud.IDs(s.Listing.VMs), id)]
 }
 
-func (s *story) node(id string) *raystate.Node {
+func (s *fixture) node(id string) *raystate.Node {
 	for i := range s.Ray.Nodes {
 		if s.Ray.Nodes[i].VM == id {
 			return &s.Ray.Nodes[i]
@@ -116,35 +116,35 @@ func (s *story) node(id string) *raystate.Node {
 	return s.node(id)
 }
 
-func (s *story) busy(ids ...string) {
+func (s *fixture) busy(ids ...string) {
 	for _, id := range ids {
 		node := s.node(id)
 		node.Status, node.IdleFor, node.Available = raystate.Busy, 0, nil
 	}
 }
 
-func (s *story) idle(length time.Duration, ids ...string) {
+func (s *fixture) idle(length time.Duration, ids ...string) {
 	for _, id := range ids {
 		node := s.node(id)
 		node.Status, node.IdleFor, node.Available = raystate.Idle, length, node.Total
 	}
 }
 
-func (s *story) gone(ids ...string) {
+func (s *fixture) gone(ids ...string) {
 	s.Listing.VMs = slices.DeleteFunc(s.Listing.VMs, func(vm cloud.VM) bool { return slices.Contains(ids, vm.ID) })
 }
 
-func (s *story) pending(count int) {
+func (s *fixture) pending(count int) {
 	s.Ray.Demands = []scheduling.Demand{{Resources: cpus(1), Count: count}}
 }
 
 // answer has the cloud answer the first open launch.
-func (s *story) answer(refusal *cloud.Refusal, vms ...string) {
+func (s *fixture) answer(refusal *cloud.Refusal, vms ...string) {
 	s.Answers.Launches = []provision.LaunchAnswer{{Token: s.last.Actions.Launches[0].Token, VMs: vms, Refusal: refusal}}
 }
 
 // expect lets time pass, decides, and requires these actions, such as "launch 2 a, drain a1, release a2, terminate a3".
-func (s *story) expect(after time.Duration, want string) {
+func (s *fixture) expect(after time.Duration, want string) {
 	s.Helper()
 	s.Now = s.Now.Add(after)
 	s.Listing.At = s.Now
@@ -174,7 +174,7 @@ func (s *story) expect(after time.Duration, want string) {
 	}
 }
 
-func (s *story) expectUnmet(want ...scheduling.Reason) {
+func (s *fixture) expectUnmet(want ...scheduling.Reason) {
 	s.Helper()
 	var got []scheduling.Reason
 	for _, unmet := range s.last.Report.Unmet {
