@@ -136,5 +136,5 @@ func TestFilesAreFilteredAndNeverBlockADestroy(t *testing.T) {
 
 	// What cannot be packed fails an apply, but not the deferred destroy.
 	grow("lib/model.bin")
-	s.requireContains(w.run(fails, "apply", "-auto-approve"), "holds more than 256 MiB; leave out large files, such as lib/model.bin, with files_exclude")
+	s.requireContains(w.run(fails, "apply", "-auto-approve"), "holds more than 256 MiB", "use files_exclude or use_gitignore to leave out large files, such as lib/model.bin")
 }

@@ -45,7 +45,7 @@ func TestBadInputIsRefusedAtPlanTime(t *testing.T) {
 			{nodeType, `files = { "../up" = "a" }`, "", "cannot be a destination"},
 			{nodeType, `ray_start_flags = ["--num-cpus=4"]`, "", "use the attribute resources"},
 			{nodeType, `ray_start_flags = ["--port 1"]`, "", "not one flag"},
-			{cluster, `ray_version = "2.40.0"`, "", "older than 2.52"},
+			{cluster, `ray_version = "2.40.0"`, "", "needs 2.52 or later"},
 			{group, `name = "head"`, "", "group of the head"},
 			{group, `idle_timeout = "soon"`, "", "not a duration"},
 			{group, `drain_timeout = "-5m"`, "", "negative"},

@@ -47,7 +47,8 @@ func (c Cluster) Deleting(ctx context.Context, remove func() error) error {
 		return err
 	case refusesWrites(err):
 		return fmt.Errorf("%w\n\nThese VMs of cluster %s still run: %s. Make the store writable and try again. If you cannot, and want to destroy the whole cluster, "+
-			"remove its other resources with terraform state rm and destroy again. A rayfleet_cluster terminates its VMs even if it cannot write to the store", err, c.Docs.Name, nameVMs(vms))
+			"remove its other resources with terraform state rm and destroy again. "+
+			"A rayfleet_cluster terminates its VMs even if it cannot write to the store", err, c.Docs.Name, nameVMs(vms))
 	default:
 		return fmt.Errorf("%w\n\nThese VMs of cluster %s still run: %s", err, c.Docs.Name, nameVMs(vms))
 	}

@@ -110,8 +110,9 @@ func (d *clusterStatusDataSource) Schema(_ context.Context, _ datasource.SchemaR
 				MarkdownDescription: "The name of a cluster, such as one that another configuration manages. Give this or `cluster`.",
 				Optional:            true, Computed: true, Validators: validName,
 			},
-			"id":            text("The cluster's `id`, or null if it is absent."),
-			"phase":         text("`absent`, `starting`, `ready`, `degraded` (the head runs, but the autoscaler is not scaling), `suspended`, `sleeping` (a job's clean-up has terminated every VM), `dead` or `deleting`."),
+			"id": text("The cluster's `id`, or null if it is absent."),
+			"phase": text("`absent`, `starting`, `ready`, `degraded` (the head runs, but the autoscaler is not scaling), `suspended`, " +
+				"`sleeping` (a job's clean-up has terminated every VM), `dead` or `deleting`."),
 			"detail":        text("An explanation of the phase, or empty."),
 			"head_address":  text("`HOST:PORT` for `ray.init()`, or null while no Ray runs. Ray also requires a token, which `rayfleet env` prints."),
 			"dashboard_url": text("The URL of Ray's dashboard and Jobs API, or null while no Ray runs."),

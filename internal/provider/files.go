@@ -19,8 +19,9 @@ import (
 
 func useGitignoreAttribute(from string) schema.Attribute {
 	return schema.BoolAttribute{
-		MarkdownDescription: "Whether to leave out of " + from + " the files that Git ignores. With `false` they are uploaded. If this is not set, they are uploaded and the plan warns of them.",
-		Optional:            true,
+		MarkdownDescription: "Whether to leave out of " + from + " the files that Git ignores. With `false` they are uploaded. If this is not set, " +
+			"they are uploaded and the plan warns of them.",
+		Optional: true,
 	}
 }
 

@@ -40,7 +40,8 @@ type clusterModel struct {
 }
 
 func (r *clusterResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
-	common := commonAttributes(ctx, "The cluster's name with a random suffix. Pass it to other resources as `cluster`. It changes only when the cluster is replaced.", "30 minutes")
+	common := commonAttributes(ctx, "The cluster's name with a random suffix. Pass it to other resources as `cluster`. "+
+		"It changes only when the cluster is replaced.", "30 minutes")
 	suspension := suspensionAttributes("Suspends every group, and then terminates the head once its jobs and drivers have ended. " +
 		"To resume the cluster, apply with `false`.")
 	resp.Schema = schema.Schema{

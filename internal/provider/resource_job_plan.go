@@ -51,7 +51,8 @@ func (r *jobResource) ValidateConfig(ctx context.Context, req resource.ValidateC
 		refuse("ttl_after_finished", "A TTL without a policy",
 			"ttl_after_finished delays deletion_policy or shutdown_after_job_finishes; set one of them. With deletion_rules, give each rule its ttl.")
 	case cleansUp && m.ClusterSelector != nil:
-		refuse(forms[0], "A job with cluster_selector may not clean up", "The cluster that it selects is not its own, and other jobs may use it. Use cluster, or remove "+forms[0]+".")
+		refuse(forms[0], "A job with cluster_selector may not clean up", "The cluster that it selects is not its own, and other jobs may use it. Use cluster, "+
+			"or remove "+forms[0]+".")
 	}
 
 	rules := m.declared().DeletionRules

@@ -81,8 +81,9 @@ func runAttributes() attributes {
 			MarkdownDescription: "The Ray resources that the entrypoint itself reserves. With no resources and no label selector, the entrypoint runs on the head.",
 			ElementType:         types.Float64Type, Optional: true, Validators: checkResources(scheduling.CheckAmount),
 		},
-		"entrypoint_label_selector": textMapAttribute("Labels that the entrypoint's node must have, in Ray's syntax. Ray 2.52 does not support this, and fails the job.", validSelector),
-		"triggers":                  textMapAttribute("Any values. A change runs the job again.", noNulls),
+		"entrypoint_label_selector": textMapAttribute("Labels that the entrypoint's node must have, in Ray's syntax. Ray 2.52 does not support this, "+
+			"and fails the job.", validSelector),
+		"triggers": textMapAttribute("Any values. A change runs the job again.", noNulls),
 	}
 }
 
@@ -106,14 +107,16 @@ func (r *jobResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp
 				"A job with a selector may not clean up. If `cluster` is set too, it is ignored.", checkLabels(scheduling.CheckLabelKey)),
 			"effective_cluster": schema.StringAttribute{MarkdownDescription: "The `id` of the cluster that the job is on.", Computed: true, PlanModifiers: keepsState},
 
-			"working_dir":   textAttribute("A directory on Terraform's machine, of less than 100 MiB, that is uploaded for the job to run in. The job runs again when its content changes.", false),
+			"working_dir": textAttribute("A directory on Terraform's machine, of less than 100 MiB, that is uploaded for the job to run in. "+
+				"The job runs again when its content changes.", false),
 			"excludes":      excludes,
 			"use_gitignore": useGitignoreAttribute("`working_dir`"),
 			"working_dir_digest": schema.StringAttribute{
 				MarkdownDescription: "Changes with the files of `working_dir`: their names, their contents and whether they are executable.", Computed: true, PlanModifiers: keepsState,
 			},
 
-			"active_deadline": durationAttribute("How long the job may take, including retries and the wait for capacity. After that the autoscaler stops the job and marks it as failed."),
+			"active_deadline": durationAttribute("How long the job may take, including retries and the wait for capacity. " +
+				"After that the autoscaler stops the job and marks it as failed."),
 			"max_retries": schema.NumberAttribute{
 				MarkdownDescription: "How many times to run the job again after a failure or the loss of the head. Defaults to `0`.",
 				Optional:            true, Computed: true, Default: defaultCount(0), Validators: validCount,

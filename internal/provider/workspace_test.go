@@ -161,10 +161,10 @@ func (w workspace) run(args ...string) string {
 	return output
 }
 
-func (w workspace) apply(config string, args ...string) string {
+func (w workspace) apply(config string) string {
 	w.Helper()
 	w.write(config)
-	return w.run(append([]string{"apply", "-auto-approve"}, args...)...)
+	return w.run("apply", "-auto-approve")
 }
 
 func (w workspace) requireEmptyPlans() {
