@@ -118,6 +118,8 @@ type VM struct {
 	Tags
 	// IP is the private address, and may be empty at first.
 	IP string
+	// InstanceType is that of the VM's template. On the local cloud it may be empty.
+	InstanceType string
 	// Zone is the zone's name. Market is OnDemand or Spot.
 	Zone       string
 	Market     fleet.Market

@@ -19,6 +19,11 @@ type NodeTypeSpec struct {
 	InstanceTypeInfo InstanceTypeInfo `json:"offer"`
 	// Agent is this program for the instance type's architecture.
 	Agent Digest `json:"agent,omitzero"`
+
+	// Matches are the instance types of a node type that allows several, and Agents has this program for each of their architectures.
+	// Such a node type has no Machine.InstanceType, InstanceTypeInfo or Agent: read it through PerInstanceType.
+	Matches Catalog           `json:"matches,omitempty"`
+	Agents  map[string]Digest `json:"agents,omitempty"`
 }
 
 // Template returns what the node type's VMs are in a cluster.
@@ -44,11 +49,12 @@ func (t NodeTypeSpec) Price(market Market) *float64 {
 
 // Check refuses a document that Terraform cannot have written.
 func (t NodeTypeSpec) Check() error {
-	if t.InstanceTypeInfo.Defaults.Resources == nil {
+	if t.InstanceTypeInfo.Defaults.Resources == nil && len(t.Matches) == 0 {
 		return errors.New("it has no resources")
 	}
 	return errors.Join(CheckName(t.Name), checkRange("hourly_price", orZero(t.HourlyPrice), 0, scheduling.MaxAmount),
-		t.Machine.check(), t.InstanceTypeInfo.check(), t.Agent.check())
+		t.Machine.check(), t.InstanceTypeInfo.check(), t.Agent.check(), t.Matches.check(),
+		checkEach(t.Agents, func(_ string, agent Digest) error { return agent.check() }))
 }
 
 // GroupSpec is a rayfleet_worker_group.

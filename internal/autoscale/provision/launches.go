@@ -140,7 +140,7 @@ func AddLaunches(c *view.Cluster, launches Launches, scaleUps []ScaleUp, holder 
 			launches.Open = append(launches.Open, fleet.Launch{
 				Token: fleet.DeriveID(holder, strconv.FormatInt(revision, 10), g.Name, strconv.Itoa(made)),
 				Group: g.Name, Count: min(up.Count-made, cloud.MaxBatch), At: c.Now,
-				Order: c.Spec.Order(g.Template, up.Placement, g.Type.Agent),
+				Order: c.Spec.Order(g.Template, up.Placement, g.Agent),
 			})
 		}
 		launches.Unlisted[g.Name] += up.Count

@@ -51,7 +51,7 @@ func offerGroup(c *view.Cluster, in PackInput, g *view.Group, placement fleet.Pl
 	size := g.Size(in.Removals, in.Launches.Unlisted)
 	departing := len(g.Workers) + in.Launches.Unlisted[g.Name] + in.Launches.abandoned[g.Name] - size
 	offered := binpack.Group{
-		Name: g.Name, Resources: g.Expected, Labels: g.LabelsAt(placement), HourlyPrice: g.Type.Price(placement.Market), Priority: g.Priority,
+		Name: g.Name, Resources: g.Expected, Labels: g.LabelsAt(placement), HourlyPrice: g.Price(placement), Priority: g.Priority,
 		Min: g.Minimum(), Max: g.Maximum(c.Spec), Fixed: !g.Autoscaling, Staying: size, Departing: departing,
 	}
 	offered.Min = max(offered.Min, min(in.Targets[g.Name].Size, offered.Max))

@@ -95,7 +95,8 @@ func (w *world) create(request cloud.LaunchRequest) *vm {
 	c.made++
 	v := &vm{
 		VM: cloud.VM{
-			ID: fmt.Sprintf("%s-%d", request.Tags.Group, c.made), Tags: request.Tags,
+			InstanceType: request.Template.InstanceType,
+			ID:           fmt.Sprintf("%s-%d", request.Tags.Group, c.made), Tags: request.Tags,
 			Zone: request.Placement.Zone.Name, Market: request.Placement.Market, LaunchedAt: time.Now(),
 		},
 		shape: request.Template.Shape, price: priceOf(request.Template.Shape.Resources), joins: request.HeadAddress,

@@ -25,7 +25,7 @@ func priceWarnings(c *view.Cluster, removals view.Removals, lookups map[string]v
 	}
 	unpriced := map[string]string{}
 	for _, g := range c.Groups {
-		if g.CanLaunch() && slices.ContainsFunc(g.Placements, func(p fleet.Placement) bool { return g.Type.Price(p.Market) == nil }) {
+		if g.CanLaunch() && slices.ContainsFunc(g.Placements, func(p fleet.Placement) bool { return g.Price(p) == nil }) {
 			unpriced[g.NodeType] = lookups[g.Template.InstanceType].Failure
 		}
 	}

@@ -86,10 +86,7 @@ func Build(in Input) *Cluster {
 	headInfo := prices.complete(c.Spec.HeadInstanceTypeInfo, c.Spec.HeadMachine().InstanceType, c.Head.Market)
 	c.Head.Price = fleet.NodeTypeSpec{InstanceTypeInfo: headInfo}.Price(c.Head.Market)
 	for _, name := range slices.Sorted(maps.Keys(in.Specs.Groups)) {
-		g := newGroup(c, in.Specs.Groups[name], in.Ledger.Groups[name])
-		if g.Type.HourlyPrice == nil {
-			g.Type.InstanceTypeInfo = prices.complete(g.Type.InstanceTypeInfo, g.Template.InstanceType, g.markets()...)
-		}
+		g := newGroup(c, in.Specs.Groups[name], in.Ledger.Groups[name], prices)
 		c.Groups, c.groupsByName[name] = append(c.Groups, g), g
 	}
 	for _, w := range c.Workers {

@@ -37,10 +37,12 @@ func costClassOf(launch fleet.Launch) costClass {
 func costsOf(c *Cluster, ledger fleet.Ledger, book priceBook) Costs {
 	sizes, prices := map[string]scheduling.Resources{}, map[string]float64{}
 	for _, g := range c.Groups {
-		for _, placement := range g.Placements {
-			sizes[g.Hash] = g.Expected
-			if price := g.Type.Price(placement.Market); price != nil {
-				prices[costClass{g.Hash, placement.Market}.priceKey()] = *price
+		for _, t := range g.InstanceTypes {
+			sizes[t.Hash] = t.Expected
+			for _, placement := range t.Placements {
+				if price := t.Price(placement); price != nil {
+					prices[costClass{t.Hash, placement.Market}.priceKey()] = *price
+				}
 			}
 		}
 	}
@@ -78,7 +80,7 @@ func priceRises(c *Cluster, ledger fleet.Ledger, prices map[string]float64) map[
 		earlierRises = nil
 	}
 	track := func(group string, class costClass) {
-		if g := c.Group(group); g != nil && g.Hash == class.hash && g.Type.HourlyPrice != nil {
+		if g := c.Group(group); g != nil && g.TypeByHash(class.hash) != nil && g.Type.HourlyPrice != nil {
 			return
 		}
 		key := class.priceKey()

@@ -1,13 +1,14 @@
 package view
 
 import (
+	"cmp"
 	"errors"
-	"fmt"
+	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
-	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 // Group is a worker group whose spec could be read.
@@ -23,24 +24,23 @@ type Group struct {
 	// Unusable says what is wrong with the group's node type, if anything is. The group then keeps its VMs and launches nothing.
 	Unusable error
 
-	Type     fleet.NodeTypeSpec
-	Template fleet.Template
-	// Hash is that of the Template.
-	Hash string
-	// Placements are the zones and markets in which the group may launch, best first.
-	Placements []fleet.Placement
-	// Expected is what a new node will offer. Until one has joined, its memory is the most that it can have, and Assured has the least.
-	Expected, Assured scheduling.Resources
+	Type fleet.NodeTypeSpec
+	// InstanceTypes are those that the group may launch, sorted by name. There is at least one, unless the group is Unusable.
+	InstanceTypes []*InstanceType
+	// InstanceType is the first of the InstanceTypes, or empty if there is none.
+	*InstanceType
+
+	typesByHash map[string]*InstanceType
 }
 
-func newGroup(c *Cluster, spec fleet.GroupSpec, record fleet.GroupRecord) *Group {
-	g := &Group{GroupSpec: spec}
-	g.Unusable = g.resolveNodeType(c)
+func newGroup(c *Cluster, spec fleet.GroupSpec, record fleet.GroupRecord, prices priceBook) *Group {
+	g := &Group{GroupSpec: spec, InstanceType: &InstanceType{}}
+	g.Unusable = g.resolveNodeType(c, prices)
 
 	if record.UID != spec.UID {
 		record = fleet.GroupRecord{UID: spec.UID}
 	}
-	configuration := fleet.DeriveID(strconv.Itoa(spec.Generation), g.Hash, strconv.Itoa(c.Spec.Generation))
+	configuration := fleet.DeriveID(strconv.Itoa(spec.Generation), g.launchHashes(), strconv.Itoa(c.Spec.Generation))
 	if g.Edited = record.Configuration != configuration; g.Edited {
 		record.Configuration, record.ConfiguredAt = configuration, c.Now
 	}
@@ -49,35 +49,45 @@ func newGroup(c *Cluster, spec fleet.GroupSpec, record fleet.GroupRecord) *Group
 	record.SuspendedSince = onSince(spec.Suspension.On, record.SuspendedSince, c.Now)
 	g.Record = record
 	g.Suspended = suspensionOf(c, g)
-
-	least, most := estimateMemory(c, g)
-	g.Expected = fleet.Merge(most, c.Measurements.Least[g.Hash], g.Template.Shape.Resources)
-	g.Assured = fleet.Merge(least, c.Measurements.Least[g.Hash], g.Template.Shape.Resources)
 	return g
 }
 
 // resolveNodeType fills in the node type and what follows from it. Its error completes a sentence that begins with the node type's name.
-func (g *Group) resolveNodeType(c *Cluster) (err error) {
+func (g *Group) resolveNodeType(c *Cluster, prices priceBook) error {
 	var found bool
 	if g.Type, found = c.Specs.NodeTypes[g.NodeType]; !found {
 		return errors.New("does not exist")
 	}
-	if g.Template, err = g.Type.Template(c.Spec); err != nil {
-		return fmt.Errorf("is not valid with the cluster's settings: %w", err)
+	g.typesByHash = map[string]*InstanceType{}
+	var firstErr error
+	for _, spec := range g.Type.PerInstanceType() {
+		t, err := newInstanceType(c, g.Name, spec, prices)
+		// A type that no zone of the network offers is still allowed, so its nodes are not outdated.
+		g.typesByHash[t.Hash], firstErr = t, cmp.Or(firstErr, err)
+		if err == nil {
+			g.InstanceTypes = append(g.InstanceTypes, t)
+		}
 	}
-	g.Template = g.Template.InGroup(g.Name)
-	g.Hash = g.Template.Hash()
-	if g.Placements, err = g.Template.Placements(c.Spec.Zones, g.Type.InstanceTypeInfo); err != nil {
-		return fmt.Errorf("does not fit the cluster: %w", err)
+	if len(g.InstanceTypes) == 0 {
+		return firstErr
 	}
+	g.InstanceType = g.InstanceTypes[0]
 	return nil
 }
+
+// launchHashes changes whenever the group's set of templates does.
+func (g *Group) launchHashes() string {
+	return strings.Join(slices.Sorted(maps.Keys(g.typesByHash)), " ")
+}
+
+// TypeByHash returns the instance type of a VM or a launch of this group. It is nil if the node type no longer makes VMs with that launch hash.
+func (g *Group) TypeByHash(launchHash string) *InstanceType { return g.typesByHash[launchHash] }
 
 // CanLaunch is false while the group's node type is unusable, and once the group is being deleted.
 func (g *Group) CanLaunch() bool { return g.Unusable == nil && !g.Deleting }
 
-// Outdated reports whether the worker was launched from an earlier version of the group's node type.
-func (g *Group) Outdated(w *Worker) bool { return w.LaunchHash != g.Hash }
+// Outdated reports whether the worker was launched from an earlier version of the group's node type, or is of an instance type that it no longer allows.
+func (g *Group) Outdated(w *Worker) bool { return g.TypeByHash(w.LaunchHash) == nil }
 
 // Size counts the group's VMs that are staying, whether or not they are listed.
 func (g *Group) Size(removals Removals, unlisted Unlisted) int {
@@ -92,21 +102,4 @@ func (g *Group) Joined(removals Removals) (joined int) {
 		}
 	}
 	return joined
-}
-
-// LabelsAt returns the labels that a new node would have in a placement.
-func (g *Group) LabelsAt(placement fleet.Placement) scheduling.Labels {
-	return fleet.Merge(placement.Labels(), g.Template.Shape.Labels)
-}
-
-// PlacementsOf returns the placements in a worker's zone and market. There is one for each of the zone's subnets.
-func (g *Group) PlacementsOf(w *Worker) []fleet.Placement {
-	return slices.DeleteFunc(slices.Clone(g.Placements), func(p fleet.Placement) bool { return p.Zone.Name != w.Zone || p.Market != w.Market })
-}
-
-func (g *Group) markets() (markets []fleet.Market) {
-	for _, placement := range g.Placements {
-		markets = append(markets, placement.Market)
-	}
-	return markets
 }

@@ -28,15 +28,15 @@ const (
 	mostSystemBytes = 1 << 30
 )
 
-// estimateMemory returns the least and the most memory and object store that Ray can measure on a new node of a group.
+// estimateMemory returns the least and the most memory and object store that Ray can measure on a new node of an instance type.
 // Both are nil if the size of the machine is unknown.
-func estimateMemory(c *Cluster, g *Group) (least, most scheduling.Resources) {
-	nominal := g.Type.InstanceTypeInfo.Measured[scheduling.Memory]
+func estimateMemory(c *Cluster, t *InstanceType) (least, most scheduling.Resources) {
+	nominal := t.Info.Measured[scheduling.Memory]
 	if nominal == 0 {
 		return nil, nil
 	}
 	total := nominal.Float()
-	if limit := dockerBytes(g.Template.Docker, "--memory", "-m"); limit > 0 {
+	if limit := dockerBytes(t.Template.Docker, "--memory", "-m"); limit > 0 {
 		total = min(total, limit)
 	}
 	available := total*(1-mostKernelShare) - mostSystemBytes
@@ -46,7 +46,7 @@ func estimateMemory(c *Cluster, g *Group) (least, most scheduling.Resources) {
 			available = min(available, head.Total[scheduling.Memory].Float()+head.Total[scheduling.ObjectStoreMemory].Float()-mostSystemBytes)
 		}
 	}
-	return splitMemory(g.Template, max(0, available)), splitMemory(g.Template, total)
+	return splitMemory(t.Template, max(0, available)), splitMemory(t.Template, total)
 }
 
 // splitMemory divides the available bytes as `ray start` does.

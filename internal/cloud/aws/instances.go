@@ -62,7 +62,7 @@ func (c *ec2Cloud) describeInstances(ctx context.Context, filters ...types.Filte
 func vmOf(instance types.Instance) cloud.VM {
 	vm := cloud.VM{
 		ID: aws.ToString(instance.InstanceId), Tags: decodeTags(instance.Tags), IP: aws.ToString(instance.PrivateIpAddress),
-		Market: fleet.OnDemand, LaunchedAt: aws.ToTime(instance.LaunchTime),
+		InstanceType: string(instance.InstanceType), Market: fleet.OnDemand, LaunchedAt: aws.ToTime(instance.LaunchTime),
 	}
 	if instance.InstanceLifecycle == types.InstanceLifecycleTypeSpot {
 		vm.Market = fleet.Spot

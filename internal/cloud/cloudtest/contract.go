@@ -80,7 +80,7 @@ func Run(t *testing.T, vms cloud.Cloud, machine fleet.Machine, network fleet.Net
 	}
 	for _, vm := range requireListed(ours, ids) {
 		if vm.Tags != request.Tags || vm.Stopped || vm.IP == "" || vm.LaunchedAt.IsZero() ||
-			vm.Zone != order.Placement.Zone.Name || vm.Market != order.Placement.Market {
+			vm.InstanceType != machine.InstanceType || vm.Zone != order.Placement.Zone.Name || vm.Market != order.Placement.Market {
 			t.Errorf("launched with %+v, and listed as %+v", request.Tags, vm)
 		}
 	}

@@ -105,7 +105,7 @@ func (f *Fake) create(request cloud.LaunchRequest) []string {
 		ids = append(ids, fmt.Sprintf("vm-%03d", f.made))
 		vm := cloud.VM{
 			ID: ids[len(ids)-1], Tags: request.Tags, IP: "192.0.2.1", LaunchedAt: time.Now(),
-			Zone: request.Placement.Zone.Name, Market: request.Placement.Market,
+			InstanceType: request.Template.InstanceType, Zone: request.Placement.Zone.Name, Market: request.Placement.Market,
 		}
 		if reason, fails := f.faults.FailedStarts[vm.Zone]; fails {
 			vm.Pending = true

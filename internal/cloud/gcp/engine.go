@@ -136,6 +136,7 @@ func (e *engine) list(ctx context.Context, filter string) ([]cloud.VM, error) {
 func vmOf(instance *computepb.Instance) cloud.VM {
 	zone := path.Base(instance.GetZone())
 	vm := cloud.VM{ID: vmID(instance.GetName(), zone), Tags: cloud.TagsOf(instance.GetLabels()), Zone: zone, Market: fleet.OnDemand}
+	vm.InstanceType = path.Base(instance.GetMachineType())
 	// A VM must be listed even if its creation time cannot be parsed.
 	vm.LaunchedAt, _ = time.Parse(time.RFC3339, instance.GetCreationTimestamp())
 	if interfaces := instance.GetNetworkInterfaces(); len(interfaces) > 0 {

@@ -122,7 +122,7 @@ func (c *localCloud) List(_ context.Context, owner cloud.Owner) ([]cloud.VM, err
 		}
 		vms = append(vms, cloud.VM{
 			ID: dir.id(), Tags: found.Boot.Tags, IP: dir.ip(), Zone: name, Market: found.Boot.Placement.Market,
-			LaunchedAt: found.LaunchedAt, Stopped: !running,
+			InstanceType: found.InstanceType, LaunchedAt: found.LaunchedAt, Stopped: !running,
 		})
 	}
 	return vms, nil

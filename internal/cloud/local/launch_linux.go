@@ -45,7 +45,8 @@ func (c *localCloud) Launch(ctx context.Context, request cloud.LaunchRequest) ([
 			if _, err := os.Stat(dir.recordFile()); err == nil {
 				return nil
 			}
-			if err := start(dir, record{Format: recordFormat, Boot: request.Boot(), RayPath: rayPath, LaunchedAt: time.Now()}); err != nil {
+			description := record{Format: recordFormat, Boot: request.Boot(), RayPath: rayPath, LaunchedAt: time.Now(), InstanceType: request.Template.InstanceType}
+			if err := start(dir, description); err != nil {
 				return cloud.Refuse(cloud.NoCapacity, "starting a local VM: %w", errors.Join(err, os.RemoveAll(string(dir))))
 			}
 			return nil

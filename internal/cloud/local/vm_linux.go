@@ -27,6 +27,8 @@ type record struct {
 	Boot       cloud.Boot `json:"boot"`
 	RayPath    string     `json:"ray_path"`
 	LaunchedAt time.Time  `json:"launched_at"`
+
+	InstanceType string `json:"instance_type,omitzero"`
 }
 
 // vmDir is the directory of one VM.
