@@ -214,7 +214,7 @@ func (l *loop) gather(ctx context.Context) (decide.Snapshot, error) {
 	case !l.headJoined:
 		return snapshot, errNotYet
 	case snapshot.HeadNode() == nil:
-		return snapshot, errors.New("Ray's list of nodes lacks the head, so it may be incomplete; the autoscaler waits for a complete list")
+		return snapshot, errors.New("the head is missing from Ray's list of nodes, so the list may be incomplete; the autoscaler waits for a complete list")
 	case snapshot.Specs.Cluster == nil:
 		return snapshot, errors.New("the cluster's spec is missing or damaged, so the autoscaler launches and terminates nothing; apply again to restore the spec")
 	case snapshot.Specs.Cluster.Deleting:
