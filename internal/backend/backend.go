@@ -22,7 +22,10 @@ import (
 const StoreVariable = "RAYFLEET_STORE"
 
 // Local is the settings of the local cloud.
-type Local struct{ Store, RayPath string }
+type Local struct {
+	Store, RayPath string
+	PriceList      local.PriceList
+}
 
 // OpenLocal returns the backend on this machine.
 func OpenLocal(config Local) (lifecycle.Backend, error) {
@@ -34,7 +37,7 @@ func OpenLocal(config Local) (lifecycle.Backend, error) {
 	if err != nil {
 		return lifecycle.Backend{}, err
 	}
-	vms, err := local.New(location, rayPath)
+	vms, err := local.New(location, rayPath, config.PriceList)
 	return lifecycle.Backend{Store: dir.New(location), Cloud: vms}, err
 }
 

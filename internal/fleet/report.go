@@ -101,6 +101,8 @@ type NodeReport struct {
 	Group string    `json:"group"`
 	State NodeState `json:"state"`
 	IP    string    `json:"ip"`
+	// InstanceType is empty for a local node that names none.
+	InstanceType string `json:"instance_type,omitzero"`
 	// Reason says why a draining node is being removed.
 	Reason string `json:"reason,omitzero"`
 	// HeldBy is what keeps the node in use. It may lag the rest by seconds.

@@ -27,14 +27,9 @@ type gpusModel struct {
 func machineAttributes(resourceDefaults string) attributes {
 	return fleet.Merge(settingsAttributes(), attributes{
 		"instance_type": schema.StringAttribute{
-			MarkdownDescription: "The EC2 instance type or GCE machine type. It is required, except on the local cloud, where it is only a label.",
+			MarkdownDescription: "The EC2 instance type or GCE machine type. It is required, except on the local cloud, where it is a key of `local.instance_types`, or only a label if there is no such list.",
 			Optional:            true,
-			Validators: checkString("instance type", func(name string) error {
-				if name == "" {
-					return errors.New("the instance type is empty; name one, or leave the attribute out")
-				}
-				return scheduling.CheckLabelValue(name)
-			}),
+			Validators:          checkString("instance type", checkInstanceType),
 		},
 		"gpus": schema.SingleNestedAttribute{
 			MarkdownDescription: "GPUs to attach to a GCE machine type that has none built in.",
@@ -51,6 +46,13 @@ func machineAttributes(resourceDefaults string) attributes {
 		},
 		"labels": textMapAttribute("Ray labels of the node, for `label_selector`. They are fixed when the node starts.", validNodeLabels),
 	})
+}
+
+func checkInstanceType(name string) error {
+	if name == "" {
+		return errors.New("the instance type is empty; name one, or leave the attribute out")
+	}
+	return scheduling.CheckLabelValue(name)
 }
 
 func (m machineModel) machine() fleet.Machine {

@@ -14,14 +14,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
 	"github.com/hashicorp/terraform-plugin-framework/tfsdk"
 	"github.com/hashicorp/terraform-plugin-framework/types"
-
-	"github.com/rayfleet/terraform-provider-rayfleet/internal/backend"
 )
-
-type localModel struct {
-	Store   types.String `tfsdk:"store"`
-	RayPath types.String `tfsdk:"ray_path"`
-}
 
 // remoteModel holds the settings that every remote cloud has.
 type remoteModel struct {
@@ -81,16 +74,7 @@ func conflictsWith(clouds []cloudSchema) []validator.Object {
 
 func cloudAttributes() providerAttributes {
 	all := providerAttributes{
-		"local": schema.SingleNestedAttribute{
-			MarkdownDescription: "Settings of the local cloud, which is used unless `" + strings.Join(cloudNames(cloudSchemas), "` or `") + "` is given.",
-			Optional:            true, Validators: conflictsWith(cloudSchemas),
-			Attributes: providerAttributes{
-				"store": optionalText("The directory that holds the clusters' documents and VMs. " +
-					"Defaults to `$RAYFLEET_STORE`, or else `rayfleet` in `$XDG_STATE_HOME` or `~/.local/state`."),
-				"ray_path": optionalText("The `ray` command, of Ray 2.52 or later. Defaults to `ray` from `PATH`. " +
-					"A change takes effect when a cluster's head is next launched."),
-			},
-		},
+		"local": localAttribute(),
 	}
 	for i, cloud := range cloudSchemas {
 		// Each pair of clouds is checked once, so that a conflict gives one error.
@@ -118,9 +102,4 @@ func readCloudSettings(ctx context.Context, config tfsdk.Config, diags *diag.Dia
 	local := &localModel{}
 	read("local", local)
 	return "local", local
-}
-
-func (m *localModel) connect(context.Context) (*connection, error) {
-	opened, err := backend.OpenLocal(backend.Local{Store: m.Store.ValueString(), RayPath: m.RayPath.ValueString()})
-	return newConnection(opened, nil), err
 }

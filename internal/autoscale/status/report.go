@@ -64,7 +64,7 @@ func problems(c *view.Cluster, removals view.Removals) []string {
 
 func nodes(c *view.Cluster, removals view.Removals) (nodes []fleet.NodeReport) {
 	for _, w := range c.Workers {
-		node := fleet.NodeReport{ID: w.ID, Group: w.Group, IP: w.IP, State: fleet.NodePending, HeldBy: c.HoldersOf(w)}
+		node := fleet.NodeReport{ID: w.ID, Group: w.Group, IP: w.IP, InstanceType: w.InstanceType, State: fleet.NodePending, HeldBy: c.HoldersOf(w)}
 		if removal, departing := removals[w.ID]; departing {
 			node.State, node.Reason = fleet.NodeDraining, removal.Reason+drainProgress(w, removal)
 		} else if w.InRay() {

@@ -1,27 +1,20 @@
 package local
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
-	"os/user"
 	"path/filepath"
-	"strings"
 	"time"
-
-	"github.com/prometheus/procfs"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/dirlock"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
-	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 const (
-	// name is that of the cloud, and of its one region, zone and instance type.
+	// name is that of the cloud, and of its one region and zone, and of its default instance type.
 	name = "local"
 	// Ray's own default, 30% of the machine, would not let many nodes share it.
 	defaultObjectStore = 256 << 20
@@ -31,13 +24,14 @@ const (
 var errNoSecrets = errors.New("the local cloud has no secret manager; remove secret_env, and export the variables before apply, which local VMs inherit")
 
 type localCloud struct {
-	root    string
-	rayPath string
+	root      string
+	rayPath   string
+	priceList PriceList
 }
 
 // New returns the cloud that keeps its VMs in a store's directory. An empty rayPath means ray from PATH.
-func New(storeDir, rayPath string) (cloud.Cloud, error) {
-	return &localCloud{root: filepath.Join(storeDir, vmsFolder), rayPath: rayPath}, nil
+func New(storeDir, rayPath string, priceList PriceList) (cloud.Cloud, error) {
+	return &localCloud{root: filepath.Join(storeDir, vmsFolder), rayPath: rayPath, priceList: priceList}, nil
 }
 
 func (c *localCloud) vm(id string) vmDir { return vmDir(filepath.Join(c.root, filepath.Base(id))) }
@@ -53,53 +47,6 @@ func (c *localCloud) Zones(_ context.Context, network fleet.Network) ([]fleet.Zo
 		return nil, err
 	}
 	return []fleet.Zone{{Name: name}}, nil
-}
-
-// check refuses settings that a local VM cannot support, or that would change this machine outside the VM's directory.
-func check(machine fleet.Machine) error {
-	for path := range machine.Files {
-		if filepath.IsAbs(path) || strings.HasPrefix(path, "~") {
-			return fmt.Errorf("files would overwrite %s on this machine; on the local cloud use a relative path, which is within the VM's working directory", path)
-		}
-	}
-	template, _ := machine.Template(fleet.Settings{}, fleet.RayVersion{}, fleet.InstanceTypeInfo{})
-	switch {
-	case template.Shape.Resources["TPU"] > 0:
-		return errors.New("a node with the resource TPU makes Ray call Google's metadata server, " +
-			"which the local cloud never does; use a custom resource of another name")
-	case machine.Docker != nil:
-		return errors.New("the local cloud does not run Docker; remove docker")
-	case len(machine.SecretEnv) > 0:
-		return errNoSecrets
-	case len(machine.HostCommands) > 0:
-		return errors.New("host_commands run as root on a VM, and the local cloud's VMs are processes on this machine; " +
-			"remove host_commands, or move them to setup_commands, which run as you")
-	case machine.User != "":
-		if current, err := user.Current(); err != nil || current.Username != machine.User {
-			return fmt.Errorf("user is %q, but the local cloud runs everything as the account that runs Terraform; remove user", machine.User)
-		}
-	}
-	return nil
-}
-
-func (c *localCloud) Describe(_ context.Context, machine fleet.Machine) (fleet.InstanceTypeInfo, error) {
-	offer := fleet.InstanceTypeInfo{Defaults: fleet.Shape{
-		Resources: scheduling.Resources{scheduling.CPU: scheduling.One, scheduling.ObjectStoreMemory: scheduling.Units(defaultObjectStore)},
-		Labels:    scheduling.Labels{scheduling.LabelRegion: name, scheduling.LabelInstanceType: cmp.Or(machine.InstanceType, name)},
-	}}
-	if err := check(machine); err != nil {
-		return offer, &cloud.Refusal{Kind: cloud.BadRequest, Cause: err}
-	}
-	proc, err := procfs.NewDefaultFS()
-	if err != nil {
-		return offer, err
-	}
-	memory, err := proc.Meminfo()
-	if err != nil || memory.MemTotalBytes == nil {
-		return offer, errors.Join(errors.New("cannot read this machine's memory from /proc/meminfo"), err)
-	}
-	offer.Measured = scheduling.Resources{scheduling.Memory: scheduling.QuantityOf(float64(*memory.MemTotalBytes))}
-	return offer, nil
 }
 
 func (c *localCloud) List(_ context.Context, owner cloud.Owner) ([]cloud.VM, error) {

@@ -137,7 +137,7 @@ func TestAVMWhoseNodeDiedIsStoppedUntilTerminated(t *testing.T) {
 func TestSettingsThatNeedRootAreRefused(t *testing.T) {
 	current, err := user.Current()
 	if err == nil {
-		err = check(fleet.Machine{Settings: fleet.Settings{User: current.Username, Activate: "source venv/bin/activate"}})
+		err = check(fleet.Machine{Settings: fleet.Settings{User: current.Username, Activate: "source venv/bin/activate"}}, fleet.InstanceTypeInfo{})
 	}
 	if err != nil {
 		t.Error(err)
@@ -146,7 +146,7 @@ func TestSettingsThatNeedRootAreRefused(t *testing.T) {
 		"remove host_commands": {HostCommands: []string{"mount /data"}},
 		"remove user":          {User: "someone-else"},
 	} {
-		if err := check(fleet.Machine{Settings: settings}); err == nil || !strings.Contains(err.Error(), want) {
+		if err := check(fleet.Machine{Settings: settings}, fleet.InstanceTypeInfo{}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%+v gave %v", settings, err)
 		}
 	}
@@ -174,5 +174,22 @@ func TestAMissingStoreOrDamagedVMIsNotAnEmptyListing(t *testing.T) {
 	}
 	if _, err := c.List(t.Context(), cloud.Owner{}); err == nil {
 		t.Error("a damaged VM was left out of the listing")
+	}
+}
+
+func TestAnInstanceTypeHasTheResourcesAndPricesOfThePriceList(t *testing.T) {
+	c := newCloud(t)
+	c.priceList = PriceList{
+		"gpu": {Resources: fleet.Amounts{"CPU": 4, "GPU": 1, "accelerator_type:T4": 1}, Prices: map[fleet.Market]float64{fleet.Spot: 0.3}},
+		"tpu": {Resources: fleet.Amounts{"TPU": 1}},
+	}
+	info, err := c.Describe(t.Context(), fleet.Machine{InstanceType: "gpu"})
+	if err != nil || info.Defaults.Resources["CPU"].Float() != 4 || info.Defaults.Labels["ray.io/accelerator-type"] != "T4" || info.Prices[fleet.Spot] != 0.3 {
+		t.Errorf("the instance type is %+v (%v)", info, err)
+	}
+	for instanceType, want := range map[string]string{"gup": "choose from gpu, tpu", "tpu": "custom resource of another name", "": "<nil>"} {
+		if _, err := c.Describe(t.Context(), fleet.Machine{InstanceType: instanceType}); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("the error for %q is %v, want %q", instanceType, err, want)
+		}
 	}
 }

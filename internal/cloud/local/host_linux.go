@@ -46,7 +46,7 @@ func OnVM(dir string) (cloud.Host, cloud.Cloud, error) {
 	if os.Getenv(markerVariable) != vmDir(dir).id() {
 		return nil, nil, fmt.Errorf("this command runs only on the VM in %s, which starts it by itself", dir)
 	}
-	own, err := New(StoreOf(dir), found.RayPath)
+	own, err := New(StoreOf(dir), found.RayPath, nil)
 	return &host{dir: vmDir(dir), record: found}, own, err
 }
 

@@ -12,7 +12,7 @@ import (
 var errUnsupported = fmt.Errorf("the local cloud needs Linux, and this is %s; run Terraform in a Linux VM or container", runtime.GOOS)
 
 // New fails on this operating system.
-func New(_, _ string) (cloud.Cloud, error) { return nil, errUnsupported }
+func New(_, _ string, _ PriceList) (cloud.Cloud, error) { return nil, errUnsupported }
 
 // OnVM fails on this operating system.
 func OnVM(string) (cloud.Host, cloud.Cloud, error) { return nil, nil, errUnsupported }

@@ -57,7 +57,7 @@ func Boot(t testing.TB, userData, metadataURL string, poweredOff func(), env ...
 	var processes cloud.Cloud
 	if err == nil {
 		// The local cloud knows how to find and end all that carries a VM's marker.
-		processes, err = local.New(root, "")
+		processes, err = local.New(root, "", nil)
 	}
 	if err != nil {
 		t.Error(err)
