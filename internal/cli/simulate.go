@@ -64,14 +64,29 @@ type simulation struct {
 
 type simulationDocument struct {
 	Launch      map[string]int       `json:"launch"`
+	Offerings   []simulatedLaunch    `json:"offerings,omitempty"`
 	HourlyCost  float64              `json:"hourly_cost"`
 	Placements  []simulatedPlacement `json:"placements"`
 	Unmet       []simulatedUnmet     `json:"unmet"`
 	PlanSeconds float64              `json:"plan_seconds"`
 }
 
+// simulatedOffering has only a group if that group has no instance types.
+type simulatedOffering struct {
+	Group        string `json:"group"`
+	InstanceType string `json:"instance_type,omitempty"`
+	Zone         string `json:"zone,omitempty"`
+	Market       string `json:"market,omitempty"`
+}
+
+type simulatedLaunch struct {
+	simulatedOffering
+	Nodes       int      `json:"nodes"`
+	HourlyPrice *float64 `json:"hourly_price,omitempty"`
+}
+
 type simulatedPlacement struct {
-	Group   string         `json:"group"`
+	simulatedOffering
 	Running *int           `json:"running,omitempty"`
 	Nodes   int            `json:"nodes"`
 	Demands map[string]int `json:"demands"`
@@ -95,10 +110,13 @@ func (s simulation) document() simulationDocument {
 		Launch: s.plan.Launch, HourlyCost: roundCost(s.plan.HourlyCost), PlanSeconds: s.took.Seconds(),
 		Placements: []simulatedPlacement{}, Unmet: []simulatedUnmet{},
 	}
+	if s.hasOfferings() {
+		document.Offerings = s.launches()
+	}
 	for _, p := range s.plan.Placements {
-		placement := simulatedPlacement{Group: p.Group, Nodes: p.Count, Demands: map[string]int{}, Bundles: map[string]int{}}
+		placement := simulatedPlacement{simulatedOffering: simulatedOffering(p.Offering), Nodes: p.Count, Demands: map[string]int{}, Bundles: map[string]int{}}
 		if p.Node != binpack.NewNodes {
-			placement.Running = &p.Node
+			placement.Group, placement.Running = p.Group, &p.Node
 		}
 		for _, share := range p.Demands {
 			placement.Demands[strconv.Itoa(share.Demand)] += share.Count
@@ -125,6 +143,29 @@ func (s simulation) document() simulationDocument {
 	return document
 }
 
+func (s simulation) hasOfferings() bool {
+	return slices.ContainsFunc(s.problem.Groups, func(g binpack.Group) bool { return len(g.InstanceTypes) > 0 })
+}
+
+func (s simulation) launches() (launches []simulatedLaunch) {
+	for _, id := range slices.SortedFunc(maps.Keys(s.plan.Offerings), binpack.OfferingID.Compare) {
+		launches = append(launches, simulatedLaunch{simulatedOffering(id), s.plan.Offerings[id], s.problem.NewNode(id).HourlyPrice})
+	}
+	return launches
+}
+
+// groupCells returns the first cells of a row. A scenario with offerings has one more column.
+func (s simulation) groupCells(group, offering string) string {
+	if !s.hasOfferings() {
+		return "  " + group
+	}
+	return "  " + group + "\t" + cmp.Or(offering, "-")
+}
+
+func (o simulatedOffering) describe() string {
+	return strings.Join(strings.Fields(o.InstanceType+" "+o.Zone+" "+o.Market), " ")
+}
+
 // roundCost drops the noise that summing floats leaves.
 func roundCost(cost float64) float64 { return math.Round(cost*1e9) / 1e9 }
 
@@ -138,21 +179,17 @@ func (s simulation) launchLines() []string {
 	if len(s.plan.Launch) == 0 {
 		return []string{"Launch nothing."}
 	}
-	prices := map[string]*float64{}
-	for _, group := range s.problem.Groups {
-		prices[group.Name] = group.HourlyPrice
-	}
 	var rows []string
 	nodes, unpriced := 0, 0
-	for _, name := range slices.Sorted(maps.Keys(s.plan.Launch)) {
-		count, cost := s.plan.Launch[name], "no price"
-		if price := prices[name]; price != nil {
+	for _, launch := range s.launches() {
+		count, cost := launch.Nodes, "no price"
+		if price := launch.HourlyPrice; price != nil {
 			cost = fmt.Sprintf("%.3f", *price*float64(count))
 		} else {
 			unpriced += count
 		}
 		nodes += count
-		rows = append(rows, fmt.Sprintf("  %s\t%d\t%s", name, count, cost))
+		rows = append(rows, fmt.Sprintf("%s\t%d\t%s", s.groupCells(launch.Group, launch.describe()), count, cost))
 	}
 	title := fmt.Sprintf("Launch %d, for %.3f an hour", nodes, s.plan.HourlyCost)
 	if unpriced == nodes {
@@ -160,14 +197,14 @@ func (s simulation) launchLines() []string {
 	} else if unpriced > 0 {
 		title += fmt.Sprintf(" and %d without a price", unpriced)
 	}
-	return append([]string{title + ":", "  GROUP\tNODES\tHOURLY COST"}, rows...)
+	return append([]string{title + ":", s.groupCells("GROUP", "OFFERING") + "\tNODES\tHOURLY COST"}, rows...)
 }
 
 func (s simulation) placementLines() []string {
 	if len(s.plan.Placements) == 0 {
 		return nil
 	}
-	lines := []string{"", "Placements:", "  GROUP\tNODES\tEACH HOLDS"}
+	lines := []string{"", "Placements:", s.groupCells("GROUP", "OFFERING") + "\tNODES\tEACH HOLDS"}
 	for i, p := range s.plan.Placements {
 		if i == maxPlacementsShown {
 			return append(lines, fmt.Sprintf("  and %d more, which --json lists", len(s.plan.Placements)-i))
@@ -183,7 +220,8 @@ func (s simulation) placementLines() []string {
 		for _, share := range p.Bundles {
 			holds = append(holds, fmt.Sprintf("%d of bundle %d.%d", share.Count, share.PlacementGroup, share.Bundle))
 		}
-		lines = append(lines, fmt.Sprintf("  %s\t%s\t%s", cmp.Or(p.Group, "-"), nodes, strings.Join(holds, ", ")))
+		group := s.groupCells(cmp.Or(p.Group, "-"), simulatedOffering(p.Offering).describe())
+		lines = append(lines, fmt.Sprintf("%s\t%s\t%s", group, nodes, strings.Join(holds, ", ")))
 	}
 	return lines
 }

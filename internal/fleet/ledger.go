@@ -18,7 +18,10 @@ type Ledger struct {
 	Removals map[string]Removal     `json:"removals,omitempty"`
 	Groups   map[string]GroupRecord `json:"groups,omitempty"`
 	// UnavailableOfferings delays launches that the cloud has refused for capacity or quota. Its keys name an instance type, a market and perhaps a zone.
+	// It also holds the instance types that have failed in a group that has several.
 	UnavailableOfferings map[string]Backoff `json:"sold_out,omitempty"`
+	// Reclaimed is when a spot VM was last lost, by instance type and zone. Launches avoid those for a while.
+	Reclaimed map[string]time.Time `json:"reclaimed,omitempty"`
 	// Measured is the least memory that joined nodes have had since MeasuredAt, by launch hash.
 	Measured   map[string]scheduling.Resources `json:"measured,omitempty"`
 	MeasuredAt map[string]time.Time            `json:"measured_at,omitempty"`

@@ -88,7 +88,15 @@ type Placement struct {
 
 // Labels are those that a node has from its placement, spelled as Ray does.
 func (p Placement) Labels() scheduling.Labels {
-	return scheduling.Labels{scheduling.LabelZone: p.Zone.Name, scheduling.LabelMarket: strings.ReplaceAll(string(p.Market), "_", "-")}
+	return scheduling.Labels{scheduling.LabelZone: p.Zone.Name, scheduling.LabelMarket: p.Market.Label()}
+}
+
+// Label is the market as a node's label spells it.
+func (m Market) Label() string {
+	if m == OnDemand {
+		return "on-demand"
+	}
+	return string(m)
 }
 
 // Placements lists where a template may be launched, in the order in which to try.

@@ -22,6 +22,10 @@ import (
 const (
 	MaxBytes  = 64 << 20
 	MaxGroups = 1_000
+	// MaxOfferings bounds the offerings of all groups together.
+	MaxOfferings = 200_000
+	// MaxInstanceTypes bounds the instance types of all groups together.
+	MaxInstanceTypes = 20_000
 	// MaxNodes bounds the entries of nodes.
 	MaxNodes = 100_000
 	// MaxShapes bounds the entries of demands, of bundles, and of capacity constraints' demands, all together.
@@ -81,6 +85,8 @@ func Parse(r io.Reader) (binpack.Problem, error) {
 func checkedValues() *json.Unmarshalers {
 	return json.JoinUnmarshalers(
 		atMost[Group](MaxGroups, "groups"),
+		atMost[InstanceType](MaxInstanceTypes, "instance types"),
+		atMost[Offering](MaxOfferings, "offerings"),
 		atMost[Node](MaxNodes, "entries of nodes"),
 		atMost[Demand](MaxShapes, "entries of demands and bundles"),
 		atMost[PlacementGroup](MaxShapes, "placement groups"),

@@ -49,14 +49,20 @@ func (s Scenario) problem() (binpack.Problem, *invalidValue) {
 	for i, n := range s.Nodes {
 		node := t.node(entry("/nodes", i), n, groups[n.Group])
 		if group := groups[n.Group]; group != nil {
-			group.Staying += node.Count
+			if group.Staying += node.Count; len(group.InstanceTypes) > 0 {
+				p.InUse.AddNode(group, node)
+			}
 		}
 		p.Nodes = append(p.Nodes, node)
 	}
 	for i, g := range s.Groups {
 		group := &p.Groups[i]
+		counted := 0
+		if len(group.InstanceTypes) > 0 {
+			counted = group.Staying
+		}
 		group.Staying = g.Staying.or(group.Staying)
-		p.InUse.Add(group.Staying+group.Departing, group.Resources, group.HourlyPrice)
+		p.InUse.Add(group.Staying+group.Departing-counted, group.Resources, group.HourlyPrice)
 		if p.InUse.Workers > MaxCount {
 			t.refuse(entry("/groups", i), "the groups can have at most %d machines in all", MaxCount)
 		}
@@ -86,6 +92,7 @@ func (t *translator) groups(groups []Group) []binpack.Group {
 			Name: g.Name, Resources: g.Resources, Labels: scheduling.Labels{scheduling.LabelGroup: g.Name},
 			HourlyPrice: g.HourlyPrice, Priority: g.Priority, Fixed: g.FixedSize,
 			Min: int(g.MinReplicas), Max: g.MaxReplicas.or(MaxCount), Departing: int(g.Departing),
+			InstanceTypes: t.instanceTypes(at+"/instance_types", g), Spread: g.Spread,
 		}
 		maps.Copy(group.Labels, g.Labels)
 		if g.Suspended {
@@ -100,9 +107,8 @@ func (t *translator) groups(groups []Group) []binpack.Group {
 			t.refuse(at+"/name", "an earlier group is also named %q", g.Name)
 		case group.Min > group.Max:
 			t.refuse(at+"/min_replicas", "%d is above max_replicas, %d", group.Min, group.Max)
-		case g.HourlyPrice != nil && *g.HourlyPrice > scheduling.MaxAmount:
-			t.refuse(at+"/hourly_price", "%g is above the limit of %g", *g.HourlyPrice, scheduling.MaxAmount)
 		}
+		t.checkPrice(at, g.HourlyPrice)
 		for _, key := range slices.Sorted(maps.Keys(g.Labels)) {
 			// A group's name is free text here, and a snapshot repeats it as a label.
 			isName := key == scheduling.LabelGroup && g.Labels[key] == g.Name
@@ -121,13 +127,30 @@ func (t *translator) node(at jsontext.Pointer, n Node, group *binpack.Group) bin
 		ID: n.ID, Group: n.Group, Count: n.Count.or(1), Total: n.Total, Available: n.Available,
 		Labels: n.Labels, PlacementGroups: n.PlacementGroups, Spare: n.Spare,
 	}
-	if group != nil && n.Labels == nil {
-		node.Labels = group.Labels
+	t.checkPrice(at, n.HourlyPrice)
+	id := binpack.OfferingID{InstanceType: n.InstanceType, Zone: n.Zone, Market: n.Market}
+	offered, found := binpack.Node{}, false
+	if group != nil {
+		if offered, found = group.NewNode(id); !found {
+			offered.Labels = group.Labels
+		}
+	}
+	if n.Labels == nil {
+		node.Labels = offered.Labels
+	}
+	if node.HourlyPrice = n.HourlyPrice; n.InstanceType != "" {
+		node.HourlyPrice = cmp.Or(n.HourlyPrice, offered.HourlyPrice)
 	}
 	switch {
+	case group != nil && !found && id != binpack.OfferingID{}:
+		t.refuse(at, "group %q has no offering with instance_type %q, zone %q and market %q", n.Group, n.InstanceType, n.Zone, n.Market)
 	case n.Total != nil:
-	case group != nil:
+	case found:
+		node.Total = offered.Total
+	case group != nil && group.Resources != nil:
 		node.Total = group.Resources
+	case group != nil:
+		t.refuse(at, `a node of a group with instance types needs "total", or the "instance_type", "zone" and "market" of an offering`)
 	default:
 		t.refuse(at+"/group", `no group is named %q; a node outside the groups needs "total"`, n.Group)
 	}

@@ -22,21 +22,42 @@ type Scenario struct {
 	InUse *Usage `json:"in_use,omitempty"`
 }
 
-// Group is a kind of node that can be launched.
+// Group is a set of nodes under one minimum and maximum. Its Resources and HourlyPrice are the defaults of any InstanceTypes.
 type Group struct {
-	Name        string               `json:"name"`
-	Resources   scheduling.Resources `json:"resources,omitempty"`
-	Labels      scheduling.Labels    `json:"labels,omitempty"`
-	MinReplicas Count                `json:"min_replicas,omitempty"`
-	MaxReplicas *Count               `json:"max_replicas,omitempty"`
-	HourlyPrice *float64             `json:"hourly_price,omitempty"`
-	Priority    int                  `json:"priority,omitempty"`
-	Suspended   bool                 `json:"suspended,omitempty"`
-	BackedOff   bool                 `json:"backed_off,omitempty"`
-	FixedSize   bool                 `json:"fixed_size,omitempty"`
+	Name          string               `json:"name"`
+	Resources     scheduling.Resources `json:"resources,omitempty"`
+	Labels        scheduling.Labels    `json:"labels,omitempty"`
+	MinReplicas   Count                `json:"min_replicas,omitempty"`
+	MaxReplicas   *Count               `json:"max_replicas,omitempty"`
+	HourlyPrice   *float64             `json:"hourly_price,omitempty"`
+	Priority      int                  `json:"priority,omitempty"`
+	Suspended     bool                 `json:"suspended,omitempty"`
+	BackedOff     bool                 `json:"backed_off,omitempty"`
+	FixedSize     bool                 `json:"fixed_size,omitempty"`
+	InstanceTypes []InstanceType       `json:"instance_types,omitempty"`
+	Spread        bool                 `json:"spread,omitempty"`
 	// Staying replaces the number of the group's machines in Nodes.
 	Staying   *Count `json:"staying,omitempty"`
 	Departing Count  `json:"departing,omitempty"`
+}
+
+// InstanceType is one size of node that a group can launch.
+type InstanceType struct {
+	Name      string               `json:"name"`
+	Resources scheduling.Resources `json:"resources,omitzero"`
+	Labels    scheduling.Labels    `json:"labels,omitempty"`
+	Offerings []Offering           `json:"offerings"`
+}
+
+// Offering is an instance type in a zone on a market.
+type Offering struct {
+	Zone        string   `json:"zone,omitempty"`
+	Market      string   `json:"market,omitempty"`
+	HourlyPrice *float64 `json:"hourly_price,omitempty"`
+	Unavailable bool     `json:"unavailable,omitempty"`
+	Fallback    bool     `json:"fallback,omitempty"`
+	Reclaimed   bool     `json:"reclaimed,omitempty"`
+	Nodes       Count    `json:"nodes,omitempty"`
 }
 
 // Node is a number of identical machines, one unless Count is given.
@@ -45,7 +66,12 @@ type Node struct {
 	Group     string               `json:"group,omitempty"`
 	Count     *Count               `json:"count,omitempty"`
 	Available scheduling.Resources `json:"available,omitempty"`
-	// Total and Labels replace those of the group.
+	// InstanceType, Zone and Market name one of the group's offerings.
+	InstanceType string `json:"instance_type,omitempty"`
+	Zone         string `json:"zone,omitempty"`
+	Market       string `json:"market,omitempty"`
+	// HourlyPrice, Total and Labels replace those of the group or the offering.
+	HourlyPrice     *float64             `json:"hourly_price,omitempty"`
 	Total           scheduling.Resources `json:"total,omitzero"`
 	Labels          scheduling.Labels    `json:"labels,omitzero"`
 	PlacementGroups []string             `json:"gangs,omitempty"`

@@ -2,6 +2,7 @@ package scenario
 
 import (
 	"maps"
+	"slices"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/binpack"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
@@ -31,27 +32,55 @@ func FromProblem(p binpack.Problem) Scenario {
 }
 
 func fromGroup(g binpack.Group) Group {
-	return Group{
-		Name:        g.Name,
-		Resources:   g.Resources,
-		Labels:      g.Labels,
-		MinReplicas: Count(min(g.Min, g.Max)),
-		MaxReplicas: new(Count(g.Max)),
-		HourlyPrice: g.HourlyPrice,
-		Priority:    g.Priority,
-		Suspended:   g.Blocked == scheduling.ReasonSuspended,
-		BackedOff:   g.Blocked == scheduling.ReasonBackedOff,
-		FixedSize:   g.Fixed,
-		Staying:     new(Count(g.Staying)),
-		Departing:   Count(g.Departing),
+	if len(g.InstanceTypes) == 1 {
+		g = describeOnlyType(g)
 	}
+	return Group{
+		Name:          g.Name,
+		Resources:     g.Resources,
+		Labels:        g.Labels,
+		MinReplicas:   Count(min(g.Min, g.Max)),
+		MaxReplicas:   new(Count(g.Max)),
+		HourlyPrice:   g.HourlyPrice,
+		Priority:      g.Priority,
+		Suspended:     g.Blocked == scheduling.ReasonSuspended,
+		BackedOff:     g.Blocked == scheduling.ReasonBackedOff,
+		FixedSize:     g.Fixed,
+		Staying:       new(Count(g.Staying)),
+		Departing:     Count(g.Departing),
+		InstanceTypes: convert(g.InstanceTypes, fromInstanceType),
+		Spread:        g.Spread,
+	}
+}
+
+// describeOnlyType moves the resources and labels of a group's only instance type to the group, and gives it the first offering's price.
+// Scripts that were written for groups without instance types then find those keys where they expect them.
+func describeOnlyType(g binpack.Group) binpack.Group {
+	only := g.InstanceTypes[0]
+	labels := scheduling.Labels{}
+	maps.Copy(labels, g.Labels)
+	maps.Copy(labels, only.Labels)
+	g.Resources, g.Labels, g.InstanceTypes = only.Resources, labels, []binpack.InstanceType{{Name: only.Name, Offerings: only.Offerings}}
+	if !slices.ContainsFunc(only.Offerings, func(o binpack.Offering) bool { return o.HourlyPrice == nil }) {
+		g.HourlyPrice = only.Offerings[0].HourlyPrice
+	}
+	return g
+}
+
+func fromInstanceType(t binpack.InstanceType) InstanceType {
+	return InstanceType{Name: t.Name, Resources: t.Resources, Labels: t.Labels, Offerings: convert(t.Offerings, func(o binpack.Offering) Offering {
+		return Offering{
+			Zone: o.Zone, Market: o.Market, HourlyPrice: o.HourlyPrice,
+			Unavailable: o.Unavailable, Fallback: o.Fallback, Reclaimed: o.Reclaimed, Nodes: Count(o.Nodes),
+		}
+	})}
 }
 
 // fromNode leaves out what the node has from its group, which may be nil.
 func fromNode(n binpack.Node, group *binpack.Group) Node {
 	node := Node{
 		ID: n.ID, Group: n.Group, Count: new(Count(n.Count)), PlacementGroups: n.PlacementGroups, Spare: n.Spare,
-		Available: scheduling.Resources{},
+		Available: scheduling.Resources{}, HourlyPrice: n.HourlyPrice,
 	}
 	for name, amount := range n.Available {
 		// Ray can report a negative amount while a blocked task takes its CPU back.
@@ -59,7 +88,7 @@ func fromNode(n binpack.Node, group *binpack.Group) Node {
 			node.Available[name] = amount
 		}
 	}
-	if group == nil || !maps.Equal(n.Total, group.Resources) {
+	if group == nil || len(group.InstanceTypes) > 0 || !maps.Equal(n.Total, group.Resources) {
 		node.Total = scheduling.Resources{}
 		maps.Copy(node.Total, n.Total)
 	}

@@ -24,12 +24,31 @@ type machine struct {
 	labels          scheduling.Labels
 	placementGroups []string
 	units           []unit
-	// launched is the group of a new machine.
-	launched *binpack.Group
+	// launched is the offering of a new machine.
+	launched binpack.OfferingID
 }
 
-func newMachine(g *binpack.Group) machine {
-	return machine{free: g.Resources, labels: withOwnLabels(g.Labels), launched: g}
+// offeringCounts counts new nodes by offering.
+type offeringCounts = map[binpack.OfferingID]int
+
+func newMachine(p binpack.Problem, id binpack.OfferingID) machine {
+	m := runningMachine(p.NewNode(id))
+	m.launched = id
+	return m
+}
+
+// availableOfferings lists what the groups can launch if the limits allow.
+func availableOfferings(groups ...binpack.Group) (ids []binpack.OfferingID) {
+	for _, g := range groups {
+		for _, t := range g.Types() {
+			for _, o := range t.Offerings {
+				if !o.Unavailable && g.Blocked == "" {
+					ids = append(ids, binpack.OfferingID{Group: g.Name, InstanceType: t.Name, Zone: o.Zone, Market: o.Market})
+				}
+			}
+		}
+	}
+	return ids
 }
 
 func runningMachine(n binpack.Node) machine {
@@ -116,7 +135,7 @@ func groupNamed(p binpack.Problem, name string) *binpack.Group {
 func machineOf(p binpack.Problem, placement binpack.Placement) machine {
 	var m machine
 	if placement.Node == binpack.NewNodes {
-		m = newMachine(groupNamed(p, placement.Group))
+		m = newMachine(p, placement.Offering)
 	} else {
 		m = runningMachine(p.Nodes[placement.Node])
 	}
@@ -131,13 +150,15 @@ func machineOf(p binpack.Problem, placement binpack.Placement) machine {
 }
 
 // withinLimits reports whether the launches stay within every limit that they count against.
-func withinLimits(p binpack.Problem, launch map[string]int) bool {
+func withinLimits(p binpack.Problem, launch offeringCounts) bool {
 	var added binpack.Usage
-	for _, g := range p.Groups {
-		if launch[g.Name] > 0 && (g.Blocked != "" || g.Staying+g.Departing+launch[g.Name] > g.Max) {
+	byGroup := map[string]int{}
+	for id, count := range launch {
+		g, node := groupNamed(p, id.Group), p.NewNode(id)
+		if byGroup[g.Name] += count; !slices.Contains(availableOfferings(*g), id) || g.Staying+g.Departing+byGroup[g.Name] > g.Max {
 			return false
 		}
-		added.Add(launch[g.Name], g.Resources, g.HourlyPrice)
+		added.Add(count, node.Total, node.HourlyPrice)
 	}
 	for name, most := range p.Limits.MaxResources {
 		if added.Resources[name] > 0 && p.InUse.Resources[name]+added.Resources[name] > most.Float() {
@@ -149,10 +170,10 @@ func withinLimits(p binpack.Problem, launch map[string]int) bool {
 		(cost == nil || added.HourlyCost == 0 || p.InUse.HourlyCost+added.HourlyCost <= *cost+1e-9)
 }
 
-func oneMore(launch map[string]int, group string) map[string]int {
-	more := map[string]int{}
+func oneMore(launch offeringCounts, id binpack.OfferingID) offeringCounts {
+	more := offeringCounts{}
 	maps.Copy(more, launch)
-	more[group]++
+	more[id]++
 	return more
 }
 
@@ -168,12 +189,13 @@ func unmetOf(plan binpack.Plan, kind binpack.Kind, index int) (count int) {
 // checkPlan returns what is wrong with a plan, whatever its cost.
 func checkPlan(p binpack.Problem, plan binpack.Plan) error {
 	errs := []error{checkMachines(p, plan), checkCounts(p, plan)}
-	if !withinLimits(p, plan.Launch) {
+	if !withinLimits(p, plan.Offerings) {
 		errs = append(errs, errors.New("a limit is broken"))
 	}
 	for i, g := range p.Groups {
 		missing := max(0, g.Min-g.Staying-plan.Launch[g.Name])
-		if missing != unmetOf(plan, binpack.KindMinimum, i) || missing > 0 && withinLimits(p, oneMore(plan.Launch, g.Name)) {
+		allowed := func(id binpack.OfferingID) bool { return withinLimits(p, oneMore(plan.Offerings, id)) }
+		if missing != unmetOf(plan, binpack.KindMinimum, i) || missing > 0 && slices.ContainsFunc(availableOfferings(g), allowed) {
 			errs = append(errs, fmt.Errorf("group %s is below its minimum for no reason", g.Name))
 		}
 	}
@@ -187,12 +209,22 @@ func checkPlan(p binpack.Problem, plan binpack.Plan) error {
 
 func checkMachines(p binpack.Problem, plan binpack.Plan) error {
 	running, launched := make([]int, len(p.Nodes)), map[string]int{}
+	empty, byGroup := maps.Clone(plan.Offerings), map[string]int{}
+	for id, count := range plan.Offerings {
+		byGroup[id.Group] += count
+	}
+	if !maps.Equal(byGroup, plan.Launch) {
+		return errors.New("the launches by group and by offering differ")
+	}
 	for _, placement := range plan.Placements {
 		if err := machineOf(p, placement).validate(); err != nil {
 			return fmt.Errorf("%w: %+v", err, placement)
 		}
 		if placement.Node == binpack.NewNodes {
 			launched[placement.Group] += placement.Count
+			if empty[placement.Offering] -= placement.Count; empty[placement.Offering] < 0 {
+				return fmt.Errorf("%+v is used more often than it is launched", placement.Offering)
+			}
 		} else {
 			running[placement.Node] += placement.Count
 		}
@@ -251,12 +283,12 @@ func checkCounts(p binpack.Problem, plan binpack.Plan) error {
 // afterLaunches returns the problem as the next tick sees it, with the launches booting.
 func afterLaunches(p binpack.Problem, plan binpack.Plan) binpack.Problem {
 	p.Groups, p.Nodes, p.InUse.Resources = slices.Clone(p.Groups), slices.Clone(p.Nodes), maps.Clone(p.InUse.Resources)
-	for i, g := range p.Groups {
-		if count := plan.Launch[g.Name]; count > 0 {
-			p.Nodes = append(p.Nodes, binpack.Node{Group: g.Name, Count: count, Total: g.Resources, Available: g.Resources, Labels: g.Labels})
-			p.Groups[i].Staying += count
-			p.InUse.Add(count, g.Resources, g.HourlyPrice)
-		}
+	for _, id := range slices.SortedFunc(maps.Keys(plan.Offerings), binpack.OfferingID.Compare) {
+		node := p.NewNode(id)
+		node.Count = plan.Offerings[id]
+		p.Nodes = append(p.Nodes, node)
+		groupNamed(p, id.Group).Staying += node.Count
+		p.InUse.Add(node.Count, node.Total, node.HourlyPrice)
 	}
 	return p
 }
@@ -278,8 +310,8 @@ func bruteForce(p binpack.Problem, machines []machine, demands []scheduling.Dema
 		units = append(units, slices.Repeat([]unit{{Demand: d}}, d.Count)...)
 	}
 	best := optimum{unmet: len(units) + 1}
-	var assign func([]unit, []machine, map[string]int, optimum)
-	assign = func(units []unit, machines []machine, launch map[string]int, soFar optimum) {
+	var assign func([]unit, []machine, offeringCounts, optimum)
+	assign = func(units []unit, machines []machine, launch offeringCounts, soFar optimum) {
 		if !soFar.beats(best) {
 			return
 		}
@@ -293,10 +325,10 @@ func bruteForce(p binpack.Problem, machines []machine, demands []scheduling.Dema
 			}
 			machines[i] = m
 		}
-		for i, g := range p.Groups {
-			m, more := newMachine(&p.Groups[i]).with(units[0]), oneMore(launch, g.Name)
+		for _, id := range availableOfferings(p.Groups...) {
+			m, more := newMachine(p, id).with(units[0]), oneMore(launch, id)
 			if m.validate() == nil && withinLimits(p, more) {
-				assign(units[1:], append(slices.Clone(machines), m), more, optimum{soFar.unmet, soFar.cost + *g.HourlyPrice})
+				assign(units[1:], append(slices.Clone(machines), m), more, optimum{soFar.unmet, soFar.cost + *p.NewNode(id).HourlyPrice})
 			}
 		}
 		assign(units[1:], machines, launch, optimum{soFar.unmet + 1, soFar.cost})

@@ -7,7 +7,7 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
-// These estimate the price of a group that has none. The estimate for an accelerator is far above any real price,
+// These estimate the price of an offering that has none. The estimate for an accelerator is far above any real price,
 // so that CPU tasks launch an accelerator node only as a last resort.
 const (
 	estimatePerNode           = 0.01
@@ -52,33 +52,49 @@ type objectiveWeights struct {
 	unmet float64
 }
 
-// rankGroups sets each group's normalised cost and priority rank, and the objective's weights.
-func (m *model) rankGroups(maxSelectors int) {
+// setCosts sets each offering's normalised cost, each group's priority rank, and the objective's weights.
+func (m *model) setCosts(maxSelectors int) {
 	var priorities []int
-	highestCost, cheapest := 0.0, 1.0
 	for _, g := range m.groups {
-		if g.cost = estimatedPrice(g.Resources); g.HourlyPrice != nil {
-			g.cost = *g.HourlyPrice + tieBreak*g.cost
-		}
-		highestCost = max(highestCost, g.cost)
 		priorities = append(priorities, g.Priority)
 	}
 	slices.Sort(priorities)
 	priorities = slices.Compact(priorities)
 	for _, g := range m.groups {
-		g.cost /= highestCost
-		cheapest = min(cheapest, g.cost)
 		below, _ := slices.BinarySearch(priorities, g.Priority)
 		g.rank = len(priorities) - 1 - below
+	}
+	all, cheapest := slices.Concat(m.offerings, m.unavailable), 1.0
+	for _, o := range all {
+		m.highestPrice = max(m.highestPrice, o.price)
+	}
+	for _, o := range all {
+		o.cost = o.price / m.highestPrice
+		cheapest = min(cheapest, o.cost)
 	}
 	m.weights = objectiveWeights{running: 1e-5 * cheapest, spare: 1e-2 * cheapest, priority: 2}
 	m.weights.fallback = m.weights.priority * float64(len(priorities)+1)
 	m.weights.unmet = 100 * m.weights.fallback * float64(maxSelectors)
 }
 
-func (g *group) knownPrice() float64 {
-	if g.HourlyPrice == nil {
-		return 0
+// comparablePrice is the price by which the packer compares nodes, given the estimate for their size.
+func comparablePrice(known *float64, estimate float64) float64 {
+	if known == nil {
+		return estimate
 	}
-	return *g.HourlyPrice
+	return *known + tieBreak*estimate
+}
+
+// costOfNode returns the normalised cost of an existing node. Its group may be nil.
+func (m *model) costOfNode(g *group, n *Node) float64 {
+	switch {
+	case g == nil:
+		return 0
+	case len(g.InstanceTypes) == 0:
+		return g.offerings[0].cost
+	case n.HourlyPrice != nil:
+		return min(1, *n.HourlyPrice/m.highestPrice)
+	default:
+		return min(1, estimatedPrice(n.Total)/m.highestPrice)
+	}
 }

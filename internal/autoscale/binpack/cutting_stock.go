@@ -22,13 +22,13 @@ type cuttingStock struct {
 	candidates []candidate
 }
 
-// bin is a kind of machine that patterns can use: a new node of launchGroup, or else a machine of the set at setIndex.
+// bin is a kind of machine that patterns can use: a new node of the offering in launches, or else a machine of the set at setIndex.
 type bin struct {
-	launchGroup *group
-	setIndex    int
-	base        *machineLoad
-	class       nodeClass
-	cost        float64
+	launches *offering
+	setIndex int
+	base     *machineLoad
+	class    nodeClass
+	cost     float64
 	// alreadyNeeded says that the machine stays in the cluster whether or not this batch uses it.
 	alreadyNeeded bool
 	limitUses     []rowAmount
@@ -85,8 +85,8 @@ func newCuttingStock(p *packing, selected []int, pendingItems []*pendingItem) *c
 		c.headroom = append(c.headroom, float64(set.count))
 		c.addBin(b)
 	}
-	for _, g := range p.launchable() {
-		c.addBin(&bin{launchGroup: g, base: g.empty, class: g.class, cost: g.cost, limitUses: g.limitUses})
+	for _, o := range p.launchable() {
+		c.addBin(&bin{launches: o, base: o.empty, class: o.class, cost: o.cost, limitUses: o.limitUses})
 	}
 	c.maxUse = make([]float64, len(c.headroom))
 	for _, b := range c.bins {
@@ -107,10 +107,10 @@ func (c *cuttingStock) addBin(b *bin) {
 		}
 		b.fittingItems = append(b.fittingItems, pi)
 		b.penalties[row] = c.weights.fallback * float64(selectorIndex-pi.bestSelector)
-		if b.launchGroup != nil && selectorIndex == pi.bestSelector {
-			b.penalties[row] += c.weights.priority * float64(b.launchGroup.rank-pi.bestRank)
-		} else if b.launchGroup != nil {
-			b.penalties[row] += c.weights.priority * float64(b.launchGroup.rank)
+		if b.launches != nil && selectorIndex == pi.bestSelector {
+			b.penalties[row] += c.weights.priority * float64(b.launches.group.rank-pi.bestRank)
+		} else if b.launches != nil {
+			b.penalties[row] += c.weights.priority * float64(b.launches.group.rank)
 		}
 	}
 	if len(b.fittingItems) > 0 {

@@ -41,13 +41,13 @@ func (c *cuttingStock) finishExactly(budget *stepBudget) {
 	slices.SortStableFunc(c.chosen, func(a, b chosenPattern) int { return cmp.Compare(b.reducedCost(), a.reducedCost()) })
 	chosen, headroom := slices.Clone(c.chosen), slices.Clone(c.headroom)
 	for i, choice := range chosen {
-		for chosen[i].count > 0 && choice.bin.launchGroup != nil && choice.cost() == choice.bin.cost && s.include(choice.pattern) {
+		for chosen[i].count > 0 && choice.bin.launches != nil && choice.cost() == choice.bin.cost && s.include(choice.pattern) {
 			chosen[i].count--
 			headroom.consume(choice.bin.limitUses, -1)
 		}
 	}
 	for _, b := range c.bins {
-		if b.launchGroup != nil && headroom.allows(b.limitUses) > 0 && len(s.pendingItems) > 0 {
+		if b.launches != nil && headroom.allows(b.limitUses) > 0 && len(s.pendingItems) > 0 {
 			s.enumeratePatterns(b, b.base.clone(), unitCounts{}, 0)
 		}
 	}

@@ -67,7 +67,7 @@ func (b bounds) draw(t *rapid.T) binpack.Problem {
 func (gen generator) group(number int) binpack.Group {
 	g := binpack.Group{
 		Name:        fmt.Sprint("group", number),
-		Resources:   resources(pick(gen, 8.0, 4, 16, 6), pick(gen, 0.0, 1, 2, 4), pick(gen, 32.0, 16, 64)),
+		Resources:   gen.capacity(),
 		Labels:      scheduling.Labels{"zone": pick(gen, "a", "b", "c")},
 		HourlyPrice: new(float64(gen.between(0, 30)) / 10),
 		Max:         pick(gen, 1000, 1000, 4, 2, 1),
@@ -83,14 +83,41 @@ func (gen generator) group(number int) binpack.Group {
 			g.HourlyPrice = nil
 		}
 	}
+	if gen.oneIn(2) {
+		g.Resources, g.HourlyPrice, g.Spread = nil, nil, !gen.plain && gen.oneIn(2)
+		delete(g.Labels, "zone")
+		for i := range gen.between(1, 3) {
+			g.InstanceTypes = append(g.InstanceTypes, gen.instanceType(i))
+		}
+	}
 	return g
 }
 
-func (gen generator) node(number int, g binpack.Group) binpack.Node {
-	n := binpack.Node{
-		ID: fmt.Sprint("node", number), Group: g.Name, Count: gen.between(1, 2),
-		Total: maps.Clone(g.Resources), Available: maps.Clone(g.Resources), Labels: maps.Clone(g.Labels),
+func (gen generator) capacity() scheduling.Resources {
+	return resources(pick(gen, 8.0, 4, 16, 6), pick(gen, 0.0, 1, 2, 4), pick(gen, 32.0, 16, 64))
+}
+
+func (gen generator) instanceType(number int) binpack.InstanceType {
+	t := binpack.InstanceType{Name: fmt.Sprint("type", number), Resources: gen.capacity(), Labels: scheduling.Labels{"zone": pick(gen, "a", "b", "c")}}
+	price := float64(gen.between(0, 30)) / 10
+	for i := range gen.between(1, 4) {
+		o := binpack.Offering{
+			Zone: []string{"east", "west"}[i%2], Market: []string{binpack.SpotMarket, "on-demand"}[i/2],
+			HourlyPrice: new(price * pick(gen, 1, 1.02, 2)), Unavailable: gen.oneIn(5),
+		}
+		if !gen.plain {
+			o.Fallback, o.Reclaimed, o.Nodes = i >= 2 && gen.oneIn(2), gen.oneIn(8), gen.between(0, 2)
+		}
+		t.Offerings = append(t.Offerings, o)
 	}
+	return t
+}
+
+func (gen generator) node(number int, g binpack.Group) binpack.Node {
+	t := pick(gen, g.Types()...)
+	o := pick(gen, t.Offerings...)
+	n, _ := g.NewNode(binpack.OfferingID{InstanceType: t.Name, Zone: o.Zone, Market: o.Market})
+	n.ID, n.Count, n.Total, n.Available = fmt.Sprint("node", number), gen.between(1, 2), maps.Clone(n.Total), maps.Clone(n.Total)
 	if gen.oneIn(2) {
 		n.Count, n.Labels[scheduling.LabelNodeID] = 1, n.ID
 		n.Total[scheduling.NodePrefix+n.ID], n.Available[scheduling.NodePrefix+n.ID] = scheduling.One, scheduling.One
@@ -132,5 +159,6 @@ func (gen generator) demandList(least, most, mostEach int) []scheduling.Demand {
 func (gen generator) selector() scheduling.Selector {
 	return selector(pick(gen,
 		"zone=a", "zone=!a", "zone=in(a,b)", "zone=!in(b,c)", "disk=exists()", "disk=!exists()", "disk=!hdd", "disk=ssd zone=!c",
+		scheduling.LabelZone+"=west", scheduling.LabelZone+"=east", scheduling.LabelMarket+"=!spot",
 		"ray.io/node-id=node0", "ray.io/node-id=!node0", "rayfleet.io/ip=exists()"))
 }

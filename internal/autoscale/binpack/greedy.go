@@ -54,14 +54,14 @@ func (p *packing) finish(pendingItems []*pendingItem) {
 		p.fill(p.allSetIndexes(), index)
 		for _, pi := range pendingItems {
 			for pi.left > 0 {
-				g := p.bestGroup(pi, selectorIndex)
-				if g == nil {
+				o := p.bestOffering(pi, selectorIndex)
+				if o == nil {
 					break
 				}
-				each := min(pi.left, g.empty.fits(pi.item))
-				l, _ := g.empty.with([]patternItem{{pi, each}})
-				count := min(pi.left/each, p.headroom.allows(g.limitUses))
-				p.launch(g, l, count)
+				each := min(pi.left, o.empty.fits(pi.item))
+				l, _ := o.empty.with([]patternItem{{pi, each}})
+				count := min(pi.left/each, p.headroom.allows(o.limitUses))
+				p.launch(o, l, count)
 				pi.left -= each * count
 				p.fill([]int{len(p.sets) - 1}, index)
 			}
@@ -70,18 +70,18 @@ func (p *packing) finish(pendingItems []*pendingItem) {
 	}
 }
 
-// bestGroup returns the group to launch for one item, or nil.
+// bestOffering returns the offering to launch for one item, or nil.
 // It compares priority first, then the number of units that the limits allow, then cost.
-func (p *packing) bestGroup(pi *pendingItem, worstSelector int) (best *group) {
+func (p *packing) bestOffering(pi *pendingItem, worstSelector int) (best *offering) {
 	var mostServed, leastCost float64
-	for _, g := range p.groups {
-		if pi.firstMatch(g.class) > worstSelector || !g.empty.fitsOne(pi.item) || p.headroom.allows(g.limitUses) == 0 {
+	for _, o := range p.offerings {
+		if pi.firstMatch(o.class) > worstSelector || !o.empty.fitsOne(pi.item) || p.headroom.allows(o.limitUses) == 0 {
 			continue
 		}
-		each := float64(min(pi.left, g.empty.fits(pi.item)))
-		served, cost := min(float64(pi.left), each*float64(p.headroom.allows(g.limitUses))), g.cost/each
-		if best == nil || cmp.Or(g.rank-best.rank, cmp.Compare(mostServed, served), cmp.Compare(cost, leastCost)) < 0 {
-			best, mostServed, leastCost = g, served, cost
+		each := float64(min(pi.left, o.empty.fits(pi.item)))
+		served, cost := min(float64(pi.left), each*float64(p.headroom.allows(o.limitUses))), o.cost/each
+		if best == nil || cmp.Or(o.group.rank-best.group.rank, cmp.Compare(mostServed, served), cmp.Compare(cost, leastCost)) < 0 {
+			best, mostServed, leastCost = o, served, cost
 		}
 	}
 	return best

@@ -54,12 +54,7 @@ func stepsPerUnit(resource string) float64 {
 
 // buildHeadroom adds a row for each group's own limit, and then one for each of the cluster's limits.
 func (m *model) buildHeadroom() {
-	add := func(what limit, left float64, amount func(*group) float64) {
-		for _, g := range m.groups {
-			if taken := math.Ceil(amount(g) - roundingNoise); taken > 0 {
-				g.limitUses = append(g.limitUses, rowAmount{len(m.headroom), taken})
-			}
-		}
+	add := func(what limit, left float64) {
 		m.limits, m.headroom = append(m.limits, what), append(m.headroom, math.Floor(left+roundingNoise))
 	}
 	for _, g := range m.groups {
@@ -69,20 +64,33 @@ func (m *model) buildHeadroom() {
 		} else if g.Fixed {
 			what.reason = scheduling.ReasonFixedSize
 		}
-		g.limitUses = []rowAmount{{len(m.headroom), 1}}
-		m.limits, m.headroom = append(m.limits, what), append(m.headroom, float64(left))
+		add(what, float64(left))
 	}
 	limits, inUse := m.problem.Limits, m.problem.InUse
 	if limits.MaxWorkers != nil {
-		add(limit{reason: scheduling.ReasonMaxWorkers}, float64(*limits.MaxWorkers-inUse.Workers), func(*group) float64 { return 1 })
+		add(limit{reason: scheduling.ReasonMaxWorkers}, float64(*limits.MaxWorkers-inUse.Workers))
 	}
 	for _, name := range slices.Sorted(maps.Keys(limits.MaxResources)) {
-		scale := stepsPerUnit(name)
-		add(limit{scheduling.ReasonMaxResources, name}, (limits.MaxResources[name].Float()-inUse.Resources[name])*scale,
-			func(g *group) float64 { return g.Resources[name].Float() * scale })
+		add(limit{scheduling.ReasonMaxResources, name}, (limits.MaxResources[name].Float()-inUse.Resources[name])*stepsPerUnit(name))
 	}
 	if limits.MaxHourlyCost != nil {
-		add(limit{reason: scheduling.ReasonMaxHourlyCost}, (*limits.MaxHourlyCost-inUse.HourlyCost)*stepsPerCurrencyUnit,
-			func(g *group) float64 { return g.knownPrice() * stepsPerCurrencyUnit })
+		add(limit{reason: scheduling.ReasonMaxHourlyCost}, (*limits.MaxHourlyCost-inUse.HourlyCost)*stepsPerCurrencyUnit)
 	}
+}
+
+// limitUsesOf returns what one node of an offering uses of each limit, in the order of the rows.
+func (m *model) limitUsesOf(o *offering) []rowAmount {
+	uses := []rowAmount{{o.group.number, 1}}
+	for row := len(m.groups); row < len(m.limits); row++ {
+		amount := 1.0
+		if l := m.limits[row]; l.reason == scheduling.ReasonMaxResources {
+			amount = o.instanceType.Resources[l.resource].Float() * stepsPerUnit(l.resource)
+		} else if l.reason == scheduling.ReasonMaxHourlyCost {
+			amount = o.knownPrice() * stepsPerCurrencyUnit
+		}
+		if taken := math.Ceil(amount - roundingNoise); taken > 0 {
+			uses = append(uses, rowAmount{row, taken})
+		}
+	}
+	return uses
 }

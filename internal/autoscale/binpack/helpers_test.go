@@ -39,9 +39,11 @@ func withUsage(p binpack.Problem) binpack.Problem {
 		for _, n := range p.Nodes {
 			if n.Group == g.Name {
 				g.Staying += n.Count
+				p.InUse.AddNode(g, n)
 			}
 		}
-		p.InUse.Add(g.Staying+g.Departing, g.Resources, g.HourlyPrice)
+		first := g.Types()[0]
+		p.InUse.Add(g.Departing, first.Resources, first.Offerings[0].HourlyPrice)
 	}
 	return p
 }

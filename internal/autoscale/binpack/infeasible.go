@@ -102,7 +102,7 @@ func (f *feasibilityChecker) check(e entry) infeasibility {
 
 func (f *feasibilityChecker) checkOnIdleCluster(e entry, withoutWorkers *idleCluster) infeasibility {
 	partial, left := withoutWorkers.try(e)
-	if len(left) == 0 {
+	if len(left) == 0 || withoutWorkers.fitsBeforeMinimums(e) {
 		return infeasibility{}
 	}
 	if f.withWorkers == nil {
@@ -140,28 +140,31 @@ func (f *feasibilityChecker) clusterKeepingBundles(index int) *idleCluster {
 
 // newIdleCluster keeps the workers that keep selects. It always keeps the head and the nodes that belong to no group.
 func newIdleCluster(p Problem, keep func(Node) bool, budgets *searchBudgets) *idleCluster {
-	var nodes []Node
-	staying := map[string]int{}
-	for _, n := range p.Nodes {
-		if n.Group == "" || keep(n) {
-			n.Available, n.Spare = n.Total, false
-			nodes = append(nodes, n)
-			staying[n.Group] += n.Count
-		}
-	}
-	p.Nodes, p.Groups, p.InUse = nodes, slices.Clone(p.Groups), Usage{}
+	all := p.Nodes
+	p.Nodes, p.Groups, p.InUse = nil, slices.Clone(p.Groups), Usage{}
+	groups := map[string]*Group{}
 	for i := range p.Groups {
 		g := &p.Groups[i]
-		g.Staying, g.Departing, g.Blocked = staying[g.Name], 0, ""
-		p.InUse.Add(g.Staying, g.Resources, g.HourlyPrice)
+		g.Staying, g.Departing, g.Blocked, g.InstanceTypes, groups[g.Name] = 0, 0, "", allAvailable(g.InstanceTypes), g
+	}
+	for _, n := range all {
+		if n.Group != "" && !keep(n) {
+			continue
+		}
+		n.Available, n.Spare = n.Total, false
+		p.Nodes = append(p.Nodes, n)
+		if g := groups[n.Group]; g != nil {
+			g.Staying += n.Count
+			p.InUse.AddNode(g, n)
+		}
 	}
 	m := newModel(&p)
-	sol := &solution{headroom: slices.Clone(m.headroom), needed: make([]int, len(m.pools))}
-	for i := range m.groups {
-		sol.poolSizes = append(sol.poolSizes, m.pools[i].size)
+	sol := m.newSolution(m.unusedNodes())
+	m.launchMinimums(sol, func(*group) bool { return true })
+	c := &idleCluster{
+		start: &packing{model: m, headroom: sol.headroom, budgets: budgets}, shares: map[entry][]demandShare{},
+		belowMinimum: sol.unmet,
 	}
-	m.launchMinimums(sol)
-	c := &idleCluster{start: &packing{model: m, headroom: sol.headroom, budgets: budgets}, shares: map[entry][]demandShare{}, belowMinimum: sol.unmet}
 	for _, w := range m.workloads {
 		if c.start.sets == nil {
 			c.start.sets = m.machineSetsFor(sol, w)
@@ -180,14 +183,45 @@ func newIdleCluster(p Problem, keep func(Node) bool, budgets *searchBudgets) *id
 	return c
 }
 
+// allAvailable returns the instance types as they are when the cloud refuses none of their offerings.
+func allAvailable(types []InstanceType) []InstanceType {
+	types = slices.Clone(types)
+	for i := range types {
+		if t := &types[i]; slices.ContainsFunc(t.Offerings, func(o Offering) bool { return o.Unavailable }) {
+			t.Offerings = slices.Clone(t.Offerings)
+			for j := range t.Offerings {
+				t.Offerings[j].Unavailable = false
+			}
+		}
+	}
+	return types
+}
+
+// fitsBeforeMinimums reports whether an entry fits if the groups choose the nodes of their minimums to suit it.
+func (c *idleCluster) fitsBeforeMinimums(e entry) bool {
+	m := c.start.model
+	if !slices.ContainsFunc(m.groups, func(g *group) bool { return g.hasChoice() && g.Staying < g.Min }) {
+		return false
+	}
+	sol := m.newSolution(m.unusedNodes())
+	m.launchMinimums(sol, func(g *group) bool { return !g.hasChoice() })
+	trial := &packing{model: m, sets: m.machineSetsFor(sol, m.workloads[0]), headroom: sol.headroom, budgets: c.start.budgets}
+	if len(trial.placeAll(countUnits(c.shares[e]))) > 0 {
+		return false
+	}
+	m.assignMachines(sol, trial.sets)
+	m.launchMinimums(sol, (*group).hasChoice)
+	return len(sol.unmet) <= len(c.belowMinimum)
+}
+
 // try places an entry, and returns the units that did not fit.
 func (c *idleCluster) try(e entry) (*packing, map[*item]int) {
 	shares := c.shares[e]
 	if len(shares) == 1 && shares[0].count == 1 {
 		// One unit needs no search, which matters when thousands of shapes are queued.
 		it, running := shares[0].item, &capacityByClass{packing: c.start}
-		launches := func(g *group) bool { return g.canHold(it) && c.start.headroom.allows(g.limitUses) > 0 }
-		if slices.ContainsFunc(c.start.groups, launches) || running.bestSelector(it, noMatch) != noMatch {
+		launches := func(o *offering) bool { return o.canHold(it) && c.start.headroom.allows(o.limitUses) > 0 }
+		if slices.ContainsFunc(c.start.offerings, launches) || running.bestSelector(it, noMatch) != noMatch {
 			return nil, nil
 		}
 		return c.start, countUnits(shares)
@@ -213,6 +247,6 @@ func itemsOf(counts map[*item]int) []*item {
 // withoutGroup returns the items that no group's nodes can hold, whatever the limits.
 func (c *idleCluster) withoutGroup(counts map[*item]int) []*item {
 	return slices.DeleteFunc(itemsOf(counts), func(it *item) bool {
-		return slices.ContainsFunc(c.start.groups, func(g *group) bool { return g.canHold(it) })
+		return slices.ContainsFunc(c.start.offerings, func(o *offering) bool { return o.canHold(it) })
 	})
 }

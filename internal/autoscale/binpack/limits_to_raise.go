@@ -41,7 +41,7 @@ func (c *idleCluster) checkMinimum(index int) infeasibility {
 		return infeasibility{}
 	}
 	g, rest := c.belowMinimum[i].group, slices.Clone(c.start.headroom)
-	rest.consume(g.limitUses, c.belowMinimum[i].count)
+	rest.consume(g.cheapest().limitUses, c.belowMinimum[i].count)
 	return c.start.limitsToRaise(fmt.Sprintf("the minimum size of group %q is more than the limits allow", g.Name), c.start.headroom, rest)
 }
 

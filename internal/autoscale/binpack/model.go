@@ -16,8 +16,12 @@ type model struct {
 	classes    *classIndex
 	weights    objectiveWeights
 	groups     []*group
-	// pools starts with one pool for each group, in the same order. That pool holds the group's unused nodes and its launches.
+	// offerings are those worth launching, by group and then by cost. unavailable are those that would be worth it if the cloud had them.
+	offerings, unavailable []*offering
+	// pools starts with one pool for each offering, in the same order. That pool holds the offering's unused nodes and its launches.
 	pools []*pool
+	// highestPrice is the price that a cost of 1 stands for.
+	highestPrice float64
 	// workloads has one workload for the pending demand, and one for each capacity constraint.
 	workloads []*workload
 	headroom  headroom
@@ -30,16 +34,8 @@ type group struct {
 	index, number int
 	// rank is 0 for the highest priority.
 	rank int
-	cost float64
-	// limitUses is what one node uses of each limit. The group's own limit is first.
-	limitUses []rowAmount
-	class     nodeClass
-	empty     *machineLoad
-}
-
-// canHold reports whether a new node of the group can hold one unit of an item.
-func (g *group) canHold(it *item) bool {
-	return it.firstMatch(g.class) != noMatch && g.empty.fitsOne(it)
+	// offerings and unavailable are the group's part of the model's.
+	offerings, unavailable []*offering
 }
 
 // pool is a set of machines that are interchangeable for this problem's demand.
@@ -47,6 +43,7 @@ type pool struct {
 	// group is nil for the head and for nodes that Rayfleet did not launch.
 	group            *group
 	class            nodeClass
+	cost             float64
 	total, available []int64
 	busy, spare      bool
 	// nodes are indexes into the Problem's nodes, in the order in which their machines are used.
@@ -62,27 +59,34 @@ func newModel(p *Problem) *model {
 	slices.SortFunc(m.groups, func(a, b *group) int { return strings.Compare(a.Name, b.Name) })
 	for i, g := range m.groups {
 		g.number = i
-		m.pools = append(m.pools, &pool{group: g})
 	}
 	m.buildHeadroom()
 
 	demands := allDemands(p)
-	if len(demands) == 0 {
+	if len(demands) == 0 && !slices.ContainsFunc(m.groups, func(g *group) bool { return g.Staying < g.Min }) {
 		return m
 	}
 	maxSelectors := 1
 	for _, d := range demands {
 		maxSelectors = max(maxSelectors, len(d.Selectors))
 	}
-	m.rankGroups(maxSelectors)
 	m.dimensions = newDimensions(demands)
 	m.classes = newClassIndex(demands, p.PlacementGroups, m.dimensions)
+	offerings := make([][]*offering, len(m.groups))
 	for i, g := range m.groups {
-		g.class, g.empty = m.classes.intern(g.Labels, nil, nil), emptyLoad(m.dimensions.vector(g.Resources))
-		m.pools[i] = &pool{group: g, class: g.class, total: g.empty.free, available: g.empty.free}
+		offerings[i] = m.newOfferings(g)
 	}
-	m.poolNodes()
+	var nodes []*pool
+	if len(demands) > 0 {
+		nodes = m.poolForEachNode()
+	}
 	m.buildWorkloads()
+	m.keepUsefulOfferings(offerings)
+	m.setCosts(maxSelectors)
+	for _, o := range m.offerings {
+		m.pools = append(m.pools, &pool{group: o.group, class: o.class, cost: o.cost, total: o.empty.free, available: o.empty.free})
+	}
+	m.mergePools(nodes)
 	return m
 }
 
@@ -97,7 +101,7 @@ func allDemands(p *Problem) []scheduling.Demand {
 	return slices.DeleteFunc(demands, func(d scheduling.Demand) bool { return d.Count <= 0 })
 }
 
-func (m *model) poolNodes() {
+func (m *model) poolForEachNode() []*pool {
 	nodes := m.problem.Nodes
 	groups := map[string]*group{}
 	for _, g := range m.groups {
@@ -116,6 +120,15 @@ func (m *model) poolNodes() {
 		single.busy = !slices.Equal(single.total, single.available) || !n.Available.Covers(n.Total)
 		singles = append(singles, single)
 	}
+	return singles
+}
+
+// mergePools adds the nodes to the model's pools, with equal nodes in one pool.
+func (m *model) mergePools(singles []*pool) {
+	nodes := m.problem.Nodes
+	for _, single := range singles {
+		single.cost = m.costOfNode(single.group, &nodes[single.nodes[0]])
+	}
 	slices.SortFunc(singles, func(a, b *pool) int {
 		if order := m.comparePools(a, b); order != 0 {
 			return order
@@ -125,9 +138,9 @@ func (m *model) poolNodes() {
 	})
 	for _, single := range singles {
 		into := m.pools[max(0, len(m.pools)-1):]
-		if single.equalsNewLaunch() {
-			into = m.pools[single.group.number:]
-		} else if len(m.pools) == len(m.groups) || m.comparePools(into[0], single) != 0 {
+		if o := single.equalLaunch(); o != nil {
+			into = m.pools[o.number:]
+		} else if len(m.pools) == len(m.offerings) || m.comparePools(into[0], single) != 0 {
 			m.pools = append(m.pools, single)
 			continue
 		}
@@ -135,17 +148,24 @@ func (m *model) poolNodes() {
 	}
 }
 
-// equalsNewLaunch reports whether the machines are unused, and identical to what their group would launch now.
-func (p *pool) equalsNewLaunch() bool {
-	g := p.group
-	return g != nil && g.Blocked == "" && !p.busy && !p.spare && p.class == g.class && slices.Equal(p.total, g.empty.free)
+// equalLaunch returns the offering whose new nodes are identical to the pool's machines, if those are unused. Otherwise it returns nil.
+func (p *pool) equalLaunch() *offering {
+	if p.group == nil || p.group.Blocked != "" || p.busy || p.spare {
+		return nil
+	}
+	for _, o := range p.group.offerings {
+		if p.class == o.class && slices.Equal(p.total, o.empty.free) {
+			return o
+		}
+	}
+	return nil
 }
 
 func (m *model) comparePools(a, b *pool) int {
 	if order := m.compareKinds(a, b); order != 0 {
 		return order
 	}
-	return cmp.Or(compareBools(a.spare, b.spare), compareBools(b.busy, a.busy), slices.Compare(a.available, b.available))
+	return cmp.Or(compareBools(a.spare, b.spare), compareBools(b.busy, a.busy), cmp.Compare(a.cost, b.cost), slices.Compare(a.available, b.available))
 }
 
 // compareKinds returns 0 for pools that differ only in what runs on them.

@@ -18,11 +18,8 @@ func Pack(p Problem) Plan {
 //   - If the unused nodes do not match that plan, it plans with them in place. It then simulates the next call,
 //     and adds whatever that call would launch.
 func (m *model) solveStably() *solution {
-	unused := make(groupCounts, len(m.groups))
-	for i := range unused {
-		unused[i] = m.pools[i].size
-	}
-	fromScratch := m.solve(make(groupCounts, len(m.groups)))
+	unused := m.unusedNodes()
+	fromScratch := m.solve(make(offeringCounts, len(m.offerings)))
 	if unused.isEmpty() {
 		return fromScratch
 	}
@@ -54,41 +51,54 @@ func (m *model) solveStably() *solution {
 }
 
 // dropEmptyLaunches removes the launches that an earlier round added and a later round left empty.
-func (m *model) dropEmptyLaunches(sol *solution, unused groupCounts) {
-	for i, g := range m.groups {
-		sol.poolSizes[i] = min(sol.poolSizes[i], max(sol.needed[i], unused[i]+max(0, g.Min-g.Staying)))
+func (m *model) dropEmptyLaunches(sol *solution, unused offeringCounts) {
+	for _, g := range m.groups {
+		surplus := -m.belowMinimum(g, sol.poolSizes)
+		for _, o := range slices.Backward(g.offerings) {
+			dropped := max(0, min(surplus, sol.poolSizes[o.number]-max(sol.needed[o.number], unused[o.number])))
+			sol.poolSizes[o.number] -= dropped
+			surplus -= dropped
+		}
 	}
 }
 
-// groupCounts has a number of machines for each of the model's groups.
-type groupCounts []int
+// offeringCounts has a number of machines for each of the model's offerings.
+type offeringCounts []int
 
-func (c groupCounts) excessOver(other groupCounts) groupCounts {
-	more := make(groupCounts, len(c))
+func (m *model) unusedNodes() offeringCounts {
+	unused := make(offeringCounts, len(m.offerings))
+	for i := range unused {
+		unused[i] = m.pools[i].size
+	}
+	return unused
+}
+
+func (c offeringCounts) excessOver(other offeringCounts) offeringCounts {
+	more := make(offeringCounts, len(c))
 	for i := range c {
 		more[i] = max(0, c[i]-other[i])
 	}
 	return more
 }
 
-func (c groupCounts) isEmpty() bool {
+func (c offeringCounts) isEmpty() bool {
 	return !slices.ContainsFunc(c, func(n int) bool { return n > 0 })
 }
 
-func (m *model) costOf(sizes groupCounts) (cost float64) {
-	for i, g := range m.groups {
-		cost += g.cost * float64(sizes[i])
+func (m *model) costOf(sizes offeringCounts) (cost float64) {
+	for i, o := range m.offerings {
+		cost += o.cost * float64(sizes[i])
 	}
 	return cost
 }
 
-func (m *model) allowsAll(launches groupCounts) bool {
+func (m *model) allowsAll(launches offeringCounts) bool {
 	left := slices.Clone(m.headroom)
-	for i, g := range m.groups {
-		if left.allows(g.limitUses) < launches[i] {
+	for i, o := range m.offerings {
+		if left.allows(o.limitUses) < launches[i] {
 			return false
 		}
-		left.consume(g.limitUses, launches[i])
+		left.consume(o.limitUses, launches[i])
 	}
 	return true
 }

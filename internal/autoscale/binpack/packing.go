@@ -17,13 +17,13 @@ const (
 	tierCount
 )
 
-// machineOrigin says where a set's machines come from: ranges of existing pools, or a launch of launchGroup.
+// machineOrigin says where a set's machines come from: ranges of existing pools, or new nodes of the offering in launches.
 type machineOrigin struct {
-	class       nodeClass
-	cost        float64
-	tier        usageTier
-	ranges      []machineRange
-	launchGroup *group
+	class    nodeClass
+	cost     float64
+	tier     usageTier
+	ranges   []machineRange
+	launches *offering
 }
 
 // machineSet is a number of machines with the same load. Sets share loads, so a set's load must never be modified.
@@ -137,8 +137,8 @@ func (p *packing) optimise(batch []*pendingItem, budget *stepBudget) {
 		c.solve(budget)
 	}
 	for _, choice := range c.chosen {
-		if g := choice.bin.launchGroup; g != nil {
-			p.launch(g, choice.load, choice.count)
+		if o := choice.bin.launches; o != nil {
+			p.launch(o, choice.load, choice.count)
 		} else {
 			p.split(choice.bin.setIndex, choice.load, choice.count)
 		}
@@ -155,7 +155,7 @@ func (p *packing) moveFallbacksToExistingMachines(c *cuttingStock, selected []in
 	}
 	for _, choice := range c.chosen {
 		for _, content := range choice.contents {
-			if selectorIndex := content.pending.firstMatch(choice.bin.class); choice.bin.launchGroup != nil && selectorIndex > content.pending.bestSelector {
+			if selectorIndex := content.pending.firstMatch(choice.bin.class); choice.bin.launches != nil && selectorIndex > content.pending.bestSelector {
 				fallbacks[content.pending.row].left += content.count * choice.count
 				accepted[content.pending.row] = max(accepted[content.pending.row], selectorIndex)
 			}
@@ -193,7 +193,7 @@ func (p *packing) split(from int, l *machineLoad, count int) {
 	p.sets = append(p.sets, machineSet{origin: p.sets[from].origin, load: l, count: count, filled: p.sets[from].filled})
 }
 
-func (p *packing) launch(g *group, l *machineLoad, count int) {
-	p.headroom.consume(g.limitUses, count)
-	p.sets = append(p.sets, machineSet{origin: &machineOrigin{class: g.class, cost: g.cost, launchGroup: g}, load: l, count: count})
+func (p *packing) launch(o *offering, l *machineLoad, count int) {
+	p.headroom.consume(o.limitUses, count)
+	p.sets = append(p.sets, machineSet{origin: &machineOrigin{class: o.class, cost: o.cost, launches: o}, load: l, count: count})
 }

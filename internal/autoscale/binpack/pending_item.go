@@ -30,51 +30,70 @@ func isPlaced(pi *pendingItem) bool { return pi.left == 0 }
 // newPendingItems returns the items that some machine can hold, with the highest score first.
 func (p *packing) newPendingItems(items []*item, counts map[*item]int) []*pendingItem {
 	var pendingItems []*pendingItem
-	candidateGroups := map[*pendingItem][]*group{}
-	maxMachines := make([]int, len(p.groups))
+	candidates := map[*pendingItem][]*offering{}
+	// Assume that every item launches all the machines that it could use, in every group at once.
+	// A limit that still has headroom after that cannot be reached.
+	worstCase := slices.Clone(p.headroom)
 	launchable, running := p.launchable(), &capacityByClass{packing: p}
 	for _, it := range items {
 		if counts[it] == 0 {
 			continue
 		}
 		pi := &pendingItem{item: it, left: counts[it], bestSelector: noMatch, bestRank: len(p.groups), unitCost: 1}
-		for _, g := range launchable {
-			if selectorIndex := it.firstMatch(g.class); selectorIndex != noMatch && g.empty.fitsOne(it) {
+		for _, o := range launchable {
+			if selectorIndex := it.firstMatch(o.class); selectorIndex != noMatch && o.empty.fitsOne(it) {
 				pi.bestSelector = min(pi.bestSelector, selectorIndex)
-				candidateGroups[pi] = append(candidateGroups[pi], g)
-				maxMachines[g.number] += (pi.left-1)/g.empty.fits(it) + 1
+				candidates[pi] = append(candidates[pi], o)
 			}
 		}
+		worstCase.consumeMost(pi, candidates[pi])
 		pi.bestSelector = running.bestSelector(it, pi.bestSelector)
 		if pi.bestSelector != noMatch {
 			pendingItems = append(pendingItems, pi)
 		}
 	}
-	// Assume that every item launches all the machines that it could use, in every group at once.
-	// A limit that still has headroom after that cannot be reached.
-	worstCase := slices.Clone(p.headroom)
-	for _, g := range launchable {
-		worstCase.consume(g.limitUses, maxMachines[g.number])
-	}
 	for _, pi := range pendingItems {
-		pi.scoreCandidateGroups(candidateGroups[pi], worstCase)
+		pi.scoreCandidates(candidates[pi], worstCase)
 	}
 	slices.SortStableFunc(pendingItems, func(a, b *pendingItem) int { return cmp.Compare(b.score(), a.score()) })
 	return pendingItems
 }
 
-// scoreCandidateGroups sets unitCost, bestRank, groupLimited and scarcity from the groups that can launch a node for the item.
-func (pi *pendingItem) scoreCandidateGroups(candidateGroups []*group, worstCase headroom) {
+// consumeMost subtracts, for each group and limit, the most that any of the group's candidates would use to hold all of an item's units.
+func (h headroom) consumeMost(pi *pendingItem, candidates []*offering) {
+	var buffer [8]rowAmount
+	most := buffer[:0]
+	for i, o := range candidates {
+		machines := float64((pi.left-1)/o.empty.fits(pi.item) + 1)
+		for _, u := range o.limitUses {
+			if j := slices.IndexFunc(most, func(m rowAmount) bool { return m.row == u.row }); j >= 0 {
+				most[j].amount = max(most[j].amount, u.amount*machines)
+			} else {
+				most = append(most, rowAmount{u.row, u.amount * machines})
+			}
+		}
+		if i == len(candidates)-1 || candidates[i+1].group != o.group {
+			h.consume(most, 1)
+			most = most[:0]
+		}
+	}
+}
+
+// scoreCandidates sets unitCost, bestRank, groupLimited and scarcity from the offerings that can launch a node for the item.
+func (pi *pendingItem) scoreCandidates(candidates []*offering, worstCase headroom) {
 	binds := func(u rowAmount) bool { return worstCase[u.row] < 0 }
 	preferredGroups, hasUnlimitedGroup := 0, false
+	var last *group
 	pi.groupLimited = true
-	for _, g := range candidateGroups {
-		pi.unitCost = min(pi.unitCost, g.cost/float64(min(g.empty.fits(pi.item), maxUnitsPerMachine)))
-		if pi.firstMatch(g.class) == pi.bestSelector {
-			pi.bestRank = min(pi.bestRank, g.rank)
-			pi.groupLimited = pi.groupLimited && binds(g.limitUses[0])
-			hasUnlimitedGroup = hasUnlimitedGroup || !slices.ContainsFunc(g.limitUses, binds)
-			preferredGroups++
+	for _, o := range candidates {
+		pi.unitCost = min(pi.unitCost, o.cost/float64(min(o.empty.fits(pi.item), maxUnitsPerMachine)))
+		if pi.firstMatch(o.class) == pi.bestSelector {
+			pi.bestRank = min(pi.bestRank, o.group.rank)
+			pi.groupLimited = pi.groupLimited && binds(o.limitUses[0])
+			hasUnlimitedGroup = hasUnlimitedGroup || !slices.ContainsFunc(o.limitUses, binds)
+			if o.group != last {
+				preferredGroups, last = preferredGroups+1, o.group
+			}
 		}
 	}
 	if pi.groupLimited {
@@ -115,6 +134,6 @@ func (c *capacityByClass) bestSelector(it *item, current int) int {
 // maxUnitsPerMachine keeps unitCost above zero for demand that asks for no resources.
 const maxUnitsPerMachine = 1 << 20
 
-func (p *packing) launchable() []*group {
-	return slices.DeleteFunc(slices.Clone(p.groups), func(g *group) bool { return p.headroom.allows(g.limitUses) == 0 })
+func (p *packing) launchable() []*offering {
+	return slices.DeleteFunc(slices.Clone(p.offerings), func(o *offering) bool { return p.headroom.allows(o.limitUses) == 0 })
 }

@@ -6,6 +6,8 @@ import "github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 type Plan struct {
 	// Launch is the number of new nodes by group name, for minimums and for demand. It has no zeros.
 	Launch map[string]int
+	// Offerings has the same new nodes by offering.
+	Offerings map[OfferingID]int
 	// HourlyCost is the cost of the launches whose price is known.
 	HourlyCost float64
 	// Placements say where demands and bundles go. CapacityConstraints are not listed.
@@ -22,10 +24,12 @@ const NewNodes = -1
 type Placement struct {
 	Group string
 	// Node is an index into Nodes, or NewNodes.
-	Node    int
-	Count   int
-	Demands []DemandShare
-	Bundles []BundleShare
+	Node int
+	// Offering is set for new nodes.
+	Offering OfferingID
+	Count    int
+	Demands  []DemandShare
+	Bundles  []BundleShare
 }
 
 // DemandShare is Count units of one entry of Demands.

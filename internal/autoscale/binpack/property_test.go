@@ -105,7 +105,7 @@ func TestInputOrderIsIrrelevant(t *testing.T) {
 			q.PlacementGroups[i].Bundles = shuffled(t, q.PlacementGroups[i].Bundles)
 		}
 		other := binpack.Pack(q)
-		if diff := cmp.Diff(plan.Launch, other.Launch) + cmp.Diff(neededByID(p, plan), neededByID(q, other)); diff != "" {
+		if diff := cmp.Diff(plan.Offerings, other.Offerings) + cmp.Diff(neededByID(p, plan), neededByID(q, other)); diff != "" {
 			t.Fatal(diff)
 		}
 	})
@@ -120,7 +120,7 @@ func (m machine) certainlyFits(d scheduling.Demand) bool {
 	return m.with(unit{Demand: d}).validate() == nil && (d.Resources[scheduling.GPU] == 0 || !holdsFractions)
 }
 
-// machinesWithCapacityAfter returns the machines that exist after a plan, and one more of each group that the limits allow.
+// machinesWithCapacityAfter returns the machines that exist after a plan, and one more of each offering that the limits allow.
 func machinesWithCapacityAfter(p binpack.Problem, plan binpack.Plan) []machine {
 	var machines []machine
 	used := make([]int, len(p.Nodes))
@@ -135,9 +135,9 @@ func machinesWithCapacityAfter(p binpack.Problem, plan binpack.Plan) []machine {
 			machines = append(machines, runningMachine(n))
 		}
 	}
-	for i, g := range p.Groups {
-		if withinLimits(p, oneMore(plan.Launch, g.Name)) {
-			machines = append(machines, newMachine(&p.Groups[i]))
+	for _, id := range availableOfferings(p.Groups...) {
+		if withinLimits(p, oneMore(plan.Offerings, id)) {
+			machines = append(machines, newMachine(p, id))
 		}
 	}
 	return machines
@@ -197,12 +197,12 @@ func TestTinyPlansAreNearTheOptimum(t *testing.T) {
 // Large problems reach code that small ones do not: batches, greedy filling and exhausted budgets.
 func TestLargePlans(t *testing.T) {
 	halfLaunched := func(p binpack.Problem) binpack.Problem {
-		launch := maps.Clone(binpack.Pack(p).Launch)
+		launch := maps.Clone(binpack.Pack(p).Offerings)
 		for name := range launch {
 			launch[name] /= 2
 		}
-		launch[p.Groups[2].Name] += 3
-		return afterLaunches(p, binpack.Plan{Launch: launch})
+		launch[binpack.OfferingID{Group: p.Groups[2].Name}] += 3
+		return afterLaunches(p, binpack.Plan{Offerings: launch})
 	}
 	limited := generate.Skewed(2, 300)
 	limited.Limits = binpack.Limits{MaxWorkers: new(40), MaxResources: scheduling.Resources{scheduling.GPU: scheduling.Units(50)}}

@@ -32,30 +32,30 @@ func (p *packing) dropRedundantLaunches() (dropped bool) {
 	return dropped
 }
 
-// groupOf returns the group whose new nodes are interchangeable with the origin's machines, or nil.
-func (m *model) groupOf(origin *machineOrigin) *group {
-	if origin.launchGroup == nil && origin.ranges[0].pool < len(m.groups) {
-		return m.groups[origin.ranges[0].pool]
+// offeringOf returns the offering whose new nodes are interchangeable with the origin's machines, or nil.
+func (m *model) offeringOf(origin *machineOrigin) *offering {
+	if origin.launches == nil && origin.ranges[0].pool < len(m.offerings) {
+		return m.offerings[origin.ranges[0].pool]
 	}
-	return origin.launchGroup
+	return origin.launches
 }
 
-// findSources lists the launches, and the unused machines of the same groups. The lowest priority and highest cost come first.
+// findSources lists the launches, and the unused machines of the same offerings. The lowest priority and highest cost come first.
 func (r *pruner) findSources() {
-	launched := map[*group]bool{}
+	launched := map[*offering]bool{}
 	for _, set := range r.sets {
-		if set.count > 0 && set.origin.launchGroup != nil {
-			launched[set.origin.launchGroup] = true
+		if set.count > 0 && set.origin.launches != nil {
+			launched[set.origin.launches] = true
 		}
 	}
 	for i, set := range r.sets {
-		if set.count > 0 && len(set.load.allocations) > 0 && launched[r.groupOf(set.origin)] {
+		if set.count > 0 && len(set.load.allocations) > 0 && launched[r.offeringOf(set.origin)] {
 			r.sources = append(r.sources, i)
 		}
 	}
 	slices.SortFunc(r.sources, func(i, j int) int {
-		a, b := r.groupOf(r.sets[i].origin), r.groupOf(r.sets[j].origin)
-		return cmp.Or(b.rank-a.rank, cmp.Compare(b.cost, a.cost), j-i)
+		a, b := r.offeringOf(r.sets[i].origin), r.offeringOf(r.sets[j].origin)
+		return cmp.Or(b.group.rank-a.group.rank, cmp.Compare(b.cost, a.cost), j-i)
 	})
 }
 
@@ -92,9 +92,9 @@ func (r *pruner) emptyMachine(source int) bool {
 	if from.count == 0 || r.budgets.forPruning.exhausted() || slices.ContainsFunc(from.load.allocations, isUnplaceable) {
 		return false
 	}
-	g, count := r.groupOf(from.origin), from.count
-	if from.origin.launchGroup == nil {
-		count = min(count, r.launchesOf(g))
+	o, count := r.offeringOf(from.origin), from.count
+	if from.origin.launches == nil {
+		count = min(count, r.launchesOf(o))
 	}
 	if count == 0 {
 		return false
@@ -114,10 +114,10 @@ func (r *pruner) emptyMachine(source int) bool {
 	for _, to := range moves {
 		r.replaceLoad(to.setIndex, r.sets[to.setIndex].origin, to.load, count)
 	}
-	r.headroom.consume(g.limitUses, -count)
-	// If the emptied machine already exists, it takes over the tasks of a new machine of the same group.
-	for i := 0; from.origin.launchGroup == nil && count > 0; i++ {
-		if set := r.sets[i]; set.origin.launchGroup == g && set.count > 0 {
+	r.headroom.consume(o.limitUses, -count)
+	// If the emptied machine already exists, it takes over the tasks of a new machine of the same offering.
+	for i := 0; from.origin.launches == nil && count > 0; i++ {
+		if set := r.sets[i]; set.origin.launches == o && set.count > 0 {
 			r.replaceLoad(i, from.origin, set.load, min(count, set.count))
 			count -= min(count, set.count)
 		}
@@ -125,10 +125,10 @@ func (r *pruner) emptyMachine(source int) bool {
 	return true
 }
 
-func (r *pruner) launchesOf(g *group) (count int) {
+func (r *pruner) launchesOf(o *offering) (count int) {
 	r.budgets.forPruning.spend(len(r.sets))
 	for _, set := range r.sets {
-		if set.origin.launchGroup == g {
+		if set.origin.launches == o {
 			count += set.count
 		}
 	}
@@ -139,7 +139,7 @@ func (r *pruner) launchesOf(g *group) (count int) {
 func (r *pruner) replaceLoad(from int, origin *machineOrigin, l *machineLoad, count int) {
 	r.sets[from].count -= count
 	r.destinations = append(r.destinations, len(r.sets))
-	if r.groupOf(origin) != nil {
+	if r.offeringOf(origin) != nil {
 		r.sources = append(r.sources, len(r.sets))
 	}
 	r.sets = append(r.sets, machineSet{origin: origin, load: l, count: count})

@@ -15,11 +15,11 @@ import (
 // machinesAfter returns every machine that exists once a plan is carried out, with what the plan puts on it.
 func machinesAfter(p binpack.Problem, plan binpack.Plan) []machine {
 	var machines []machine
-	used, launched := make([]int, len(p.Nodes)), map[string]int{}
+	used, launched := make([]int, len(p.Nodes)), offeringCounts{}
 	for _, placement := range plan.Placements {
 		machines = append(machines, slices.Repeat(list(machineOf(p, placement)), placement.Count)...)
 		if placement.Node == binpack.NewNodes {
-			launched[placement.Group] += placement.Count
+			launched[placement.Offering] += placement.Count
 		} else {
 			used[placement.Node] += placement.Count
 		}
@@ -27,8 +27,8 @@ func machinesAfter(p binpack.Problem, plan binpack.Plan) []machine {
 	for i, n := range p.Nodes {
 		machines = append(machines, slices.Repeat(list(runningMachine(n)), n.Count-used[i])...)
 	}
-	for i, g := range p.Groups {
-		machines = append(machines, slices.Repeat(list(newMachine(&p.Groups[i])), plan.Launch[g.Name]-launched[g.Name])...)
+	for _, id := range availableOfferings(p.Groups...) {
+		machines = append(machines, slices.Repeat(list(newMachine(p, id)), plan.Offerings[id]-launched[id])...)
 	}
 	return machines
 }
@@ -67,18 +67,17 @@ func canMoveAll(hosts []machine, from machine) bool {
 	return move(0, 0)
 }
 
-func capacityConstraintsFit(p binpack.Problem, plan binpack.Plan, without *binpack.Group) bool {
+func capacityConstraintsFit(p binpack.Problem, plan binpack.Plan, without binpack.OfferingID) bool {
 	var machines []machine
 	for _, n := range p.Nodes {
 		n.Available = n.Total
 		machines = append(machines, slices.Repeat(list(runningMachine(n)), n.Count)...)
 	}
-	for i, g := range p.Groups {
-		count := plan.Launch[g.Name]
-		if g.Name == without.Name {
+	for id, count := range plan.Offerings {
+		if id == without {
 			count--
 		}
-		machines = append(machines, slices.Repeat(list(newMachine(&p.Groups[i])), count)...)
+		machines = append(machines, slices.Repeat(list(newMachine(p, id)), count)...)
 	}
 	return !slices.ContainsFunc(p.CapacityConstraints, func(c binpack.CapacityConstraint) bool {
 		return bruteForce(binpack.Problem{}, machines, c.Demands).unmet > 0
@@ -89,12 +88,15 @@ func capacityConstraintsFit(p binpack.Problem, plan binpack.Plan, without *binpa
 func checkNoRedundantLaunch(p binpack.Problem, plan binpack.Plan) error {
 	machines, tried := machinesAfter(p, plan), map[string]bool{}
 	for i, m := range machines {
-		g := m.launched
-		if g == nil || g.Staying+plan.Launch[g.Name] <= g.Min {
+		if m.launched.Group == "" {
 			continue
 		}
-		content := fmt.Sprint(g.Name, m.units)
-		if !tried[content] && canMoveAll(slices.Delete(slices.Clone(machines), i, i+1), m) && capacityConstraintsFit(p, plan, g) {
+		g := groupNamed(p, m.launched.Group)
+		if g.Staying+plan.Launch[g.Name] <= g.Min {
+			continue
+		}
+		content := fmt.Sprint(m.launched, m.units)
+		if !tried[content] && canMoveAll(slices.Delete(slices.Clone(machines), i, i+1), m) && capacityConstraintsFit(p, plan, m.launched) {
 			return fmt.Errorf("a new node of %s is redundant; it holds %v", g.Name, m.units)
 		}
 		tried[content] = true

@@ -62,7 +62,7 @@ func (r *relaxation) addAlone(pi *pendingItem) {
 	var best pattern
 	least := math.Inf(1)
 	for _, b := range r.usable {
-		if b.launchGroup == nil || math.IsInf(b.penalties[pi.row], 1) {
+		if b.launches == nil || math.IsInf(b.penalties[pi.row], 1) {
 			continue
 		}
 		count := min(pi.left, b.base.fits(pi.item))

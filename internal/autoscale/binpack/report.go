@@ -7,12 +7,12 @@ import (
 
 // report turns pools and items back into the entries of the Problem.
 func (m *model) report(sol *solution) Plan {
-	plan := Plan{Launch: map[string]int{}, Needed: make([]int, len(m.problem.Nodes))}
-	for i, g := range m.groups {
-		if count := sol.poolSizes[i] - m.pools[i].size; count > 0 {
-			plan.Launch[g.Name] = count
-			plan.HourlyCost += g.knownPrice() * float64(count)
-		}
+	plan := Plan{Launch: map[string]int{}, Offerings: map[OfferingID]int{}, Needed: make([]int, len(m.problem.Nodes))}
+	launches := m.spreadLaunches(sol)
+	for _, l := range slices.Concat(launches...) {
+		plan.Launch[l.group.Name] += l.count
+		plan.Offerings[l.id()] += l.count
+		plan.HourlyCost += l.knownPrice() * float64(l.count)
 	}
 	for i, p := range m.pools {
 		needed := sol.needed[i]
@@ -21,7 +21,7 @@ func (m *model) report(sol *solution) Plan {
 			needed -= plan.Needed[node]
 		}
 	}
-	plan.Placements = m.placements(sol)
+	plan.Placements = m.placements(sol, launches)
 	for _, u := range sol.unmet {
 		reason, detail := m.explain(u)
 		plan.Unmet = append(plan.Unmet, Unmet{Kind: u.kind, Index: u.index, Count: u.count, Reason: reason, Detail: detail})
@@ -35,7 +35,8 @@ func (m *model) report(sol *solution) Plan {
 // shareQueues holds, for each item, the entries of the Problem that its placed units are assigned to, in order.
 type shareQueues map[*item][]placedShare
 
-func (m *model) placements(sol *solution) []Placement {
+// placements uses up the counts in launches.
+func (m *model) placements(sol *solution, launches [][]launch) []Placement {
 	queues := shareQueues{}
 	for _, share := range sol.shares {
 		if share.count > 0 {
@@ -62,9 +63,15 @@ func (m *model) placements(sol *solution) []Placement {
 				node := &m.problem.Nodes[nodes[0]]
 				p.Node, p.Group, p.Count = nodes[0], node.Group, min(p.Count, start+node.Count-next)
 			} else {
-				p.Group = m.groups[a.pool].Name
+				l := launches[a.pool][0]
+				p.Group, p.Offering, p.Count = l.group.Name, l.id(), min(p.Count, l.count)
 			}
 			m.assignShares(&p, allocations, queues)
+			if p.Node == NewNodes {
+				if launches[a.pool][0].count -= p.Count; launches[a.pool][0].count == 0 {
+					launches[a.pool] = launches[a.pool][1:]
+				}
+			}
 			placements = append(placements, p)
 			next += p.Count
 		}
@@ -122,7 +129,7 @@ func mergePlacements(placements []Placement) []Placement {
 		if a.Node != b.Node {
 			return a.Node - b.Node
 		}
-		return cmp.Or(cmp.Compare(a.Group, b.Group),
+		return cmp.Or(a.Offering.Compare(b.Offering),
 			slices.CompareFunc(a.Demands, b.Demands, compareDemandShares), slices.CompareFunc(a.Bundles, b.Bundles, compareBundleShares))
 	}
 	slices.SortFunc(placements, compare)

@@ -7,8 +7,8 @@ import (
 
 // solution is one way to place all workloads.
 type solution struct {
-	// poolSizes is the size of each group's pool: its unused nodes plus its launches.
-	poolSizes groupCounts
+	// poolSizes is the size of each offering's pool: its unused nodes plus its launches.
+	poolSizes offeringCounts
 	headroom  headroom
 	// needed is the number of machines in each pool that hold something. They are the first machines of the pool.
 	needed []int
@@ -20,6 +20,8 @@ type solution struct {
 	couldUseMoreMachines bool
 	// unserved counts the unmet units. fallbacks sums, over the placed units, the index of the selector that each matched.
 	unserved, fallbacks int
+	// belowMinimums is the part of unserved that the groups' minimums lack.
+	belowMinimums int
 }
 
 // machineRange is a range of consecutive machines in one pool.
@@ -48,8 +50,8 @@ type unmetEntry struct {
 	headroom headroom
 }
 
-// solve places all workloads, given the number of unused machines in each group.
-func (m *model) solve(unused groupCounts) *solution {
+// solve places all workloads, given the number of unused machines of each offering.
+func (m *model) solve(unused offeringCounts) *solution {
 	best, launchingWorkloads := m.solveInOrder(unused, m.workloads, newSearchBudgets())
 	if launchingWorkloads <= 1 {
 		return best
@@ -61,21 +63,21 @@ func (m *model) solve(unused groupCounts) *solution {
 	if len(other.unmet) <= len(best.unmet) && !other.couldUseMoreMachines && m.costOf(other.poolSizes) < m.costOf(best.poolSizes) {
 		best = other
 	}
-	return m.replanEachGroup(best, unused)
+	return m.replanEachOffering(best, unused)
 }
 
-// maxReplans bounds the planning time when many groups launch for several workloads.
+// maxReplans bounds the planning time when many offerings launch for several workloads.
 const maxReplans = 8
 
-// replanEachGroup plans again without the launches of one group at a time, starting with the most expensive.
-// Every workload can then use the other groups' launches, whichever workload they were for.
-func (m *model) replanEachGroup(best *solution, unused groupCounts) *solution {
-	launched := slices.DeleteFunc(slices.Clone(m.groups), func(g *group) bool { return best.poolSizes[g.number] == unused[g.number] })
-	slices.SortStableFunc(launched, func(a, b *group) int { return cmp.Compare(b.cost, a.cost) })
+// replanEachOffering plans again without the launches of one offering at a time, starting with the most expensive.
+// Every workload can then use the other offerings' launches, whichever workload they were for.
+func (m *model) replanEachOffering(best *solution, unused offeringCounts) *solution {
+	launched := slices.DeleteFunc(slices.Clone(m.offerings), func(o *offering) bool { return best.poolSizes[o.number] == unused[o.number] })
+	slices.SortStableFunc(launched, func(a, b *offering) int { return cmp.Compare(b.cost, a.cost) })
 	budgets := newReplanBudgets()
-	for _, g := range launched[:min(len(launched), maxReplans)] {
+	for _, o := range launched[:min(len(launched), maxReplans)] {
 		given := slices.Clone(best.poolSizes)
-		given[g.number] = unused[g.number]
+		given[o.number] = unused[o.number]
 		other, _ := m.solveInOrder(given, m.workloads, budgets)
 		if other.unserved <= best.unserved && other.fallbacks <= best.fallbacks && m.costOf(other.poolSizes) < m.costOf(best.poolSizes) {
 			best = other
@@ -84,12 +86,26 @@ func (m *model) replanEachGroup(best *solution, unused groupCounts) *solution {
 	return best
 }
 
-func (m *model) solveInOrder(unused groupCounts, workloads []*workload, budgets *searchBudgets) (sol *solution, launchingWorkloads int) {
-	sol = &solution{poolSizes: slices.Clone(unused), headroom: slices.Clone(m.headroom), needed: make([]int, len(m.pools))}
-	for i, g := range m.groups {
-		sol.headroom.consume(g.limitUses, unused[i]-m.pools[i].size)
+// solveInOrder places the minimums and the workloads. A group's minimum is usually launched first, from its cheapest offering.
+// The demand may need other offerings of that group, whose nodes count towards the minimum too, so the other order is tried as well.
+func (m *model) solveInOrder(unused offeringCounts, workloads []*workload, budgets *searchBudgets) (*solution, int) {
+	sol, launchingWorkloads := m.solveWithMinimums(unused, workloads, budgets, func(*group) bool { return true })
+	hasChoice := func(g *group) bool { return g.hasChoice() && m.belowMinimum(g, unused) > 0 }
+	if len(workloads) == 0 || !slices.ContainsFunc(m.groups, hasChoice) {
+		return sol, launchingWorkloads
 	}
-	m.launchMinimums(sol)
+	other, otherWorkloads := m.solveWithMinimums(unused, workloads, budgets, func(g *group) bool { return !g.hasChoice() })
+	if cmp.Or(other.belowMinimums-sol.belowMinimums, other.unserved-sol.unserved, other.fallbacks-sol.fallbacks,
+		cmp.Compare(m.costOf(other.poolSizes), m.costOf(sol.poolSizes))) < 0 {
+		return other, otherWorkloads
+	}
+	return sol, launchingWorkloads
+}
+
+// solveWithMinimums launches the minimums of the groups that first selects before the workloads, and the other minimums after them.
+func (m *model) solveWithMinimums(unused offeringCounts, workloads []*workload, budgets *searchBudgets, first func(*group) bool) (sol *solution, launchingWorkloads int) {
+	sol = m.newSolution(unused)
+	m.launchMinimums(sol, first)
 	for _, w := range workloads {
 		before := slices.Clone(sol.poolSizes)
 		m.placeWorkload(sol, w, budgets)
@@ -97,23 +113,16 @@ func (m *model) solveInOrder(unused groupCounts, workloads []*workload, budgets 
 			launchingWorkloads++
 		}
 	}
+	m.launchMinimums(sol, func(g *group) bool { return !first(g) })
 	return sol, launchingWorkloads
 }
 
-func (m *model) launchMinimums(sol *solution) {
-	byPriority := slices.Clone(m.groups)
-	slices.SortStableFunc(byPriority, func(a, b *group) int { return cmp.Compare(b.Priority, a.Priority) })
-	for _, g := range byPriority {
-		missing := max(0, g.Min-(g.Staying-m.pools[g.number].size+sol.poolSizes[g.number]))
-		count := min(missing, sol.headroom.allows(g.limitUses))
-		sol.headroom.consume(g.limitUses, count)
-		sol.poolSizes[g.number] += count
-		if count < missing {
-			sol.unmet = append(sol.unmet, unmetEntry{kind: KindMinimum, index: g.index, count: missing - count, group: g, headroom: slices.Clone(sol.headroom)})
-			sol.couldUseMoreMachines = sol.couldUseMoreMachines || g.Blocked == ""
-			sol.unserved += missing - count
-		}
+func (m *model) newSolution(unused offeringCounts) *solution {
+	sol := &solution{poolSizes: slices.Clone(unused), headroom: slices.Clone(m.headroom), needed: make([]int, len(m.pools))}
+	for i, o := range m.offerings {
+		sol.headroom.consume(o.limitUses, unused[i]-m.pools[i].size)
 	}
+	return sol
 }
 
 // placeWorkload places one workload, and adds its launches and unmet entries to the solution.
@@ -171,10 +180,10 @@ func (m *model) couldDoBetter(before *packing, assignments []assignment, unmet [
 	}
 	running := &capacityByClass{packing: before}
 	for it, selectorIndex := range worst {
-		isBetter := func(g *group) bool {
-			return g.Blocked == "" && it.firstMatch(g.class) < selectorIndex && g.empty.fitsOne(it)
+		isBetter := func(o *offering) bool {
+			return o.group.Blocked == "" && it.firstMatch(o.class) < selectorIndex && o.empty.fitsOne(it)
 		}
-		if slices.ContainsFunc(m.groups, isBetter) || running.bestSelector(it, selectorIndex) < selectorIndex {
+		if slices.ContainsFunc(m.offerings, isBetter) || running.bestSelector(it, selectorIndex) < selectorIndex {
 			return true
 		}
 	}
@@ -198,10 +207,7 @@ func (m *model) machineSetsFor(sol *solution, w *workload) []machineSet {
 				return
 			}
 		}
-		origin := &machineOrigin{class: p.class, tier: tier, ranges: []machineRange{s}}
-		if p.group != nil {
-			origin.cost = p.group.cost
-		}
+		origin := &machineOrigin{class: p.class, cost: p.cost, tier: tier, ranges: []machineRange{s}}
 		byTier[tier] = append(sets, machineSet{origin: origin, load: emptyLoad(room), count: s.count})
 	}
 	for i, p := range m.pools {
@@ -227,18 +233,18 @@ func (m *model) machineSetsFor(sol *solution, w *workload) []machineSet {
 func (m *model) assignMachines(sol *solution, sets []machineSet) []assignment {
 	var assignments []assignment
 	slices.SortStableFunc(sets, func(a, b machineSet) int {
-		return compareBools(a.origin.launchGroup != nil, b.origin.launchGroup != nil)
+		return compareBools(a.origin.launches != nil, b.origin.launches != nil)
 	})
 	for _, set := range sets {
 		if len(set.load.allocations) == 0 {
 			continue
 		}
-		if g := set.origin.launchGroup; g != nil {
-			// An existing machine of the same group that the search left empty replaces a launch.
-			saved := min(set.count, sol.poolSizes[g.number]-sol.needed[g.number])
-			sol.headroom.consume(g.limitUses, -saved)
-			sol.poolSizes[g.number] += set.count - saved
-			set.origin.ranges = []machineRange{{g.number, sol.needed[g.number], set.count}}
+		if o := set.origin.launches; o != nil {
+			// An existing machine of the same offering that the search left empty replaces a launch.
+			saved := min(set.count, sol.poolSizes[o.number]-sol.needed[o.number])
+			sol.headroom.consume(o.limitUses, -saved)
+			sol.poolSizes[o.number] += set.count - saved
+			set.origin.ranges = []machineRange{{o.number, sol.needed[o.number], set.count}}
 		}
 		for left := set.count; left > 0; {
 			next := &set.origin.ranges[0]

@@ -66,7 +66,7 @@ func Decide(s Snapshot) Decision {
 	ledger.Sizes, ledger.Prices, ledger.FoundPrices = c.Costs.Sizes, c.Costs.Prices, c.Costs.FoundPrices
 	ledger.PriceRises, ledger.MaxHourlyCost = c.Costs.PriceRises, c.Spec.MaxHourlyCost
 	ledger.Groups = groupRecords(c, s.Ledger.Groups, settled.backoffs, down.targets)
-	ledger.UnavailableOfferings, ledger.KeptLogs = settled.backoffs.Offerings, settled.keptLogs
+	ledger.UnavailableOfferings, ledger.Reclaimed, ledger.KeptLogs = settled.backoffs.Offerings, settled.backoffs.Reclaimed, settled.keptLogs
 	ledger.Launches, ledger.Removals, ledger.Stopping = up.launches.Open, steps.Removals, head.Stopping
 	return Decision{
 		Ledger: ledger,

@@ -70,7 +70,7 @@ func TestMemoryIsEstimatedAsRayComputesIt(t *testing.T) {
 				spec.Machine, spec.InstanceTypeInfo.Measured = c.machine, memoryOf(c.nominal)
 			})
 			s.expect(0, "")
-			got := s.last.Problem.Groups[0].Resources
+			got := s.last.Problem.Groups[0].InstanceTypes[0].Resources
 			if got[scheduling.Memory].Float() != c.memory*1e9 || got[scheduling.ObjectStoreMemory].Float() != c.objectStore*1e9 {
 				t.Fatalf("a new node offers %s, want %g and %g GB", got, c.memory, c.objectStore)
 			}

@@ -79,10 +79,8 @@ func TestDemandGetsTheZoneAndMarketThatItSelects(t *testing.T) {
 		return scheduling.Demand{Resources: cpus(1), Count: 1, Selectors: []scheduling.Selector{{scheduling.NewConstraint(key, false, value)}}}
 	}
 	s.Ray.Demands = []scheduling.Demand{on(scheduling.LabelZone, "y"), on(scheduling.LabelMarket, "on-demand")}
-	s.expectLaunchIn(0, "a", "y", fleet.Spot)
-	s.answer(nil, "a1")
-	s.expectLaunchIn(0, "a", "x", fleet.OnDemand)
-	s.answer(nil, "a2")
+	s.expectOfferings(0, "1 y on_demand", "1 y spot")
+	s.grantAll()
 	s.expect(0, "")
 	s.expectUnmet()
 }

@@ -43,16 +43,19 @@ func settle(c *view.Cluster, s Snapshot) settleResult {
 	keptLogs, oldLogs := disrupt.KeepLogs(s.Ledger.KeptLogs, broken.Failed)
 
 	backoffs, events := launches.Backoffs, slices.Concat(launches.Events, membership.Events, removals.Events)
+	lost := membership.Lost
 	for _, command := range broken.Commands {
 		events = append(events, command.Event())
 		if command.FailedBoot {
 			var failures []fleet.Event
 			backoffs, failures = backoffs.AfterFailedBoot(c, command.Worker, command.Removal.Reason)
 			events = append(events, failures...)
+		} else if command.EndedByOthers() {
+			lost = append(lost, command.Worker.VM)
 		}
 	}
 	return settleResult{
-		launches: launches.Launches, backoffs: backoffs.WithoutExpired(c.Now),
+		launches: launches.Launches, backoffs: backoffs.WithReclaimed(c, s.Ledger.Reclaimed, lost).WithoutExpired(c.Now),
 		removals: disrupt.Record(removals.Removals, broken.Commands), replacing: broken.Replacing,
 		keptLogs: keptLogs, staleLogs: slices.Concat(removals.StaleLogs, oldLogs), events: events,
 		workers: membership.Seen, bootingSince: broken.BootingSince, drainRefusedAt: removals.RefusedAt,

@@ -74,6 +74,11 @@ func RemoveBroken(c *view.Cluster, removals view.Removals, bootingSince map[stri
 	return out
 }
 
+// EndedByOthers reports whether the command only follows up on a worker that has stopped, died or been told to drain.
+func (c Command) EndedByOthers() bool {
+	return c.Removal.Kind == Stopped || c.Removal.Kind == RayNodeDied || c.Removal.Kind == DrainedByOthers
+}
+
 // KeepLogs adds failed VMs to those whose logs are kept. It also returns the oldest, for which there is no longer room.
 func KeepLogs(earlier, failed []string) (kept, stale []string) {
 	if len(failed) == 0 {

@@ -1,6 +1,7 @@
 package provision
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -24,11 +25,15 @@ type Backoffs struct {
 	// Groups are the failures that no other zone or market would cure, by group.
 	Groups map[string]*fleet.Backoff
 	// Offerings are the refusals for capacity or quota, by the keys of offeringKeys.
+	// They also hold the instance types that have failed, by failedTypeKey.
 	Offerings map[string]fleet.Backoff
+	// Reclaimed is when a spot VM was last lost, by reclaimedKey.
+	Reclaimed map[string]time.Time
 }
 
 func (b Backoffs) clone() Backoffs {
-	return Backoffs{Groups: fleet.Merge(b.Groups), Offerings: fleet.Merge(b.Offerings)}
+	b.Groups, b.Offerings = fleet.Merge(b.Groups), fleet.Merge(b.Offerings)
+	return b
 }
 
 func expired(backoff fleet.Backoff, now time.Time) bool {
@@ -44,9 +49,10 @@ func LoadBackoffs(c *view.Cluster, offerings map[string]fleet.Backoff, newlyJoin
 		switch {
 		case g.Edited:
 			// The edit may be the cure, so it is tried at once. An apply would otherwise fail on the old refusal of a quota that has been raised.
-			for _, placement := range g.Placements {
-				market, _ := offeringKeys(g.Template, placement)
+			for t, placement := range g.Offerings {
+				market, _ := offeringKeys(t.Template, placement)
 				delete(b.Offerings, market)
+				delete(b.Offerings, failedTypeKey(g.Name, t.Template))
 			}
 		case last != nil && !expired(*last, c.Now) && !slices.ContainsFunc(g.Workers, joinedSince):
 			b.Groups[g.Name] = last
@@ -68,13 +74,15 @@ func (b Backoffs) AfterFailedBoot(c *view.Cluster, w *view.Worker, cause string)
 		return b, nil
 	}
 	b, cause = b.clone(), w.ID+" failed: "+cause
+	t := g.TypeByHash(w.LaunchHash)
 	if !w.Stopped || w.StopReason.Kind == "" {
+		b.recordFailedType(c, g.Name, t.Template, cause)
 		return b, []fleet.Event{b.recordFailure(c, g.Name, w.LaunchedAt, fleet.Backoff{Cause: cause, VM: w.ID})}
 	}
 	// The cloud accepted the launch and then would not run the VM. That is a late refusal, and the VM's log has nothing to add.
 	var events []fleet.Event
-	for _, placement := range g.PlacementsOf(w) {
-		launch := fleet.Launch{Group: g.Name, At: w.LaunchedAt, Order: fleet.Order{Template: g.Template, Placement: placement}}
+	for _, placement := range t.PlacementsOf(w) {
+		launch := fleet.Launch{Group: g.Name, At: w.LaunchedAt, Order: fleet.Order{Template: t.Template, Placement: placement}}
 		events = append(events, b.recordRefusal(c, launch, w.StopReason.Kind, fleet.Backoff{Cause: cause, AfterLaunch: true}))
 	}
 	return b, events
@@ -119,12 +127,23 @@ func (b *Backoffs) recordRefusal(c *view.Cluster, launch fleet.Launch, kind clou
 	case cloud.OverQuota:
 		key = market
 	default:
+		if failure.Permanent {
+			b.recordFailedType(c, launch.Group, launch.Template, failure.Cause)
+		}
 		return b.recordFailure(c, launch.Group, launch.At, failure)
 	}
 	if last := b.Offerings[key]; !c.Now.Before(last.RetryAt) {
 		b.Offerings[key] = escalate(c.Now, failure, last.Rounds, firstOfferingBackoff)
 	}
 	return fleet.Event{Kind: fleet.EventLaunchRefused, Group: launch.Group, Reason: key + ": " + failure.Cause}
+}
+
+// recordFailedType makes a group with several instance types try another, in case the failure is peculiar to this one.
+func (b *Backoffs) recordFailedType(c *view.Cluster, group string, template fleet.Template, cause string) {
+	key := failedTypeKey(group, template)
+	if g, last := c.Group(group), b.Offerings[key]; g != nil && g.IsFlexible() && !c.Now.Before(last.RetryAt) {
+		b.Offerings[key] = escalate(c.Now, fleet.Backoff{Cause: cause}, last.Rounds, firstOfferingBackoff)
+	}
 }
 
 // recordSuccess forgets an offering's refusals once their back-off has run out and a whole launch has succeeded.
@@ -137,8 +156,12 @@ func (b *Backoffs) recordSuccess(now time.Time, launch fleet.Launch) {
 
 // recordJoin forgets an offering's late refusals once a later VM of that offering has joined Ray.
 func (b *Backoffs) recordJoin(now time.Time, g *view.Group, w *view.Worker) {
-	for _, placement := range g.PlacementsOf(w) {
-		market, zone := offeringKeys(g.Template, placement)
+	t := g.TypeByHash(w.LaunchHash)
+	if key := failedTypeKey(g.Name, t.Template); w.LaunchedAt.After(b.Offerings[key].FailedAt) {
+		delete(b.Offerings, key)
+	}
+	for _, placement := range t.PlacementsOf(w) {
+		market, zone := offeringKeys(t.Template, placement)
 		for _, key := range []string{market, zone} {
 			if last := b.Offerings[key]; last.AfterLaunch && w.LaunchedAt.After(last.FailedAt) && !now.Before(last.RetryAt) {
 				delete(b.Offerings, key)
@@ -147,19 +170,25 @@ func (b *Backoffs) recordJoin(now time.Time, g *view.Group, w *view.Worker) {
 	}
 }
 
-// Of returns the group's own last failure, or else the refusal that makes all of its placements unavailable. It is nil if there is neither.
+// Of returns the group's own last failure, or else the refusal that makes all of its offerings unavailable. It is nil if there is neither.
 func (b Backoffs) Of(now time.Time, g *view.Group) *fleet.Backoff {
-	if own := b.Groups[g.Name]; own != nil && now.Before(own.RetryAt) || len(g.Placements) == 0 || len(b.availablePlacements(now, g)) > 0 {
+	own := b.Groups[g.Name]
+	if own != nil && now.Before(own.RetryAt) {
 		return own
 	}
 	// The last placement is the last resort, so its refusal is the one that the user can act on. The wait ends with the earliest retry.
-	refusal := b.unavailable(now, g, g.Placements[len(g.Placements)-1])
-	for _, placement := range g.Placements {
-		if other := b.unavailable(now, g, placement); other.RetryAt.Before(refusal.RetryAt) {
-			refusal.RetryAt = other.RetryAt
+	var last *fleet.Backoff
+	for t, placement := range g.Offerings {
+		refusal := b.unavailable(now, t, placement)
+		if refusal == nil {
+			return own
 		}
+		if last != nil && last.RetryAt.Before(refusal.RetryAt) {
+			refusal.RetryAt = last.RetryAt
+		}
+		last = refusal
 	}
-	return refusal
+	return cmp.Or(last, own)
 }
 
 func (b Backoffs) blocks(now time.Time, g *view.Group) bool {

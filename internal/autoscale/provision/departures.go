@@ -14,7 +14,7 @@ const departureTimeout = 90 * time.Second
 
 // awaitDepartures keeps demand from launching a second-best node only because VMs that will soon be gone still count against a limit.
 // It packs again without those VMs. What both plans launch is launched now, and the rest of the second plan is deferred.
-func awaitDepartures(c *view.Cluster, removals view.Removals, current binpack.Problem, planned map[string]int) (launch, deferred map[string]int) {
+func awaitDepartures(c *view.Cluster, removals view.Removals, current binpack.Problem, planned offeringCounts) (launch offeringCounts, deferred map[string]int) {
 	if len(planned) == 0 {
 		return planned, nil
 	}
@@ -33,12 +33,12 @@ func awaitDepartures(c *view.Cluster, removals view.Removals, current binpack.Pr
 	if soon.InUse.Workers == current.InUse.Workers {
 		return planned, nil
 	}
-	launch, deferred = map[string]int{}, binpack.Pack(soon).Launch
-	for name, count := range planned {
-		if count = min(count, deferred[name]); count > 0 {
-			launch[name] = count
-			deferred[name] -= count
+	launch, deferred = offeringCounts{}, map[string]int{}
+	for id, count := range binpack.Pack(soon).Offerings {
+		if now := min(count, planned[id]); now > 0 {
+			launch[id] = now
 		}
+		deferred[id.Group] += count - launch[id]
 	}
 	return launch, deferred
 }

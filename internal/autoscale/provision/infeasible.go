@@ -27,7 +27,7 @@ func markInfeasible(c *view.Cluster, p *problem, unmet []binpack.Unmet) []binpac
 	for i, entry := range marked {
 		// Ray Data asks for more for as long as it is busy, and runs on whatever it gets.
 		isData := entry.Kind == binpack.KindCapacityConstraint && entry.Index == p.dataRequest
-		if entry.Infeasible && (isData || fitsAnotherPlacement(c, p, entry)) {
+		if entry.Infeasible && isData {
 			marked[i] = unmet[i]
 		}
 	}
@@ -73,24 +73,4 @@ func asDeclared(c *view.Cluster, declared binpack.Problem) binpack.Problem {
 		}
 	}
 	return declared
-}
-
-// fitsAnotherPlacement reports whether an entry asks for a zone or market that a group has, but that the packer was not shown.
-// That offering may only be unavailable for now.
-func fitsAnotherPlacement(c *view.Cluster, p *problem, entry binpack.Unmet) bool {
-	for _, demand := range p.demandsOf(entry) {
-		for _, selector := range demand.Selectors {
-			if !slices.ContainsFunc(selector, namesPlacement) {
-				continue
-			}
-			for _, offered := range p.Groups {
-				g := c.Group(offered.Name)
-				matches := func(placement fleet.Placement) bool { return selector.Matches(g.LabelsAt(placement)) }
-				if offered.Resources.Covers(demand.Resources) && !selector.Matches(offered.Labels) && slices.ContainsFunc(g.Placements, matches) {
-					return true
-				}
-			}
-		}
-	}
-	return false
 }

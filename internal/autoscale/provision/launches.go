@@ -138,13 +138,22 @@ func AddLaunches(c *view.Cluster, launches Launches, scaleUps []ScaleUp, holder 
 		g := up.Group
 		for made := 0; made < up.Count; made += cloud.MaxBatch {
 			launches.Open = append(launches.Open, fleet.Launch{
-				Token: fleet.DeriveID(holder, strconv.FormatInt(revision, 10), g.Name, strconv.Itoa(made)),
+				Token: fleet.DeriveID(holder, strconv.FormatInt(revision, 10), g.Name, strconv.Itoa(len(launches.Open))),
 				Group: g.Name, Count: min(up.Count-made, cloud.MaxBatch), At: c.Now,
-				Order: c.Spec.Order(g.Template, up.Placement, g.Agent),
+				Order: c.Spec.Order(up.Type.Template, up.Placement, up.Type.Agent),
 			})
 		}
 		launches.Unlisted[g.Name] += up.Count
-		events = append(events, fleet.Event{Kind: fleet.EventLaunching, Count: up.Count, Group: g.Name, Reason: up.Reason})
+		events = append(events, fleet.Event{Kind: fleet.EventLaunching, Count: up.Count, Group: g.Name, Reason: up.describe()})
 	}
 	return launches, events
+}
+
+// describe returns the reason, and also the offering if the group had a choice of instance types.
+func (up ScaleUp) describe() string {
+	if !up.Group.IsFlexible() {
+		return up.Reason
+	}
+	_, offering := offeringKeys(up.Type.Template, up.Placement)
+	return up.Reason + " (" + offering + ")"
 }

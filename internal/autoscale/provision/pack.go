@@ -53,9 +53,10 @@ type Plan struct {
 	Events  []fleet.Event
 }
 
-// ScaleUp is a number of VMs to launch for a group.
+// ScaleUp is a number of VMs of one offering to launch for a group.
 type ScaleUp struct {
 	Group     *view.Group
+	Type      *view.InstanceType
 	Count     int
 	Placement fleet.Placement
 	// Reason is shown in the event.
@@ -73,16 +74,9 @@ type Shortfall struct {
 // Pack decides what to launch for the minimums, the targets and the pending demand, and explains what it leaves unmet.
 func Pack(c *view.Cluster, in PackInput) Plan {
 	var out Plan
-	placements := defaultOfferings(c, in.Backoffs)
-	p := newProblem(c, in, placements)
+	p := newProblem(c, in)
 	p.hideGPUFragments(c.Now, in.State.unplaced)
 	plan := binpack.Pack(p.Problem)
-	if selected := selectOfferings(c, in.Backoffs, p, plan); len(selected) > 0 {
-		maps.Copy(placements, selected)
-		p.Groups = offerGroups(c, in, placements)
-		p.addImplicitResources()
-		plan = binpack.Pack(p.Problem)
-	}
 	out.Problem, out.State.free = p.Problem, p.free
 
 	var stuck []fleet.Unmet
@@ -92,14 +86,11 @@ func Pack(c *view.Cluster, in PackInput) Plan {
 	out.Unmet, out.Shortfalls = append(unmetDemand(p, marked), stuck...), shortfalls(p, plan.Unmet, marked)
 
 	// These two only lower the number of launches. The demand that then waits is not unmet, because later launches will serve it.
-	plan.Launch, out.Deferred = awaitDepartures(c, in.Removals, p.Problem, plan.Launch)
-	plan.Launch, out.Measuring = awaitMeasurements(c, in, p, plan)
-	for _, offered := range p.Groups {
-		if g, count := c.Group(offered.Name), plan.Launch[offered.Name]; count > 0 {
-			reason := launchReason(p, plan, g, offered, in.Targets[g.Name].Kind)
-			out.ScaleUps = append(out.ScaleUps, ScaleUp{Group: g, Count: count, Placement: placements[g.Name], Reason: reason})
-		}
-	}
+	plan.Offerings, out.Deferred = awaitDepartures(c, in.Removals, p.Problem, plan.Offerings)
+	plan.Offerings, out.Measuring = awaitMeasurements(c, in, p, plan)
+	out.ScaleUps = ScaleUpsFor(c, in.Backoffs, plan.Offerings, func(id binpack.OfferingID) string {
+		return launchReason(p, plan, c.Group(id.Group), id, in.Targets[id.Group].Kind)
+	})
 	for i, node := range p.Nodes {
 		if node.Spare && plan.Needed[i] == 0 {
 			out.Unneeded = append(out.Unneeded, p.workers[i])
@@ -131,10 +122,11 @@ func shortfalls(p *problem, planned, marked []binpack.Unmet) map[string]Shortfal
 	return byGroup
 }
 
-func launchReason(p *problem, plan binpack.Plan, g *view.Group, offered binpack.Group, target fleet.TargetKind) string {
+func launchReason(p *problem, plan binpack.Plan, g *view.Group, id binpack.OfferingID, target fleet.TargetKind) string {
+	offered := p.group(g.Name)
 	switch {
 	case offered.Staying >= offered.Min:
-		return demandReason(p, plan, g)
+		return demandReason(p, plan, id)
 	case offered.Min <= g.Minimum():
 		return fmt.Sprintf("scaling from %d to the group's minimum of %d", offered.Staying, offered.Min)
 	case target == fleet.TargetInitialSize:
@@ -146,11 +138,11 @@ func launchReason(p *problem, plan binpack.Plan, g *view.Group, offered binpack.
 	}
 }
 
-// demandReason names the first demand that the plan puts on a new node of the group.
-func demandReason(p *problem, plan binpack.Plan, g *view.Group) string {
+// demandReason names the first demand that the plan puts on a new node of an offering.
+func demandReason(p *problem, plan binpack.Plan, id binpack.OfferingID) string {
 	for _, placement := range plan.Placements {
 		switch {
-		case placement.Node != binpack.NewNodes || placement.Group != g.Name:
+		case placement.Node != binpack.NewNodes || placement.Offering != id:
 		case len(placement.Demands) > 0:
 			return "pending: " + p.describe(binpack.KindDemand, placement.Demands[0].Demand)
 		case len(placement.Bundles) > 0:

@@ -23,35 +23,46 @@ type problem struct {
 	dataRequest int
 	// free is the history from which the nodes' available resources were taken, by Ray node.
 	free map[string]freeHistory
+	// newNodes has the resources with which a new or booting node of each instance type is offered.
+	newNodes map[*view.InstanceType]scheduling.Resources
 }
 
-func newProblem(c *view.Cluster, in PackInput, placements map[string]fleet.Placement) *problem {
+func newProblem(c *view.Cluster, in PackInput) *problem {
 	p := &problem{Problem: binpack.Problem{
-		Groups: offerGroups(c, in, placements), Demands: pendingDemands(c, in.Removals), PlacementGroups: c.Ray.PlacementGroups, InUse: c.Usage(c.Workers),
+		Demands: pendingDemands(c, in.Removals), PlacementGroups: c.Ray.PlacementGroups, InUse: c.Usage(c.Workers),
 		Limits: binpack.Limits{MaxWorkers: c.Spec.MaxWorkers, MaxResources: c.Spec.MaxResources.Resources(), MaxHourlyCost: c.Spec.MaxHourlyCost},
 	}}
 	p.addCapacityConstraints(c, in.Removals)
+	p.addGroups(c, in)
 	p.addJoinedNodes(c, in)
 	p.addBootingNodes(c, in)
 	p.addImplicitResources()
 	return p
 }
 
-// offerGroups describes each group that can launch, in the placement that has been chosen for it.
-func offerGroups(c *view.Cluster, in PackInput, placements map[string]fleet.Placement) (groups []binpack.Group) {
-	for _, g := range c.Groups {
-		if g.CanLaunch() {
-			groups = append(groups, offerGroup(c, in, g, placements[g.Name]))
-		}
-	}
-	return groups
+// group returns the entry of a group that can launch.
+func (p *problem) group(name string) *binpack.Group {
+	return &p.Groups[slices.IndexFunc(p.Groups, func(g binpack.Group) bool { return g.Name == name })]
 }
 
-func offerGroup(c *view.Cluster, in PackInput, g *view.Group, placement fleet.Placement) binpack.Group {
+// addGroups adds each group that can launch. It follows the demand, on which the memory that a new node is offered with depends.
+func (p *problem) addGroups(c *view.Cluster, in PackInput) {
+	p.newNodes = map[*view.InstanceType]scheduling.Resources{}
+	for _, g := range c.Groups {
+		if g.CanLaunch() {
+			p.sizeNewNodes(g)
+			offered := offerGroup(c, in, g)
+			offered.InstanceTypes = p.offerTypes(c, in, g)
+			p.Groups = append(p.Groups, offered)
+		}
+	}
+}
+
+func offerGroup(c *view.Cluster, in PackInput, g *view.Group) binpack.Group {
 	size := g.Size(in.Removals, in.Launches.Unlisted)
 	departing := len(g.Workers) + in.Launches.Unlisted[g.Name] + in.Launches.abandoned[g.Name] - size
 	offered := binpack.Group{
-		Name: g.Name, Resources: g.Expected, Labels: g.LabelsAt(placement), HourlyPrice: g.Price(placement), Priority: g.Priority,
+		Name: g.Name, Priority: g.Priority, Spread: g.IsFlexible(),
 		Min: g.Minimum(), Max: g.Maximum(c.Spec), Fixed: !g.Autoscaling, Staying: size, Departing: departing,
 	}
 	offered.Min = max(offered.Min, min(in.Targets[g.Name].Size, offered.Max))
@@ -97,7 +108,7 @@ func (p *problem) addJoinedNodes(c *view.Cluster, in PackInput) {
 		p.free[node.ID] = history
 		packed := binpack.Node{ID: node.ID, Count: 1, Total: node.Total, Available: history.mostFree(node), Labels: node.Labels, PlacementGroups: node.PlacementGroups}
 		if w != nil {
-			packed.Spare = in.Spare[w.ID]
+			packed.Spare, packed.HourlyPrice = in.Spare[w.ID], c.Costs.Price(w)
 			if g := c.Group(w.Group); g != nil && g.CanLaunch() {
 				packed.Group = g.Name
 			}
@@ -119,20 +130,29 @@ func (p *problem) addJoinedNodes(c *view.Cluster, in PackInput) {
 
 // addBootingNodes adds the VMs that have been launched and have not joined Ray, whether or not they are listed.
 func (p *problem) addBootingNodes(c *view.Cluster, in PackInput) {
-	add := func(g *view.Group, placement fleet.Placement, count int) {
-		if g != nil && g.CanLaunch() && count > 0 {
-			p.addNode(binpack.Node{Group: g.Name, Count: count, Total: g.Expected, Available: g.Expected, Labels: g.LabelsAt(placement)}, nil, nil)
+	add := func(g *view.Group, launchHash string, placement fleet.Placement, count int) {
+		if g == nil || !g.CanLaunch() || count == 0 {
+			return
 		}
+		// An outdated VM will be replaced. It stands for its replacement, so that the demand does not launch another meanwhile.
+		t := g.TypeByHash(launchHash)
+		if p.newNodes[t] == nil {
+			t = g.InstanceTypes[0]
+		}
+		resources := p.newNodes[t]
+		p.addNode(binpack.Node{
+			Group: g.Name, Count: count, Total: resources, Available: resources, Labels: t.LabelsAt(placement), HourlyPrice: t.Price(placement),
+		}, nil, nil)
 	}
 	for _, w := range c.Workers {
 		if w.Node == nil && !in.Removals.Has(w) {
-			add(c.Group(w.Group), fleet.Placement{Zone: fleet.Zone{Name: w.Zone}, Market: w.Market}, 1)
+			add(c.Group(w.Group), w.LaunchHash, placementOf(w.VM), 1)
 		}
 	}
 	for _, launch := range in.Launches.Open {
 		count := countUnlisted(c, launch)
 		if !launch.Abandoned {
-			add(c.Group(launch.Group), launch.Placement, count)
+			add(c.Group(launch.Group), launch.Template.Hash(), launch.Placement, count)
 		}
 		size, price := c.Costs.OfLaunch(launch)
 		p.InUse.Add(count, size, price)
@@ -144,26 +164,15 @@ func (p *problem) addBootingNodes(c *view.Cluster, in PackInput) {
 func (p *problem) addImplicitResources() {
 	names := scheduling.ImplicitNamesOf(p.Demands)
 	for i := range p.Groups {
-		p.Groups[i].Resources = p.Groups[i].Resources.WithImplicit(names)
+		for j := range p.Groups[i].InstanceTypes {
+			t := &p.Groups[i].InstanceTypes[j]
+			t.Resources = t.Resources.WithImplicit(names)
+		}
 	}
 	for i := range p.Nodes {
 		if node := &p.Nodes[i]; p.rayNodes[i] == nil {
 			node.Total, node.Available = node.Total.WithImplicit(names), node.Available.WithImplicit(names)
 		}
-	}
-}
-
-// demandsOf returns what an unmet entry asks for.
-func (p *problem) demandsOf(entry binpack.Unmet) []scheduling.Demand {
-	switch entry.Kind {
-	case binpack.KindDemand:
-		return p.Demands[entry.Index : entry.Index+1]
-	case binpack.KindPlacementGroup:
-		return p.PlacementGroups[entry.Index].Bundles
-	case binpack.KindCapacityConstraint:
-		return p.CapacityConstraints[entry.Index].Demands
-	default:
-		return nil
 	}
 }
 

@@ -98,15 +98,32 @@ func isCPUWorker(w *view.Worker) bool { return !w.Node.Total.HasAccelerator() }
 
 func isIdle(w *view.Worker) bool { return w.Is(raystate.Idle) }
 
-// cpuWorkerSelector excludes the groups with accelerators, and the head, which Data does not count among the nodes that it asks for.
+// cpuWorkerSelector excludes the groups and instance types with accelerators, and the head, which Data does not count among the nodes that it asks for.
 func cpuWorkerSelector(c *view.Cluster) scheduling.Selector {
-	excluded := []string{fleet.HeadGroup}
+	excluded, excludedTypes := []string{fleet.HeadGroup}, []string(nil)
 	for _, g := range c.Groups {
-		if g.Expected.HasAccelerator() {
+		switch withAccelerators := typesWithAccelerators(g); {
+		case len(withAccelerators) == 0:
+		case len(withAccelerators) == len(g.InstanceTypes):
 			excluded = append(excluded, g.Name)
+		default:
+			excludedTypes = append(excludedTypes, withAccelerators...)
 		}
 	}
-	return scheduling.NewSelector(scheduling.NewConstraint(scheduling.LabelGroup, true, excluded...))
+	constraints := []scheduling.Constraint{scheduling.NewConstraint(scheduling.LabelGroup, true, excluded...)}
+	if len(excludedTypes) > 0 {
+		constraints = append(constraints, scheduling.NewConstraint(scheduling.LabelInstanceType, true, excludedTypes...))
+	}
+	return scheduling.NewSelector(constraints...)
+}
+
+func typesWithAccelerators(g *view.Group) (names []string) {
+	for _, t := range g.InstanceTypes {
+		if t.Expected.HasAccelerator() {
+			names = append(names, t.Template.InstanceType)
+		}
+	}
+	return names
 }
 
 // gpusAreBusy reports whether Data could be short of these workers' GPUs.
@@ -126,7 +143,7 @@ func gpusAreBusy(workers []*view.Worker) bool {
 	return busy
 }
 
-// withExpectedMemory lowers a worker's measured memory to what its group's next node will have.
+// withExpectedMemory lowers a worker's measured memory to what the next node of its type will have.
 // A few bytes more would launch a larger node, or none. If that worker has left since Data asked, the others of its size stand in.
 func withExpectedMemory(c *view.Cluster, resources scheduling.Resources, sameSize []*view.Worker) scheduling.Resources {
 	memory := resources[scheduling.Memory]
@@ -135,8 +152,12 @@ func withExpectedMemory(c *view.Cluster, resources scheduling.Resources, sameSiz
 	}
 	var expected scheduling.Quantity
 	for _, w := range sameSize {
-		if g := c.Group(w.Group); g != nil {
-			expected = max(expected, g.Expected[scheduling.Memory])
+		g := c.Group(w.Group)
+		if g == nil || len(g.InstanceTypes) == 0 {
+			continue
+		}
+		if t := g.TypeByHash(w.LaunchHash); t != nil || !g.IsFlexible() {
+			expected = max(expected, cmp.Or(t, g.InstanceTypes[0]).Expected[scheduling.Memory])
 		}
 	}
 	return fleet.Merge(resources, scheduling.Resources{scheduling.Memory: min(memory, cmp.Or(expected, memory))})

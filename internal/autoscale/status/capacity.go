@@ -26,7 +26,13 @@ func Capacity(c *view.Cluster) raystate.Capacity {
 		}
 	}
 	for _, g := range c.Groups {
-		add(g.Expected, g.Maximum(c.Spec), false)
+		largest := scheduling.Resources{}
+		for _, t := range g.InstanceTypes {
+			for name, amount := range t.Expected {
+				largest[name] = max(largest[name], amount)
+			}
+		}
+		add(largest, g.Maximum(c.Spec), false)
 	}
 	for _, node := range c.Ray.Nodes {
 		if node.Status == raystate.Dead {

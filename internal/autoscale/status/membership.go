@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/view"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 )
 
@@ -11,7 +12,7 @@ import (
 type SeenWorkers map[string]seenWorker
 
 type seenWorker struct {
-	group  string
+	cloud.VM
 	joined bool
 }
 
@@ -20,7 +21,9 @@ type Membership struct {
 	Seen SeenWorkers
 	// NewlyJoined are the workers that this process sees in Ray for the first time.
 	NewlyJoined []*view.Worker
-	Events      []fleet.Event
+	// Lost are the VMs that had joined Ray, were not being removed, and are no longer listed.
+	Lost   []cloud.VM
+	Events []fleet.Event
 }
 
 // TrackWorkers finds the workers that have joined Ray, or are no longer listed, since the last tick. It takes the last tick's removals.
@@ -28,7 +31,7 @@ func TrackWorkers(c *view.Cluster, before SeenWorkers, removals view.Removals) M
 	out := Membership{Seen: make(SeenWorkers, len(c.Workers))}
 	for _, w := range c.Workers {
 		hadJoined := before[w.ID].joined
-		out.Seen[w.ID] = seenWorker{group: w.Group, joined: hadJoined || w.InRay()}
+		out.Seen[w.ID] = seenWorker{VM: w.VM, joined: hadJoined || w.InRay()}
 		if hadJoined || !w.InRay() {
 			continue
 		}
@@ -46,9 +49,11 @@ func TrackWorkers(c *view.Cluster, before SeenWorkers, removals view.Removals) M
 	}
 	slices.Sort(gone)
 	for _, id := range gone {
-		event := fleet.Event{Kind: fleet.EventLost, Group: before[id].group, Node: id, Reason: "the cloud no longer lists the VM. It was preempted, shut itself down, or was terminated outside Rayfleet"}
+		event := fleet.Event{Kind: fleet.EventLost, Group: before[id].Group, Node: id, Reason: "the cloud no longer lists the VM. It was preempted, shut itself down, or was terminated outside Rayfleet"}
 		if removal, found := removals[id]; found {
 			event.Kind, event.Reason, event.Removal = fleet.EventTerminated, removal.Reason, removal.Kind
+		} else if before[id].joined {
+			out.Lost = append(out.Lost, before[id].VM)
 		}
 		out.Events = append(out.Events, event)
 	}

@@ -83,6 +83,20 @@ func (g *Group) launchHashes() string {
 // TypeByHash returns the instance type of a VM or a launch of this group. It is nil if the node type no longer makes VMs with that launch hash.
 func (g *Group) TypeByHash(launchHash string) *InstanceType { return g.typesByHash[launchHash] }
 
+// IsFlexible reports whether the group has a choice of instance types.
+func (g *Group) IsFlexible() bool { return len(g.InstanceTypes) > 1 }
+
+// Offerings yields each instance type with each of its placements.
+func (g *Group) Offerings(yield func(*InstanceType, fleet.Placement) bool) {
+	for _, t := range g.InstanceTypes {
+		for _, placement := range t.Placements {
+			if !yield(t, placement) {
+				return
+			}
+		}
+	}
+}
+
 // CanLaunch is false while the group's node type is unusable, and once the group is being deleted.
 func (g *Group) CanLaunch() bool { return g.Unusable == nil && !g.Deleting }
 
