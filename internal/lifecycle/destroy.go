@@ -76,7 +76,8 @@ func (c Cluster) removeVMsAndDocuments(ctx context.Context, ownsDocuments bool) 
 	case err != nil || spec.ClusterID != c.Owner.Cluster.ID:
 		return err
 	case !spec.Deleting:
-		return errors.New("another apply restored the cluster during this destroy, so its documents were kept; apply again to repair it, or destroy again")
+		return errors.New("someone applied the cluster again during this destroy, so it was not deleted and may have running VMs; " +
+			"to keep the cluster, apply again; to delete it, destroy again")
 	}
 	return c.deleteDocuments(ctx)
 }

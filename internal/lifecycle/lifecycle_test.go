@@ -221,7 +221,7 @@ func TestDestroyLeavesALaterClusterOfTheSameName(t *testing.T) {
 func TestDestroyKeepsTheDocumentsOfAClusterThatAnApplyRestored(t *testing.T) {
 	withFixture(t, func(f *fixture) {
 		// The spec is not marked as deleting, as when an apply has written it while the VMs were being terminated.
-		if err := f.removeVMsAndDocuments(f.Context(), true); err == nil || !strings.Contains(err.Error(), "restored the cluster") {
+		if err := f.removeVMsAndDocuments(f.Context(), true); err == nil || !strings.Contains(err.Error(), "applied the cluster again") {
 			f.Fatalf("it ended with %v", err)
 		}
 		_, _, err := f.Docs.Group("a").Read(f.Context())

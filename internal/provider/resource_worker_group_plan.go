@@ -85,7 +85,7 @@ func (s sizing) replicasAfter(prior types.Number, diags *diag.Diagnostics) types
 				"Make autoscaling known at plan time, or change replicas in a separate apply.", prior, s.replicas))
 	case !s.replicas.IsUnknown():
 		diags.AddAttributeWarning(replicasPath, "replicas has no effect while autoscaling is on",
-			fmt.Sprintf("The autoscaler decides this group's size. replicas only set its initial size of %s, so the edit to %s changes nothing. "+
+			fmt.Sprintf("The autoscaler decides this group's size. The attribute replicas gave only its initial size of %s, so the edit to %s changes nothing. "+
 				"To keep more nodes running, set min_replicas; for an exact size, set autoscaling = false. "+
 				"Removing replicas ends this warning.", prior, s.replicas))
 	}

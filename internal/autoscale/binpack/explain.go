@@ -36,7 +36,7 @@ func (m *model) explain(u unmetEntry) (scheduling.Reason, string) {
 		}
 		return m.explainLimit(closest, u.headroom, "could run it")
 	case pinnedNode != "":
-		return scheduling.ReasonPinned, fmt.Sprintf("it can run only on %s, and that node is full or has left the cluster; a new node would not help", pinnedNode)
+		return scheduling.ReasonPinned, fmt.Sprintf("it can run only on %s, and that node is full or has left the cluster; a new node would not help, so end other work there or remove the pin", pinnedNode)
 	case len(labelled) > 0:
 		return scheduling.ReasonInsufficientResources, m.onlyRunningNodes(u) + explainResources(u.item, labelled)
 	case len(m.groups) == 0:
