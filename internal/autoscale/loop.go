@@ -167,7 +167,7 @@ func (l *loop) act(ctx context.Context, snapshot decide.Snapshot, decision decid
 	}
 	l.state = decision.State
 	l.lister.await(decision)
-	l.prices.find(decision.MissingPrices)
+	l.prices.find(decision.PriceQueries)
 	l.executor.forget(snapshot.Answers)
 	l.publisher.record(slices.Concat(snapshot.Answers.Failures, decision.Events))
 	l.executor.start(due, snapshot)

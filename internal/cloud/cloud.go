@@ -36,8 +36,9 @@ type Cloud interface {
 
 // PriceList is a Cloud that has prices.
 type PriceList interface {
-	// Prices returns an instance type's hourly price on each market. If one lookup fails, it returns the other prices with the error.
-	Prices(ctx context.Context, instanceType string) (map[fleet.Market]float64, error)
+	// Prices returns the current hourly prices, by each query's key, and leaves out a type that has none.
+	// If one lookup fails, it returns the other prices with the error.
+	Prices(ctx context.Context, queries []fleet.PriceQuery) (map[string]fleet.Quote, error)
 }
 
 // MaxBatch is the most VMs in one launch.

@@ -32,9 +32,48 @@ func (t NodeTypeSpec) PerInstanceType() []NodeTypeSpec {
 	}
 	each := make([]NodeTypeSpec, 0, len(t.Matches))
 	for _, name := range t.Matches.Names() {
-		one := NodeTypeSpec{Identity: t.Identity, Machine: t.Machine, HourlyPrice: t.HourlyPrice, InstanceTypeInfo: t.Matches[name]}
-		one.Machine.InstanceType, one.Agent = name, t.Agents[one.InstanceTypeInfo.Architecture]
-		each = append(each, one)
+		info := t.Matches[name]
+		each = append(each, NodeTypeSpec{
+			Identity: t.Identity, Machine: t.Machine.OfType(name), HourlyPrice: t.HourlyPrice, InstanceTypeInfo: info, Agent: t.Agents[info.Architecture],
+		})
 	}
 	return each
+}
+
+// leastPerNode returns the lowest price and the least of each resource among the instance types. An unknown price counts as zero.
+func (t NodeTypeSpec) leastPerNode(cluster ClusterSpec) (price float64, resources scheduling.Resources) {
+	for i, one := range t.PerInstanceType() {
+		// A node type that does not resolve launches nothing, and so counts for nothing.
+		template, _ := one.Template(cluster)
+		own := orZero(one.Price(template.Market))
+		if i == 0 {
+			price, resources = own, template.Shape.Resources
+		}
+		price = min(price, own)
+		for name, amount := range resources {
+			resources[name] = min(amount, template.Shape.Resources[name])
+		}
+	}
+	return price, resources
+}
+
+// CommonShape returns the resources and labels that are the same for all of the node type's instance types.
+func (t NodeTypeSpec) CommonShape(cluster ClusterSpec) (common Shape) {
+	for i, one := range t.PerInstanceType() {
+		// The error was checked when the spec was written.
+		template, _ := one.Template(cluster)
+		if i == 0 {
+			common = template.Shape
+		}
+		keepEqual(common.Resources, template.Shape.Resources)
+		keepEqual(common.Labels, template.Shape.Labels)
+	}
+	return common
+}
+
+func keepEqual[M ~map[string]V, V comparable](kept, other M) {
+	maps.DeleteFunc(kept, func(key string, value V) bool {
+		its, has := other[key]
+		return !has || its != value
+	})
 }

@@ -25,11 +25,11 @@ type Ledger struct {
 	// Measured is the least memory that joined nodes have had since MeasuredAt, by launch hash.
 	Measured   map[string]scheduling.Resources `json:"measured,omitempty"`
 	MeasuredAt map[string]time.Time            `json:"measured_at,omitempty"`
-	// Sizes, by launch hash, and Prices, by launch hash and market, keep an edited node type from changing what its earlier VMs count for.
+	// Sizes, by launch hash, and Prices, by launch hash, market and a spot VM's zone, keep an edited node type from changing what its earlier VMs count for.
 	Sizes  map[string]scheduling.Resources `json:"sizes,omitempty"`
 	Prices map[string]float64              `json:"prices,omitempty"`
-	// FoundPrices, by instance type, are those that Terraform could not look up and the autoscaler could.
-	FoundPrices map[string]map[Market]float64 `json:"found_prices,omitempty"`
+	// Quotes are the prices that the autoscaler last looked up for the instance types in use, by PriceQuery.Key.
+	Quotes map[string]Quote `json:"quotes,omitempty"`
 	// PriceRises, keyed like Prices, are the parts of the cloud's prices that appeared while VMs ran. No VM is drained because of them.
 	PriceRises map[string]float64 `json:"price_rises,omitempty"`
 	// MaxHourlyCost is the limit that was last seen. A lower one clears PriceRises.

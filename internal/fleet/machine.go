@@ -20,10 +20,14 @@ func (a Amounts) Resources() scheduling.Resources {
 
 // Machine is what the user declares of a head or a node type.
 type Machine struct {
-	InstanceType string            `json:"instance_type,omitzero"`
-	GPUs         *GPUs             `json:"gpus,omitzero"`
-	Resources    Amounts           `json:"resources,omitzero"`
-	Labels       scheduling.Labels `json:"labels,omitzero"`
+	InstanceType string `json:"instance_type,omitzero"`
+	// InstanceTypes or Requirements stand in for InstanceType in a node type that allows several.
+	InstanceTypes []string      `json:"instance_types,omitzero"`
+	Requirements  *Requirements `json:"instance_requirements,omitzero"`
+
+	GPUs      *GPUs             `json:"gpus,omitzero"`
+	Resources Amounts           `json:"resources,omitzero"`
+	Labels    scheduling.Labels `json:"labels,omitzero"`
 	// RunTasks makes a head offer its instance type's CPUs and GPUs, as a worker always does.
 	RunTasks *bool `json:"run_tasks,omitzero"`
 	Settings

@@ -38,13 +38,7 @@ func (t NodeTypeSpec) Price(market Market) *float64 {
 	if t.HourlyPrice != nil {
 		return t.HourlyPrice
 	}
-	// Spot never costs more than on demand, so that price errs on the safe side.
-	for _, priced := range []Market{market, OnDemand} {
-		if price, known := t.InstanceTypeInfo.Prices[priced]; known {
-			return &price
-		}
-	}
-	return nil
+	return Quote{Prices: t.InstanceTypeInfo.Prices}.Price("", market)
 }
 
 // Check refuses a document that Terraform cannot have written.

@@ -167,12 +167,9 @@ func (s Specs) CheckMinimums() error {
 		}
 		workers += count
 		parts = append(parts, fmt.Sprintf("%s: %d", name, count))
-		// A node type that does not resolve launches nothing, and so counts for nothing.
-		template, _ := nodeType.Template(*s.Cluster)
-		if price := nodeType.Price(template.Market); price != nil {
-			cost += float64(count) * *price
-		}
-		for resource, amount := range template.Shape.Resources {
+		price, least := nodeType.leastPerNode(*s.Cluster)
+		cost += float64(count) * price
+		for resource, amount := range least {
 			resources[resource] += float64(count) * amount.Float()
 		}
 	}

@@ -33,7 +33,7 @@ func Decide(s Snapshot) Decision {
 	stepped, logs := stepJobs(s)
 	c := view.Build(view.Input{
 		Now: s.Now, HeadVM: s.HeadVM, Specs: s.Specs, VMs: s.Listing.VMs, Ray: s.Ray,
-		Ledger: s.Ledger, CleanUp: stepped.CleanUp, Holders: s.Holders, Lookups: s.Prices,
+		Ledger: s.Ledger, CleanUp: stepped.CleanUp, Holders: s.Holders, Lookups: s.Prices, Templates: s.State.templates,
 	})
 	settled := settle(c, s)
 	enforced := enforceSpecs(c, enforceInput{
@@ -57,26 +57,25 @@ func Decide(s Snapshot) Decision {
 
 	report := status.Report(c, status.Input{
 		Plan: up.plan, Unlisted: up.launches.Unlisted, Backoffs: settled.backoffs, Removals: steps.Removals, Rolls: enforced.rolls,
-		Head: head, Jobs: stepped.Records, Lookups: s.Prices,
+		Head: head, Jobs: stepped.Records, PriceFailure: s.Prices.Failure,
 	})
 
 	ledger := s.Ledger
 	ledger.Jobs, ledger.CleanUp = stepped.Records, stepped.CleanUp
 	ledger.Measured, ledger.MeasuredAt, ledger.SuspendedSince = c.Measurements.Least, c.Measurements.Since, c.SuspendedSince
-	ledger.Sizes, ledger.Prices, ledger.FoundPrices = c.Costs.Sizes, c.Costs.Prices, c.Costs.FoundPrices
-	ledger.PriceRises, ledger.MaxHourlyCost = c.Costs.PriceRises, c.Spec.MaxHourlyCost
 	ledger.Groups = groupRecords(c, s.Ledger.Groups, settled.backoffs, down.targets)
 	ledger.UnavailableOfferings, ledger.Reclaimed, ledger.KeptLogs = settled.backoffs.Offerings, settled.backoffs.Reclaimed, settled.keptLogs
 	ledger.Launches, ledger.Removals, ledger.Stopping = up.launches.Open, steps.Removals, head.Stopping
 	return Decision{
-		Ledger: ledger,
+		Ledger: c.RecordCosts(ledger),
 		State: TickState{
-			workers: settled.workers, packing: up.plan.State, bootingSince: settled.bootingSince, drainRefusedAt: settled.drainRefusedAt,
+			templates: c.Templates,
+			workers:   settled.workers, packing: up.plan.State, bootingSince: settled.bootingSince, drainRefusedAt: settled.drainRefusedAt,
 			overdueSince: steps.OverdueSince, aboveLimitSince: enforced.aboveLimitSince, stopAnnouncedAt: head.AnnouncedAt,
 		},
 		Actions: Actions{Launches: unanswered, Drains: steps.Drains, Terminations: steps.Terminations, Jobs: stepped.Actions, StaleLogs: settled.staleLogs},
 		Events:  slices.Concat(stepped.Events, settled.events, enforced.events, up.events, down.events, steps.Events, head.Events),
-		Report:  report, Problem: up.plan.Problem, Capacity: status.Capacity(c), MissingPrices: c.Costs.MissingPrices,
+		Report:  report, Problem: up.plan.Problem, Capacity: status.Capacity(c), PriceQueries: c.PriceQueries(),
 	}
 }
 

@@ -25,7 +25,7 @@ func (s *fixture) expectWarning(parts ...string) {
 
 func TestALatePriceBlocksLaunchesAndDrainsNothing(t *testing.T) {
 	for source, find := range map[string]func(*fixture){
-		"the autoscaler": func(s *fixture) { s.Prices = map[string]view.PriceLookup{"a": {Prices: onDemand(1)}} },
+		"the autoscaler": func(s *fixture) { s.quote("a", fleet.Quote{Prices: onDemand(1)}) },
 		"Terraform": func(s *fixture) {
 			s.editType("a", func(spec *fleet.NodeTypeSpec) { spec.InstanceTypeInfo.Prices = onDemand(1) })
 		},
@@ -33,18 +33,19 @@ func TestALatePriceBlocksLaunchesAndDrainsNothing(t *testing.T) {
 		t.Run(source, func(t *testing.T) {
 			s := newFixture(t, "a")
 			s.Specs.Cluster.MaxHourlyCost = new(2.5)
-			s.Prices = map[string]view.PriceLookup{"a": {Failure: "access denied"}}
+			s.Prices.Failure = "access denied"
 			s.busy("a1", "a2", "a3")
 			s.idle(0, "a4")
 			s.expect(0, "")
 			s.expectWarning("node type a has no price", "access denied")
 
+			s.Prices.Failure = ""
 			find(s)
 			s.expect(time.Minute, "")
 			s.expectWarning("cost 4.00 an hour", "2.50")
 
 			// A restart loses the lookup and the memory.
-			s.Prices, s.State = nil, TickState{}
+			s.Prices, s.State = view.PriceLookups{}, TickState{}
 			s.busy("a4")
 			s.pending(3)
 			s.expect(time.Hour, "")
@@ -83,7 +84,62 @@ func TestOnlyTheUsersHigherPriceDrainsNodes(t *testing.T) {
 func TestAMissingPriceIsNoWarningWithoutACostLimit(t *testing.T) {
 	s := newFixture(t, "a")
 	s.expectWarning()
-	if !slices.Equal(s.last.MissingPrices, []string{"a"}) {
-		t.Fatalf("asked for the prices of %q", s.last.MissingPrices)
+	if queries := s.last.PriceQueries; len(queries) != 1 || queries[0].InstanceType != "a" {
+		t.Fatalf("asked for the prices of %+v", queries)
 	}
+}
+
+// quote is a lookup that has just succeeded.
+func (s *fixture) quote(instanceType string, quote fleet.Quote) {
+	quote.At = s.Now
+	s.Prices = view.PriceLookups{Quotes: fleet.Merge(s.Prices.Quotes, map[string]fleet.Quote{instanceType: quote})}
+}
+
+func (s *fixture) expectHourlyCost(want float64) {
+	s.Helper()
+	if got := s.last.Report.Load.Groups[0].HourlyCost; got != want {
+		s.Fatalf("the group costs %g an hour, want %g", got, want)
+	}
+}
+
+func TestASpotPriceThatRisesInOneZoneBlocksLaunchesAndDrainsNothing(t *testing.T) {
+	s := newFixture(t, "a")
+	s.Specs.Cluster.MaxHourlyCost = new(3.0)
+	s.editType("a", func(spec *fleet.NodeTypeSpec) {
+		spec.Machine.Market, spec.InstanceTypeInfo.Prices = fleet.Spot, map[fleet.Market]float64{fleet.Spot: 1}
+	})
+	s.Specs.Cluster.Zones = []fleet.Zone{{Name: "east"}, {Name: "west"}}
+	s.expect(0, "")
+	s.busy("a1", "a2")
+	for i, zone := range s.Specs.Cluster.Zones {
+		s.Listing.VMs[i].Zone, s.Listing.VMs[i].Market = zone.Name, fleet.Spot
+	}
+	s.expect(0, "")
+	s.expectHourlyCost(2)
+
+	s.quote("a", fleet.Quote{Prices: map[fleet.Market]float64{fleet.Spot: 2.25}, SpotByZone: map[string]float64{"east": 0.5, "west": 4}})
+	s.pending(1)
+	s.expect(time.Hour, "")
+	s.expect(time.Hour, "")
+	s.expectHourlyCost(4.5)
+	s.expectUnmet(scheduling.ReasonMaxHourlyCost)
+}
+
+func TestAFailedLookupKeepsTheLastPriceAndGivesItsAge(t *testing.T) {
+	s := newFixture(t, "a")
+	s.editType("a", func(spec *fleet.NodeTypeSpec) { spec.InstanceTypeInfo.Prices = onDemand(1) })
+	s.busy("a1")
+	s.Prices.Failure = "access denied"
+	s.expect(0, "")
+	s.expectWarning("last applied", "access denied")
+
+	s.quote("a", fleet.Quote{Prices: onDemand(2)})
+	s.expect(0, "")
+	s.expectWarning()
+
+	// A restart loses the lookup.
+	s.Prices, s.State = view.PriceLookups{Failure: "timed out"}, TickState{}
+	s.expect(3*time.Hour, "")
+	s.expectWarning("3 hours ago", "timed out")
+	s.expectHourlyCost(2)
 }

@@ -32,8 +32,8 @@ type Snapshot struct {
 	Answers Answers
 	// Holders are what kept each VM in use a few seconds ago. They are only reported, and decide nothing.
 	Holders map[string]fleet.Holders
-	// Prices are the lookups, by instance type, that an earlier decision asked for.
-	Prices map[string]view.PriceLookup
+	// Prices answer an earlier decision's PriceQueries.
+	Prices view.PriceLookups
 	State  TickState
 }
 
@@ -63,8 +63,9 @@ type Answers struct {
 
 // TickState is what one tick hands to the next outside the ledger. A restart loses it, which only makes some waits begin again.
 type TickState struct {
-	workers status.SeenWorkers
-	packing provision.PackState
+	templates view.Templates
+	workers   status.SeenWorkers
+	packing   provision.PackState
 	// These are keyed by VM.
 	bootingSince, drainRefusedAt, overdueSince map[string]time.Time
 
@@ -84,8 +85,8 @@ type Decision struct {
 	Problem binpack.Problem
 	// Capacity is what Ray is told that the cluster can grow to.
 	Capacity raystate.Capacity
-	// MissingPrices are the sorted instance types whose prices should be looked up.
-	MissingPrices []string
+	// PriceQueries name the prices to keep up to date, sorted by key.
+	PriceQueries []fleet.PriceQuery
 }
 
 // Actions are what the ledger still calls for. They repeat in every Decision until they have taken effect.

@@ -26,15 +26,15 @@ type Input struct {
 	Rolls    view.Rolls
 	Head     disrupt.HeadStop
 	Jobs     map[string]fleet.JobRecord
-	// Lookups say why prices are missing, by instance type.
-	Lookups map[string]view.PriceLookup
+	// PriceFailure is the error of the last price lookup, if it failed.
+	PriceFailure string
 }
 
 // Report lacks what the loop adds: who wrote it and when, and the failures of its own calls.
 func Report(c *view.Cluster, in Input) fleet.Report {
 	report := fleet.Report{
 		HeadListed: c.Head.Listed, HeadWaitsFor: in.Head.WaitsFor.String(), HeadJobsListed: in.Head.JobsListed, HeadHeldBy: in.Head.HeldBy,
-		Problems: problems(c, in.Removals), Warnings: priceWarnings(c, in.Removals, in.Lookups),
+		Problems: problems(c, in.Removals), Warnings: priceWarnings(c, in.Removals, in.PriceFailure),
 		Nodes: nodes(c, in.Removals), Unmet: limitUnmet(in.Plan.Unmet), Load: load(c), MetricsAddress: c.Spec.MetricsAddress,
 	}
 	for _, g := range c.Groups {

@@ -4,7 +4,10 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
+
+	"github.com/docker/go-units"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/view"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
@@ -17,22 +20,28 @@ const (
 	processWarningLife = time.Hour
 )
 
-// priceWarnings say where max_hourly_cost does not hold.
-func priceWarnings(c *view.Cluster, removals view.Removals, lookups map[string]view.PriceLookup) (warnings []string) {
+// priceWarnings say that prices are out of date, and where max_hourly_cost does not hold. Failure is that of the last lookup.
+func priceWarnings(c *view.Cluster, removals view.Removals, failure string) (warnings []string) {
+	if failure != "" {
+		warnings = stalePriceWarnings(c, failure)
+	}
 	limit := c.Spec.MaxHourlyCost
 	if limit == nil {
-		return nil
+		return warnings
 	}
-	unpriced := map[string]string{}
+	unpriced := map[string]bool{}
 	for _, g := range c.Groups {
-		if g.CanLaunch() && slices.ContainsFunc(g.Placements, func(p fleet.Placement) bool { return g.Price(p) == nil }) {
-			unpriced[g.NodeType] = lookups[g.Template.InstanceType].Failure
+		if g.CanLaunch() && slices.ContainsFunc(g.InstanceTypes, (*view.InstanceType).Unpriced) {
+			unpriced[g.NodeType] = true
 		}
 	}
 	names := slices.Sorted(maps.Keys(unpriced))
 	for _, name := range names[:min(len(names), maxWarnings)] {
 		warning := fmt.Sprintf("node type %s has no price, so its nodes count as free against max_hourly_cost; set its hourly_price", name)
-		if failure := unpriced[name]; failure != "" {
+		if types := c.Specs.NodeTypes[name].Matches; len(types) > 1 {
+			warning = fmt.Sprintf("node type %s has instance types without a price, whose nodes count as free against max_hourly_cost; remove those types", name)
+		}
+		if failure != "" {
 			warning += fmt.Sprintf(", or fix the lookup, which is retried every %g minutes: %s", view.PriceRetry.Minutes(), failure)
 		}
 		warnings = append(warnings, warning)
@@ -49,6 +58,20 @@ func priceWarnings(c *view.Cluster, removals view.Removals, lookups map[string]v
 			fleet.Money(cost), fleet.Money(*limit)))
 	}
 	return warnings
+}
+
+// stalePriceWarnings says how old the prices are that a failed lookup has left in use, if there are any.
+func stalePriceWarnings(c *view.Cluster, failure string) []string {
+	at, inUse := c.PricesAt()
+	if !inUse {
+		return nil
+	}
+	age := "when the node type or the head was last applied"
+	if !at.IsZero() {
+		age = strings.ToLower(units.HumanDuration(max(c.Now.Sub(at), time.Minute))) + " ago"
+	}
+	return []string{fmt.Sprintf("the autoscaler cannot refresh prices, and uses those that were looked up %s. It tries again every %g minutes: %s",
+		age, view.PriceRetry.Minutes(), failure)}
 }
 
 // ProcessWarnings names each of Ray's processes that has lately died on a node which still runs, newest first.

@@ -28,7 +28,9 @@ type Input struct {
 	// CleanUp is the clean-up that is in force after this tick's step of the jobs, if any is.
 	CleanUp *fleet.CleanUp
 	Holders map[string]fleet.Holders
-	Lookups map[string]PriceLookup
+	Lookups PriceLookups
+	// Templates are those of the last tick's Cluster.
+	Templates Templates
 }
 
 // Cluster is read-only once Build has returned it.
@@ -50,6 +52,7 @@ type Cluster struct {
 	SuspendedSince time.Time
 	Measurements   Measurements
 	Costs          Costs
+	Templates      Templates
 
 	groupsByName map[string]*Group
 	groupRecords map[string]fleet.GroupRecord
@@ -66,27 +69,30 @@ type Head struct {
 	Market fleet.Market
 	// Price is nil if it is unknown.
 	Price *float64
+
+	pricing Pricing
 }
 
 // Build returns the cluster. A group's size depends on the measurements, and its cost on its size and its prices, so they come in that order.
 func Build(in Input) *Cluster {
 	c := &Cluster{
 		Now: in.Now, Epoch: in.Ledger.Lease.Epoch, Spec: *in.Specs.Cluster, Specs: in.Specs, Ray: in.Ray, CleanUp: in.CleanUp,
-		Head:         Head{VM: in.HeadVM, Node: HeadNode(in.Ray, in.HeadVM), Market: fleet.OnDemand},
+		Head: Head{VM: in.HeadVM, Node: HeadNode(in.Ray, in.HeadVM), Market: fleet.OnDemand}, Templates: Templates{},
 		groupsByName: make(map[string]*Group, len(in.Specs.Groups)), groupRecords: in.Ledger.Groups, holders: in.Holders,
 	}
+	headZone := ""
 	if i := slices.IndexFunc(in.VMs, func(vm cloud.VM) bool { return vm.ID == in.HeadVM }); i >= 0 {
-		c.Head.Listed, c.Head.Market = true, in.VMs[i].Market
+		c.Head.Listed, c.Head.Market, headZone = true, in.VMs[i].Market, in.VMs[i].Zone
 	}
 	c.SuspendedSince = onSince(c.Spec.Suspension.On, in.Ledger.SuspendedSince, in.Now)
 	c.Workers = Workers(in.VMs, in.Ray, in.HeadVM, c.Epoch)
 	c.Measurements = measure(in.Now, c.Workers, in.Ledger)
 
-	prices := newPriceBook(in.Lookups, in.Ledger.FoundPrices)
-	headInfo := prices.complete(c.Spec.HeadInstanceTypeInfo, c.Spec.HeadMachine().InstanceType, c.Head.Market)
-	c.Head.Price = fleet.NodeTypeSpec{InstanceTypeInfo: headInfo}.Price(c.Head.Market)
+	prices := priceBook{recorded: in.Ledger.Quotes, lookedUp: in.Lookups.Quotes}
+	c.Head.pricing = prices.pricing(fleet.NodeTypeSpec{Machine: c.Spec.HeadMachine(), InstanceTypeInfo: c.Spec.HeadInstanceTypeInfo})
+	c.Head.Price = c.Head.pricing.current.Price(headZone, c.Head.Market)
 	for _, name := range slices.Sorted(maps.Keys(in.Specs.Groups)) {
-		g := newGroup(c, in.Specs.Groups[name], in.Ledger.Groups[name], prices)
+		g := newGroup(c, in.Specs.Groups[name], in.Ledger.Groups[name], in.Templates, prices)
 		c.Groups, c.groupsByName[name] = append(c.Groups, g), g
 	}
 	for _, w := range c.Workers {
@@ -94,7 +100,7 @@ func Build(in Input) *Cluster {
 			g.Workers = append(g.Workers, w)
 		}
 	}
-	c.Costs = costsOf(c, in.Ledger, prices)
+	c.Costs = costsOf(c, in.Ledger)
 	return c
 }
 

@@ -33,9 +33,9 @@ type Group struct {
 	typesByHash map[string]*InstanceType
 }
 
-func newGroup(c *Cluster, spec fleet.GroupSpec, record fleet.GroupRecord, prices priceBook) *Group {
+func newGroup(c *Cluster, spec fleet.GroupSpec, record fleet.GroupRecord, earlier Templates, prices priceBook) *Group {
 	g := &Group{GroupSpec: spec, InstanceType: &InstanceType{}}
-	g.Unusable = g.resolveNodeType(c, prices)
+	g.Unusable = g.resolveNodeType(c, earlier, prices)
 
 	if record.UID != spec.UID {
 		record = fleet.GroupRecord{UID: spec.UID}
@@ -53,20 +53,28 @@ func newGroup(c *Cluster, spec fleet.GroupSpec, record fleet.GroupRecord, prices
 }
 
 // resolveNodeType fills in the node type and what follows from it. Its error completes a sentence that begins with the node type's name.
-func (g *Group) resolveNodeType(c *Cluster, prices priceBook) error {
+func (g *Group) resolveNodeType(c *Cluster, earlier Templates, prices priceBook) error {
 	var found bool
 	if g.Type, found = c.Specs.NodeTypes[g.NodeType]; !found {
 		return errors.New("does not exist")
 	}
-	g.typesByHash = map[string]*InstanceType{}
+	templates := earlier.of(g.Name, c.Spec, g.Type)
+	if len(templates.types) > 1 {
+		c.Templates[g.Name] = templates
+	}
+	g.typesByHash = make(map[string]*InstanceType, len(templates.types))
 	var firstErr error
-	for _, spec := range g.Type.PerInstanceType() {
-		t, err := newInstanceType(c, g.Name, spec, prices)
-		// A type that no zone of the network offers is still allowed, so its nodes are not outdated.
-		g.typesByHash[t.Hash], firstErr = t, cmp.Or(firstErr, err)
-		if err == nil {
+	for _, from := range templates.types {
+		// A type that cannot be launched is still allowed, so its nodes are not outdated.
+		t := newInstanceType(c, from, prices)
+		g.typesByHash[t.Hash], firstErr = t, cmp.Or(firstErr, from.unusable)
+		if from.unusable == nil {
 			g.InstanceTypes = append(g.InstanceTypes, t)
 		}
+	}
+	// A type without a price counts as free against max_hourly_cost. If the user has not named it, a type with a price is safer.
+	if g.Type.Machine.Requirements != nil && slices.ContainsFunc(g.InstanceTypes, func(t *InstanceType) bool { return !t.Unpriced() }) {
+		g.InstanceTypes = slices.DeleteFunc(g.InstanceTypes, (*InstanceType).Unpriced)
 	}
 	if len(g.InstanceTypes) == 0 {
 		return firstErr

@@ -1,7 +1,6 @@
 package view
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
@@ -20,33 +19,23 @@ type InstanceType struct {
 	// Expected is what a new node will offer. Until one has joined, its memory is the most that it can have, and Assured has the least.
 	Expected, Assured scheduling.Resources
 
-	declaredPrice *float64
+	Pricing
 }
 
-// newInstanceType takes a node type that has one instance type. With an error, the result has no placements.
-func newInstanceType(c *Cluster, group string, spec fleet.NodeTypeSpec, prices priceBook) (*InstanceType, error) {
-	t := &InstanceType{Info: spec.InstanceTypeInfo, Agent: spec.Agent, declaredPrice: spec.HourlyPrice}
-	template, err := spec.Template(c.Spec)
-	if err != nil {
-		return t, fmt.Errorf("is not valid with the cluster's settings: %w", err)
-	}
-	t.Template = template.InGroup(group)
-	t.Hash = t.Template.Hash()
-	if t.Placements, err = t.Template.Placements(c.Spec.Zones, t.Info); err != nil {
-		return t, fmt.Errorf("does not fit the cluster: %w", err)
+func newInstanceType(c *Cluster, from typeTemplate, prices priceBook) *InstanceType {
+	t := &InstanceType{
+		Info: from.spec.InstanceTypeInfo, Template: from.template, Hash: from.hash, Agent: from.spec.Agent,
+		Placements: from.placements, Pricing: prices.pricing(from.spec),
 	}
 	least, most := estimateMemory(c, t)
 	t.Expected = fleet.Merge(most, c.Measurements.Least[t.Hash], t.Template.Shape.Resources)
 	t.Assured = fleet.Merge(least, c.Measurements.Least[t.Hash], t.Template.Shape.Resources)
-	if t.declaredPrice == nil {
-		t.Info = prices.complete(t.Info, t.Template.InstanceType, t.markets()...)
-	}
-	return t, nil
+	return t
 }
 
-// Price returns what one VM costs an hour in a placement now: the user's price, or else the cloud's latest. It is nil if there is neither.
-func (t *InstanceType) Price(placement fleet.Placement) *float64 {
-	return fleet.NodeTypeSpec{HourlyPrice: t.declaredPrice, InstanceTypeInfo: t.Info}.Price(placement.Market)
+// Unpriced reports whether the type lacks a price in any of its placements.
+func (t *InstanceType) Unpriced() bool {
+	return slices.ContainsFunc(t.Placements, func(p fleet.Placement) bool { return t.Price(p) == nil })
 }
 
 // LabelsAt returns the labels that a new node would have in a placement.
@@ -57,11 +46,4 @@ func (t *InstanceType) LabelsAt(placement fleet.Placement) scheduling.Labels {
 // PlacementsOf returns the placements in a worker's zone and market. There is one for each of the zone's subnets.
 func (t *InstanceType) PlacementsOf(w *Worker) []fleet.Placement {
 	return slices.DeleteFunc(slices.Clone(t.Placements), func(p fleet.Placement) bool { return p.Zone.Name != w.Zone || p.Market != w.Market })
-}
-
-func (t *InstanceType) markets() (markets []fleet.Market) {
-	for _, placement := range t.Placements {
-		markets = append(markets, placement.Market)
-	}
-	return markets
 }

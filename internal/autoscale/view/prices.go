@@ -1,49 +1,89 @@
 package view
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 )
 
-// PriceRetry is how often a missing price is looked up again.
-const PriceRetry = 10 * time.Minute
+const (
+	// PriceRefresh is how often the cloud's prices are looked up.
+	PriceRefresh = time.Hour
+	// PriceRetry is how soon a lookup that failed is repeated.
+	PriceRetry = 10 * time.Minute
+)
 
-// PriceLookup is the cloud's latest answer about the prices of one instance type.
-type PriceLookup struct {
-	Prices map[fleet.Market]float64
-	// Failure says why a price is missing, if a call failed.
+// PriceLookups are the cloud's answers since this autoscaler started.
+type PriceLookups struct {
+	// Quotes are keyed like the queries. A lookup that fails leaves the earlier prices in place.
+	Quotes map[string]fleet.Quote
+	// Failure is the error of the last lookup, if it failed.
 	Failure string
 }
 
-// priceBook supplies the prices that Terraform could not look up and that the autoscaler has found since. Its maps are keyed by instance type.
-type priceBook struct {
-	lookups map[string]PriceLookup
-	stored  map[string]map[fleet.Market]float64
-	// used are the prices that complete has supplied, and missing the instance types for which it could not.
-	used    map[string]map[fleet.Market]float64
-	missing map[string]bool
+// priceBook has the prices that the autoscaler has looked up, before and since its start.
+type priceBook struct{ recorded, lookedUp map[string]fleet.Quote }
+
+// Pricing is what one instance type costs. Its sources are, in order, the user, the latest lookup, the ledger and the spec.
+type Pricing struct {
+	declared *float64
+	query    fleet.PriceQuery
+	// found holds only the autoscaler's prices, and current those of the spec too.
+	found, current fleet.Quote
 }
 
-func newPriceBook(lookups map[string]PriceLookup, stored map[string]map[fleet.Market]float64) priceBook {
-	return priceBook{lookups: lookups, stored: stored, used: map[string]map[fleet.Market]float64{}, missing: map[string]bool{}}
+// pricing takes a node type that has one instance type.
+func (b priceBook) pricing(spec fleet.NodeTypeSpec) Pricing {
+	p := Pricing{declared: spec.HourlyPrice, query: spec.PriceQuery()}
+	p.found = b.recorded[p.query.Key].Updated(b.lookedUp[p.query.Key])
+	p.current = fleet.Quote{Prices: spec.InstanceTypeInfo.Prices}.Updated(p.found)
+	return p
 }
 
-// complete returns the instance type with a price for each of the markets, as far as the book has one.
-func (b priceBook) complete(info fleet.InstanceTypeInfo, instanceType string, markets ...fleet.Market) fleet.InstanceTypeInfo {
-	lacksOne := func() bool {
-		return slices.ContainsFunc(markets, func(market fleet.Market) bool { return info.Prices[market] == 0 })
+// Price returns what one VM costs an hour in a placement now, or nil if that is unknown.
+func (p Pricing) Price(placement fleet.Placement) *float64 {
+	if p.declared != nil {
+		return p.declared
 	}
-	if instanceType == "" || !lacksOne() {
-		return info
+	return p.current.Price(placement.Zone.Name, placement.Market)
+}
+
+func (p Pricing) isLookedUp() bool { return p.declared == nil && p.query.InstanceType != "" }
+
+// lookedUpPricings returns those of the head and of every instance type whose price comes from the cloud.
+func (c *Cluster) lookedUpPricings() []*Pricing {
+	pricings := []*Pricing{&c.Head.pricing}
+	for _, g := range c.Groups {
+		for _, t := range g.typesByHash {
+			pricings = append(pricings, &t.Pricing)
+		}
 	}
-	if found := fleet.Merge(b.lookups[instanceType].Prices, b.stored[instanceType]); len(found) > 0 {
-		b.used[instanceType] = found
-		info.Prices = fleet.Merge(found, info.Prices)
+	return slices.DeleteFunc(pricings, func(p *Pricing) bool { return !p.isLookedUp() })
+}
+
+// PriceQueries returns what to ask the cloud's price list, sorted by key.
+func (c *Cluster) PriceQueries() (queries []fleet.PriceQuery) {
+	pricings := c.lookedUpPricings()
+	slices.SortFunc(pricings, func(a, b *Pricing) int {
+		return cmp.Or(cmp.Compare(a.query.Key, b.query.Key), cmp.Compare(a.query.CPUs, b.query.CPUs), cmp.Compare(a.query.MemoryGiB, b.query.MemoryGiB))
+	})
+	for i, p := range pricings {
+		if i == 0 || p.query.Key != pricings[i-1].query.Key {
+			queries = append(queries, p.query)
+		}
 	}
-	if lacksOne() {
-		b.missing[instanceType] = true
+	return queries
+}
+
+// PricesAt returns when the oldest of the cloud's prices in use was looked up. That is zero if one of them comes from an apply.
+// It reports false if no price from the cloud is in use.
+func (c *Cluster) PricesAt() (oldest time.Time, inUse bool) {
+	for _, p := range c.lookedUpPricings() {
+		if len(p.current.Prices) > 0 && (!inUse || p.current.At.Before(oldest)) {
+			oldest, inUse = p.current.At, true
+		}
 	}
-	return info
+	return oldest, inUse
 }

@@ -52,7 +52,10 @@ func (c *ec2Cloud) Describe(ctx context.Context, machine fleet.Machine) (fleet.I
 		return fleet.InstanceTypeInfo{}, err
 	}
 	// The autoscaler retries the lookup of a missing price, and reports the error.
-	offer.Prices, _ = c.Prices(ctx, machine.InstanceType)
+	ctx, cancel := context.WithTimeout(ctx, priceTimeout)
+	defer cancel()
+	quotes, _ := c.Prices(ctx, []fleet.PriceQuery{{Key: machine.InstanceType, InstanceType: machine.InstanceType}})
+	offer.Prices = quotes[machine.InstanceType].Prices
 	return offer, nil
 }
 

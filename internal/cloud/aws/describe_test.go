@@ -47,7 +47,7 @@ func TestDescribe(t *testing.T) {
 		t.Errorf("without the price list, the offer is %+v", offer)
 	}
 	a.Fail("GetProducts", awstest.Fault{Status: http.StatusBadRequest, Code: "AccessDeniedException"})
-	if prices, err := a.vms.(cloud.PriceList).Prices(t.Context(), "m7g.large"); len(prices) != 1 || !strings.Contains(fmt.Sprint(err), "AccessDeniedException") {
+	if prices, err := a.vms.(cloud.PriceList).Prices(t.Context(), queriesFor("m7g.large")); len(prices["m7g.large"].Prices) != 1 || !strings.Contains(fmt.Sprint(err), "AccessDeniedException") {
 		t.Errorf("without the price list, the prices are %v and the error is %v", prices, err)
 	}
 

@@ -26,6 +26,8 @@ type accountRules struct {
 	// terminatesAny lifts the policy's condition that an instance to terminate has the tag of a cluster.
 	terminatesAny bool
 	diskKeyDenied bool
+	// prices are those that a test has set, by instance type.
+	prices map[string]float64
 }
 
 // LimitVCPUs refuses a launch that would take the instances of a market over a number of vCPUs.

@@ -141,9 +141,9 @@ func (e *Emulator) handle(req request) answer {
 	case "TerminateInstances":
 		return e.terminateInstances(req)
 	case "GetProducts":
-		return products(req)
+		return e.products(req)
 	case "DescribeSpotPriceHistory":
-		return spotPrices(req)
+		return e.spotPrices(req)
 	}
 	return e.forward(req)
 }
