@@ -61,7 +61,7 @@ func OpenAll(ctx context.Context, storeLocation string) (map[fleet.Location]life
 		backends[there] = other
 	}
 	if len(backends) == 0 {
-		return nil, errors.Join(errors.New("cannot tell which account and region to search for VMs: no cluster in the store records them, " +
+		return nil, errors.Join(errors.New("cannot tell which account and region to search for VMs: no cluster in the store records them, "+
 			"and the cloud did not give them; check your credentials and your default region"), locationErr)
 	}
 	return backends, nil
