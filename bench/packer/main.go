@@ -8,6 +8,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -25,6 +26,7 @@ var (
 	rayLimit = flag.Duration("ray-limit", 30*time.Second, "give up on Ray after this long on one scenario; 0 leaves Ray out")
 	runs     = flag.Int("runs", 5, "how many times Rayfleet's packer runs; the median time is reported")
 	seed     = flag.Uint64("seed", 1, "the seed of the generated scenarios")
+	subsets  = flag.Int("subsets", 0, "in place of Ray, compare with this many subsets of 26 instance types, of each kind of subset")
 	kinds    = flag.String("generate", "all", "a comma-separated list of the scenarios to generate, or all, or none")
 )
 
@@ -48,6 +50,9 @@ func run(files []string) error {
 	}
 	for _, path := range files {
 		benchmarks = append(benchmarks, benchmark{filepath.Base(path), func() (binpack.Problem, error) { return scenario.ReadFile(path) }})
+	}
+	if *subsets > 0 {
+		return compareSubsets(benchmarks)
 	}
 	printRow("scenario", "cost", "nodes", "unmet", "time", "allocated", "Ray's cost", "nodes", "unmet", "time", "speed-up")
 	printRow(slices.Repeat([]string{"---"}, 11)...)
@@ -100,7 +105,7 @@ func generated(list string) ([]benchmark, error) {
 }
 
 type measurement struct {
-	launch    map[string]int
+	launch    map[binpack.OfferingID]int
 	unmet     int
 	took      time.Duration
 	megabytes float64
@@ -119,7 +124,7 @@ func measure(p binpack.Problem) measurement {
 		runtime.ReadMemStats(&after)
 	}
 	slices.Sort(times)
-	m := measurement{launch: plan.Launch, took: times[len(times)/2], megabytes: float64(after.TotalAlloc-before.TotalAlloc) / 1e6}
+	m := measurement{launch: plan.Offerings, took: times[len(times)/2], megabytes: float64(after.TotalAlloc-before.TotalAlloc) / 1e6}
 	for _, u := range plan.Unmet {
 		m.unmet += u.Count
 	}
@@ -128,8 +133,8 @@ func measure(p binpack.Problem) measurement {
 
 func (m measurement) cells(p binpack.Problem) []string {
 	var launched binpack.Usage
-	for _, g := range p.Groups {
-		launched.Add(m.launch[g.Name], nil, g.HourlyPrice)
+	for _, id := range slices.SortedFunc(maps.Keys(m.launch), binpack.OfferingID.Compare) {
+		launched.Add(m.launch[id], nil, p.NewNode(id).HourlyPrice)
 	}
 	took := fmt.Sprintf("%.2f ms", m.took.Seconds()*1000)
 	if m.took >= time.Second {
@@ -143,7 +148,10 @@ func rayCells(r rayResult, ours time.Duration, p binpack.Problem) []string {
 	if !r.Finished {
 		return []string{"", "", "", fmt.Sprintf("> %g s", r.Seconds), "> " + speedUp}
 	}
-	rays := measurement{launch: r.Launch, unmet: r.Unmet, took: time.Duration(r.Seconds * float64(time.Second))}
+	rays := measurement{launch: map[binpack.OfferingID]int{}, unmet: r.Unmet, took: time.Duration(r.Seconds * float64(time.Second))}
+	for group, count := range r.Launch {
+		rays.launch[binpack.OfferingID{Group: group}] = count
+	}
 	return append(rays.cells(p), speedUp)
 }
 

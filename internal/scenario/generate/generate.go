@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/binpack"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
@@ -24,6 +25,7 @@ func Kinds() []Kind {
 		{"mixed", func(seed uint64) binpack.Problem { return Mixed(seed, 20, 60) }},
 		{"skewed", func(seed uint64) binpack.Problem { return Skewed(seed, 400) }},
 		{"skewed-full", func(seed uint64) binpack.Problem { return Skewed(seed, 8000) }},
+		{"offerings", func(seed uint64) binpack.Problem { return Flexible(seed, 800, 8000) }},
 		{"backlog", Backlog},
 		{"tenth", func(seed uint64) binpack.Problem { return Busy(seed, 1_000, 100) }},
 		{"huge", func(seed uint64) binpack.Problem { return Busy(seed, 10_000, 1_000) }},
@@ -126,8 +128,12 @@ func Mixed(seed uint64, shapes, maxEach int) binpack.Problem {
 
 // Skewed is an empty cluster, asked for tasks of odd sizes: a few shapes are common and most are rare.
 func Skewed(seed uint64, tasks int) binpack.Problem {
+	zones := []string{"a", "b"}
+	return binpack.Problem{Groups: groupsIn(zones...), Demands: newRandom(seed).skewedTasks(zones, tasks)}
+}
+
+func (r random) skewedTasks(zones []string, tasks int) []scheduling.Demand {
 	const shapes, skew = 400, 1.2
-	r, zones := newRandom(seed), []string{"a", "b"}
 	catalogue := make([]scheduling.Demand, shapes)
 	for i := range catalogue {
 		catalogue[i] = r.task(zones)
@@ -138,13 +144,7 @@ func Skewed(seed uint64, tasks int) binpack.Problem {
 	for range tasks {
 		catalogue[popularity.Uint64()].Count++
 	}
-	p := binpack.Problem{Groups: groupsIn(zones...)}
-	for _, task := range catalogue {
-		if task.Count > 0 {
-			p.Demands = append(p.Demands, task)
-		}
-	}
-	return p
+	return slices.DeleteFunc(catalogue, func(task scheduling.Demand) bool { return task.Count == 0 })
 }
 
 // Backlog is 300 nearly full nodes of one group, and 3,000 equal tasks.
