@@ -66,11 +66,12 @@ type (
 	}
 )
 
-var errNotForRay = errors.New("skipping Ray: the comparison does not support capacity constraints, max_resources or max_hourly_cost")
+var errNotForRay = errors.New("skipping Ray: the comparison does not support instance types, capacity constraints, max_resources or max_hourly_cost")
 
 // runRay plans a problem with Ray's scheduler, and stops it after the time limit.
 func runRay(python string, limit time.Duration, p binpack.Problem) (rayResult, error) {
-	if len(p.CapacityConstraints) > 0 || len(p.Limits.MaxResources) > 0 || p.Limits.MaxHourlyCost != nil {
+	hasTypes := slices.ContainsFunc(p.Groups, func(g binpack.Group) bool { return len(g.InstanceTypes) > 0 })
+	if hasTypes || len(p.CapacityConstraints) > 0 || len(p.Limits.MaxResources) > 0 || p.Limits.MaxHourlyCost != nil {
 		return rayResult{}, errNotForRay
 	}
 	// Unlike encoding/json this writes nil slices and maps as empty ones, so the Python script need not check for None.

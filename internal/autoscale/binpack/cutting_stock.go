@@ -18,6 +18,8 @@ type cuttingStock struct {
 	maxUse   []float64
 	chosen   []chosenPattern
 	knapsack knapsack
+	// shortlists says that there are too many bins to search them all (shortlist.go).
+	shortlists bool
 	// candidates is a buffer that is reused between searches.
 	candidates []candidate
 }
@@ -37,6 +39,8 @@ type bin struct {
 	penalties    []float64
 	// limitPrice is the dual price of the limits that one machine counts against.
 	limitPrice float64
+	// unpromising says that a survey has found the bin to be far from worth its cost.
+	unpromising bool
 }
 
 // pattern is the content of one machine.
@@ -88,6 +92,7 @@ func newCuttingStock(p *packing, selected []int, pendingItems []*pendingItem) *c
 	for _, o := range p.launchable() {
 		c.addBin(&bin{launches: o, base: o.empty, class: o.class, cost: o.cost, limitUses: o.limitUses})
 	}
+	c.shortlists = c.needsShortlist()
 	c.maxUse = make([]float64, len(c.headroom))
 	for _, b := range c.bins {
 		for _, u := range b.limitUses {
@@ -138,6 +143,8 @@ func (c *cuttingStock) solve(budget *stepBudget) {
 		allowed := relaxationBudget(len(r.lp.basis))
 		if first != nil {
 			allowed /= 4 // it starts from the patterns of the last
+		} else if c.shortlists {
+			allowed += surveyBudget(len(open), len(r.usable))
 		}
 		budget.runLimited(allowed, r.solve)
 		if first == nil {
@@ -147,7 +154,7 @@ func (c *cuttingStock) solve(budget *stepBudget) {
 		progress, patterns = c.round(r.used()), r.patterns()
 	}
 	if first != nil {
-		budget.runLimited(localSearchBudget, func(budget *stepBudget) { improve(c, first.lp.cost(), budget) })
+		budget.runLimited(c.localSearchBudget(), func(budget *stepBudget) { improve(c, first.lp.cost(), budget) })
 		budget.runLimited(exactSearchBudget, c.finishExactly)
 	}
 }

@@ -10,6 +10,8 @@
 //
 //   - A machine is one Ray node, running or still to be launched. One [Node] of the Problem can stand for many machines.
 //   - An item is one shape of task or bundle, and a unit is one task or bundle of that shape (workload.go).
+//   - An offering is an instance type in a zone on a market, which one group can launch. The model keeps only those
+//     for which the group has none that is as cheap and as good for this demand (offerings.go).
 //   - A node class stands for the machines that match the same selectors (node_class.go).
 //   - A workload is demand that must fit at the same time. The pending tasks and placement groups form one workload,
 //     which uses free capacity. Each capacity constraint is another workload, which uses total capacity.
@@ -20,7 +22,7 @@
 //
 // # Placing a workload
 //
-// The packer launches each group's minimum, and then places the workloads one after the other (solve.go).
+// The packer launches each group's minimum (minimums.go), and then places the workloads one after the other (solve.go).
 // Usually a workload fits on the existing machines, and a greedy pass is enough (greedy.go).
 // Otherwise the packer splits the items into batches (batches.go), and treats each batch as a cutting-stock problem
 // (cutting_stock.go). A pattern is the contents of one machine, and the problem is to choose the number of machines
@@ -32,6 +34,8 @@
 //  2. Round the result to whole machines, and repeat step 1 for the remaining units.
 //  3. Improve the rounded solution by local search (local_search.go).
 //  4. Repack the most wasteful launches by branch and bound (exact_search.go).
+//
+// With hundreds of offerings, these steps work on a shortlist of them (shortlist.go).
 //
 // After the last batch, the packer places any remaining units greedily. It then drops each launch whose tasks fit on
 // the other machines (redundant.go). If only part of a placement group fits, the packer places the workload again
@@ -47,7 +51,8 @@
 //
 // # Reporting
 //
-// Finally the solution is mapped back to the entries of the Problem (report.go), and each unmet entry gets a reason
+// Finally spot launches are spread over equal offerings (spread.go).
+// The solution is mapped back to the entries of the Problem (report.go), and each unmet entry gets a reason
 // (explain.go). MarkInfeasible places each unmet entry alone on an idle cluster (infeasible.go). If the limits
 // prevent that, it computes the values that would be enough (limits_to_raise.go).
 package binpack

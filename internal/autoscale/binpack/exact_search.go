@@ -47,7 +47,7 @@ func (c *cuttingStock) finishExactly(budget *stepBudget) {
 		}
 	}
 	for _, b := range c.bins {
-		if b.launches != nil && headroom.allows(b.limitUses) > 0 && len(s.pendingItems) > 0 {
+		if b.launches != nil && (!c.shortlists || b.cost < s.bestCost) && headroom.allows(b.limitUses) > 0 && len(s.pendingItems) > 0 {
 			s.enumeratePatterns(b, b.base.clone(), unitCounts{}, 0)
 		}
 	}

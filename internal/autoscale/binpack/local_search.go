@@ -15,12 +15,15 @@ type localSearch struct {
 	machines []chosenPattern
 	// values holds each item's value in the current attempt, by row.
 	values []float64
+	// tried is a buffer for nextBins.
+	tried []*bin
 }
 
 const (
 	maxSearchMachines  = 200
 	maxCopiesOfPattern = 4
 	maxEmptied         = 4
+	sampledBins        = 8
 	maxRefilled        = 48
 )
 
@@ -94,6 +97,9 @@ func (s *localSearch) attempt() float64 {
 		p, found := s.bestPattern(unplacedItems)
 		if !found {
 			break
+		}
+		if s.shortlists {
+			p = s.onCheapestBin(p)
 		}
 		var l *machineLoad
 		l, p.contents = p.bin.base.with(p.contents)
@@ -188,7 +194,7 @@ func (s *localSearch) bestPattern(unplacedItems []*pendingItem) (best pattern, f
 	for _, bonus := range []float64{0, s.weights.unmet} {
 		bestRatio := 0.0
 		spread := []float64{0.03, 0.1, 0.5}[s.random.IntN(3)]
-		for _, b := range s.bins {
+		for _, b := range s.nextBins() {
 			if s.headroom.allows(b.limitUses) == 0 {
 				continue
 			}
@@ -202,6 +208,25 @@ func (s *localSearch) bestPattern(unplacedItems []*pendingItem) (best pattern, f
 		}
 	}
 	return best, found
+}
+
+// nextBins returns the bins to try for one new machine. With a shortlist, they are a sample:
+// the existing machines, the bins of some machines of the solution, and some others.
+func (s *localSearch) nextBins() []*bin {
+	if !s.shortlists {
+		return s.bins
+	}
+	existing := slices.IndexFunc(s.bins, func(b *bin) bool { return b.launches != nil })
+	s.tried = append(s.tried[:0], s.bins[:existing]...)
+	for range sampledBins {
+		s.tried = append(s.tried, s.bins[existing+s.random.IntN(len(s.bins)-existing)])
+	}
+	for range min(sampledBins, len(s.machines)) {
+		if b := s.machines[s.random.IntN(len(s.machines))].bin; !slices.Contains(s.tried, b) {
+			s.tried = append(s.tried, b)
+		}
+	}
+	return s.tried
 }
 
 func (s *localSearch) search(b *bin, l *machineLoad, unplacedItems []*pendingItem, threshold, bonus float64) ([]patternItem, float64) {

@@ -112,8 +112,12 @@ func (m *model) poolForEachNode() []*pool {
 		if n.Count <= 0 {
 			continue
 		}
+		label := func(key string) (string, bool) {
+			value, known := n.Labels[key]
+			return value, known
+		}
 		single := &pool{
-			group: groups[n.Group], class: m.classes.intern(n.Labels, n.Total, n.PlacementGroups),
+			group: groups[n.Group], class: m.classes.intern(label, n.Total, n.PlacementGroups),
 			total: m.dimensions.vector(n.Total), available: m.dimensions.vector(n.Available),
 			spare: n.Spare, nodes: []int{i}, size: n.Count,
 		}

@@ -77,7 +77,7 @@ func newClassIndex(demands []scheduling.Demand, placementGroups []scheduling.Pla
 }
 
 // intern returns a machine's class. It must be called for every machine before any method that returns a bitset.
-func (x *classIndex) intern(labels scheduling.Labels, resources scheduling.Resources, placementGroups []string) nodeClass {
+func (x *classIndex) intern(label func(key string) (string, bool), resources scheduling.Resources, placementGroups []string) nodeClass {
 	found := x.scratch[:0]
 	note := func(attr attribute) {
 		if number, asked := x.attributes[attr]; asked {
@@ -85,7 +85,7 @@ func (x *classIndex) intern(labels scheduling.Labels, resources scheduling.Resou
 		}
 	}
 	for _, key := range x.keys {
-		value, known := labels[key]
+		value, known := label(key)
 		if known || scheduling.IsMachineLabel(key) {
 			note(attribute{kind: hasKey, name: key})
 		}

@@ -40,6 +40,21 @@ func (o *offering) id() OfferingID {
 
 func (o *offering) labels() scheduling.Labels { return o.group.labelsOf(o.instanceType, o.Offering) }
 
+// label looks up one of the labels without building them all, which matters with thousands of offerings.
+func (o *offering) label(key string) (string, bool) {
+	if value, known := o.instanceType.Labels[key]; known {
+		return value, true
+	}
+	switch value, known := o.group.Labels[key]; {
+	case !known && key == scheduling.LabelZone:
+		return o.Zone, o.Zone != ""
+	case !known && key == scheduling.LabelMarket:
+		return o.Market, o.Market != ""
+	default:
+		return value, known
+	}
+}
+
 func (o *offering) knownPrice() float64 {
 	if o.HourlyPrice == nil {
 		return 0
@@ -94,11 +109,7 @@ func (m *model) newOfferings(g *group) []*offering {
 			if !o.Fallback && !o.Unavailable {
 				dearestPreferred = max(dearestPreferred, o.price)
 			}
-			if o.limitUses = m.limitUsesOf(o); len(m.classes.keys) > 0 {
-				o.class = m.classes.intern(o.labels(), nil, nil)
-			} else {
-				o.class = m.classes.intern(nil, nil, nil)
-			}
+			o.limitUses, o.class = m.limitUsesOf(o), m.classes.intern(o.label, nil, nil)
 			all = append(all, o)
 		}
 		for _, o := range all[first:] {
@@ -118,7 +129,7 @@ func (m *model) keepUsefulOfferings(byGroup [][]*offering) {
 	for i, g := range m.groups {
 		for _, o := range byGroup[i] {
 			replaces := func(cheaper *offering) bool {
-				return covers(cheaper.empty.free, o.empty.free) && usesNoMore(cheaper.limitUses, o.limitUses) && classes.noWorse(cheaper.class, o.class)
+				return covers(cheaper.empty.free, o.empty.free) && classes.noWorse(cheaper.class, o.class) && usesNoMore(cheaper.limitUses, o.limitUses)
 			}
 			switch {
 			case slices.ContainsFunc(g.offerings, replaces):

@@ -206,13 +206,17 @@ func TestLargePlans(t *testing.T) {
 	}
 	limited := generate.Skewed(2, 300)
 	limited.Limits = binpack.Limits{MaxWorkers: new(40), MaxResources: scheduling.Resources{scheduling.GPU: scheduling.Units(50)}}
+	limitedOfferings := generate.Flexible(2, 200, 100)
+	limitedOfferings.Groups[0].Max, limitedOfferings.Groups[0].Spread, limitedOfferings.Limits.MaxHourlyCost = 12, true, new(30.0)
 	for name, problem := range map[string]func() binpack.Problem{
-		"mixed":         func() binpack.Problem { return generate.Mixed(1, 20, 60) },
-		"half launched": func() binpack.Problem { return halfLaunched(generate.Mixed(2, 20, 60)) },
-		"skewed":        func() binpack.Problem { return generate.Skewed(1, 400) },
-		"limited":       func() binpack.Problem { return limited },
-		"backlog":       func() binpack.Problem { return generate.Backlog(1) },
-		"busy":          func() binpack.Problem { return generate.Busy(1, 500, 250) },
+		"mixed":             func() binpack.Problem { return generate.Mixed(1, 20, 60) },
+		"half launched":     func() binpack.Problem { return halfLaunched(generate.Mixed(2, 20, 60)) },
+		"skewed":            func() binpack.Problem { return generate.Skewed(1, 400) },
+		"limited":           func() binpack.Problem { return limited },
+		"offerings":         func() binpack.Problem { return generate.Flexible(1, 200, 100) },
+		"limited offerings": func() binpack.Problem { return limitedOfferings },
+		"backlog":           func() binpack.Problem { return generate.Backlog(1) },
+		"busy":              func() binpack.Problem { return generate.Busy(1, 500, 250) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -227,7 +231,7 @@ func TestLargePlans(t *testing.T) {
 			slices.Reverse(p.Groups)
 			slices.Reverse(p.Nodes)
 			slices.Reverse(p.Demands)
-			if diff := cmp.Diff(plan.Launch, binpack.Pack(p).Launch); diff != "" {
+			if diff := cmp.Diff(plan.Offerings, binpack.Pack(p).Offerings); diff != "" {
 				t.Errorf("the input in reverse gives other launches:\n%s", diff)
 			}
 		})

@@ -15,6 +15,8 @@ type relaxation struct {
 	usable []*bin
 	// itemRows and limitRows map an item's row and a headroom row to a row of the linear program, or to -1.
 	itemRows, limitRows []int
+	// values are the items' values in the current round, by row of the linear program. They start as the dual prices.
+	values []float64
 }
 
 // newRelaxation starts from the earlier patterns that are still usable, and one single-item pattern for each item.
@@ -62,7 +64,7 @@ func (r *relaxation) addAlone(pi *pendingItem) {
 	var best pattern
 	least := math.Inf(1)
 	for _, b := range r.usable {
-		if b.launches == nil || math.IsInf(b.penalties[pi.row], 1) {
+		if b.launches == nil || b.cost/float64(pi.left)+b.penalties[pi.row] >= least {
 			continue
 		}
 		count := min(pi.left, b.base.fits(pi.item))
@@ -110,9 +112,13 @@ func (r *relaxation) solve(budget *stepBudget) {
 	r.lp.minimise(budget)
 	for round, thorough := 0, false; !budget.exhausted(); round++ {
 		columns := len(r.lp.columns)
-		r.knapsack.steps = 0
-		for _, b := range r.usable {
+		r.knapsack.steps, r.values = 0, append(r.values[:0], r.lp.prices...)
+		listed := r.shortlist()
+		for _, b := range listed {
 			r.generate(b, round, thorough)
+		}
+		if r.shortlists && (len(r.lp.columns) == columns || round%roundsPerSurvey == roundsPerSurvey-1) {
+			r.survey(listed)
 		}
 		budget.spend(r.knapsack.steps)
 		switch {
@@ -127,8 +133,8 @@ func (r *relaxation) solve(budget *stepBudget) {
 	}
 }
 
-// generate adds patterns for a bin that are worth more than it costs: a new one, and variations of those in use.
-func (r *relaxation) generate(b *bin, round int, thorough bool) {
+// listCandidates fills the buffer with the items that are worth placing on a bin.
+func (r *relaxation) listCandidates(b *bin) {
 	r.candidates = r.candidates[:0]
 	for _, pi := range b.fittingItems {
 		if pi.left > 0 && r.valueOn(b, pi) > 0 {
@@ -136,13 +142,21 @@ func (r *relaxation) generate(b *bin, round int, thorough bool) {
 		}
 	}
 	r.knapsack.steps += len(b.fittingItems) / 2
+}
+
+// generate adds patterns for a bin that are worth more than it costs: a new one, and variations of those in use.
+func (r *relaxation) generate(b *bin, round int, thorough bool) {
+	r.listCandidates(b)
 	backtracks := 0
 	if thorough {
 		backtracks = backtracksFor(r.candidates)
 	}
 	threshold := b.cost*(1+minGain) + r.limitPriceOf(b)*(1+1e-6)
-	contents, _ := r.knapsack.best(b.base, r.candidates, threshold, backtracks)
+	contents, value := r.knapsack.best(b.base, r.candidates, threshold, backtracks)
 	r.add(pattern{b, contents})
+	if r.shortlists && !thorough {
+		r.addOthers(pattern{b, contents}, value, threshold)
+	}
 	for row, c := range r.lp.basis {
 		if c.pattern != nil && c.pattern.bin == b && (thorough || (row+round)%variedOneIn == 0) {
 			r.add(pattern{b, r.vary(*c.pattern, threshold)})
@@ -151,7 +165,7 @@ func (r *relaxation) generate(b *bin, round int, thorough bool) {
 }
 
 func (r *relaxation) valueOn(b *bin, pi *pendingItem) float64 {
-	return r.lp.prices[r.itemRows[pi.row]] - b.penalties[pi.row]
+	return r.values[r.itemRows[pi.row]] - b.penalties[pi.row]
 }
 
 // vary removes one unit from a pattern and refills the machine. It returns the best result above the threshold, or nil.

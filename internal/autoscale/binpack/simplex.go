@@ -17,7 +17,9 @@ type simplex struct {
 	amounts, prices []float64
 	inverse         [][]float64
 
+	// These are buffers.
 	direction []float64
+	promising []*column
 }
 
 type column struct {
@@ -55,7 +57,8 @@ func newSimplex(totals, costs []float64) *simplex {
 func (s *simplex) minimise(budget *stepBudget) {
 	for !budget.exhausted() {
 		// Pricing every column costs more than a pivot, so those that look good are worked through first.
-		promising := s.improving(slices.Clone(s.columns), budget)
+		s.promising = append(s.promising[:0], s.columns...)
+		promising := s.improving(s.promising, budget)
 		if len(promising) == 0 {
 			return
 		}
