@@ -81,7 +81,7 @@ func TestInfeasibleVersusQueuedDemand(t *testing.T) {
 		"a resource that a busy head has":              {problem{Groups: list(two), Nodes: list(head), Demands: list(tasks(1, scheduling.Resources{"licence": scheduling.One}))}, "insufficient_resources", queued},
 		"a resource that no node has":                  {problem{Groups: list(two), Nodes: full, Demands: gpuTask}, "insufficient_resources", "GPU=0 (needs 1)"},
 		"a pin to a node that is busy":                 {problem{Groups: list(two), Nodes: full, Demands: pinned}, "pinned", queued},
-		"a pin to a node that does not run":            {problem{Groups: list(two), Demands: pinned}, "pinned", "a new node would not help"},
+		"a pin to a node that does not run":            {problem{Groups: list(two), Demands: pinned}, "pinned", "remove the pin"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			p := withUsage(c.given)
