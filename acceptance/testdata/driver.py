@@ -27,6 +27,12 @@ def labels():
     return ray.get_runtime_context().get_node_labels()
 
 
+@ray.remote
+class Resident:
+    def where(self) -> dict[str, object]:
+        return {"VM": ray.get_runtime_context().get_node_labels()["rayfleet.io/hostname"], "PID": os.getpid()}
+
+
 def release(name):
     with open(os.path.join(SIGNALS, name), "w"):
         pass

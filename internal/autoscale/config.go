@@ -14,8 +14,11 @@ import (
 // Ray is the part of Ray's control service that the loop uses.
 type Ray interface {
 	State(ctx context.Context) (raystate.Cluster, error)
-	// Holders returns what keeps each node in use, by VM. It may be slow.
-	Holders(ctx context.Context) (map[string]fleet.Holders, error)
+	// Work returns what keeps each node in use, by VM, and Drivers the Ray nodes on which a driver runs. Both may be slow.
+	Work(ctx context.Context) (map[string]raystate.NodeWork, error)
+	Drivers(ctx context.Context) ([]string, error)
+	// RestartActor does nothing unless the actor is alive on that node.
+	RestartActor(ctx context.Context, restart raystate.Restart) error
 	Drain(ctx context.Context, drain raystate.Drain) (accepted bool, err error)
 	Show(ctx context.Context, progress raystate.Progress) error
 	ReportCapacity(ctx context.Context, capacity raystate.Capacity) error

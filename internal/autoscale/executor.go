@@ -20,11 +20,12 @@ import (
 // repeatAfter is how long an action gets to show its effect before it is made again.
 const repeatAfter = 2 * time.Second
 
-// actionKey identifies one action on one launch or VM.
+// actionKey identifies one action on one launch, VM or actor.
 type actionKey struct{ verb, subject string }
 
 func launchKey(launch fleet.Launch) actionKey { return actionKey{"launch", launch.Token} }
 func drainKey(drain raystate.Drain) actionKey { return actionKey{"drain", drain.VM} }
+func restartKey(r raystate.Restart) actionKey { return actionKey{"restart", r.Actor} }
 func terminationKey(vm string) actionKey      { return actionKey{"terminate", vm} }
 
 type attempt struct {
@@ -75,6 +76,7 @@ func (e *executor) due(wanted decide.Actions) decide.Actions {
 	due := decide.Actions{
 		Launches: slices.DeleteFunc(slices.Clone(wanted.Launches), func(l fleet.Launch) bool { return notDue(launchKey(l), repeatAfter) }),
 		Drains:   slices.DeleteFunc(slices.Clone(wanted.Drains), func(d raystate.Drain) bool { return notDue(drainKey(d), repeatAfter) }),
+		Restarts: slices.DeleteFunc(slices.Clone(wanted.Restarts), func(r raystate.Restart) bool { return notDue(restartKey(r), repeatAfter) }),
 		Terminations: slices.DeleteFunc(slices.Clone(wanted.Terminations), func(vm string) bool {
 			return notDue(terminationKey(vm), cloud.TerminationPatience)
 		}),
@@ -102,6 +104,9 @@ func (e *executor) start(due decide.Actions, decided decide.Snapshot) {
 	}
 	for _, drain := range due.Drains {
 		e.attempt(decided.Now, []actionKey{drainKey(drain)}, func(ctx context.Context) error { return e.drain(ctx, drain) })
+	}
+	for _, restart := range due.Restarts {
+		e.attempt(decided.Now, []actionKey{restartKey(restart)}, func(ctx context.Context) error { return e.Ray.RestartActor(ctx, restart) })
 	}
 	if len(due.Terminations) > 0 {
 		var keys []actionKey

@@ -40,7 +40,7 @@ type loop struct {
 	listing   *poller[[]cloud.VM]
 	jobs      *poller[[]fleet.RayJob]
 	prices    *priceFinder
-	holders   *holderReader
+	work      *workReader
 	executor  *executor
 	publisher *publisher
 	state     decide.TickState
@@ -50,6 +50,8 @@ type loop struct {
 	logs      *poller[[]nodeLogUpdate]
 	// logsCopiedAt identifies the last read of the logs that the publisher was given.
 	logsCopiedAt time.Time
+	// atRisk are the spot VMs whose logs say that the cloud is likely to reclaim them soon.
+	atRisk []string
 
 	// headJoined is set once Ray has listed the head. Until then the cluster is starting, and has no report.
 	headJoined bool
@@ -84,7 +86,7 @@ func Run(ctx context.Context, config Config) error {
 	l.listing = newPoller(calls, l.lister.list)
 	l.jobs = newPoller(calls, func(ctx context.Context) ([]fleet.RayJob, error) { return config.Jobs.List(ctx) })
 	l.prices = newPriceFinder(calls, config.Cloud)
-	l.holders = &holderReader{poller: newPoller(calls, config.Ray.Holders)}
+	l.work = &workReader{nodes: newPoller(calls, config.Ray.Work), drivers: newPoller(calls, config.Ray.Drivers)}
 	l.logReader = &nodeLogReader{docs: docs, headVM: config.Head.ID}
 	l.logs = newPoller(calls, l.logReader.read)
 	l.executor = newExecutor(calls, config, held, l.listing.refreshSoon)
@@ -135,7 +137,7 @@ func (l *loop) followNodeLogs() {
 		interval = l.intervals.busyLogs
 	}
 	if updates, at, err := l.logs.latest(interval); err == nil && !at.Equal(l.logsCopiedAt) {
-		l.logsCopiedAt = at
+		l.logsCopiedAt, l.atRisk = at, l.logReader.atRisk()
 		l.publisher.copyNodeLogs(updates)
 	}
 }
@@ -220,7 +222,7 @@ func (l *loop) gather(ctx context.Context) (decide.Snapshot, error) {
 	case snapshot.Specs.Cluster.Deleting:
 		return snapshot, errors.New("the cluster is being destroyed")
 	}
-	snapshot.Holders = l.holders.latest(snapshot)
+	snapshot.Work, snapshot.AtRisk = l.work.latest(snapshot), l.atRisk
 	if snapshot.NeedsJobs() {
 		if listed, at, err := l.jobs.latest(jobsInterval); err == nil && snapshot.Now.Sub(at) < jobsMaxAge {
 			snapshot.Jobs = &jobs.Listing{At: at, Jobs: listed}

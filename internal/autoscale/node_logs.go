@@ -29,11 +29,20 @@ type nodeLogReader struct {
 	mu sync.Mutex
 	// booting are the workers whose logs change all the time. They are read when the boot has ended.
 	booting map[string]bool
+	// rebalancing are the sorted VMs whose logs have a rebalance recommendation.
+	rebalancing []string
 }
 
 type seenLog struct {
 	version   store.Version
 	hadPython bool
+	rebalance bool
+}
+
+func (r *nodeLogReader) atRisk() []string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.rebalancing
 }
 
 // skipBooting takes the live workers, and reports whether any is still booting.
@@ -79,10 +88,13 @@ func (r *nodeLogReader) read(ctx context.Context) ([]nodeLogUpdate, error) {
 		if !before.hadPython {
 			update.python = log.Python
 		}
-		seen[vm] = seenLog{version: versions[vm], hadPython: before.hadPython || log.Python.Version != ""}
+		rebalance := slices.ContainsFunc(update.events, func(event fleet.Event) bool { return event.Kind == fleet.EventRebalance })
+		seen[vm] = seenLog{version: versions[vm], hadPython: before.hadPython || log.Python.Version != "", rebalance: rebalance}
 		updates = append(updates, update)
 	}
-	r.seen = seen
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.seen, r.rebalancing = seen, slices.DeleteFunc(slices.Sorted(maps.Keys(seen)), func(vm string) bool { return !seen[vm].rebalance })
 	return updates, nil
 }
 

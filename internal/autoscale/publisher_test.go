@@ -8,12 +8,23 @@ import (
 	"time"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
 )
 
-// Holders fails the test, because the rig's nodes are never in use.
-func (r *rig) Holders(context.Context) (map[string]fleet.Holders, error) {
+// Work, Drivers and RestartActor fail the test, because the rig's nodes are never in use.
+func (r *rig) Work(context.Context) (map[string]raystate.NodeWork, error) {
 	r.Error("an idle cluster asked Ray what holds its nodes")
 	return nil, errOutage
+}
+
+func (r *rig) Drivers(context.Context) ([]string, error) {
+	r.Error("an idle cluster asked Ray for its drivers")
+	return nil, errOutage
+}
+
+func (r *rig) RestartActor(context.Context, raystate.Restart) error {
+	r.Error("an idle cluster restarted an actor")
+	return errOutage
 }
 
 func TestARefusedReportBecomesOneEventWhenTheStoreRecovers(t *testing.T) {

@@ -34,7 +34,11 @@ func newReportCommand() *cobra.Command {
 			history, historyErr := cluster.History(cmd.Context())
 			events, eventsErr := cluster.Events(cmd.Context())
 			summary := report.Summarize(args[0], history, since.Time, time.Now())
-			for _, err := range []error{historyErr, eventsErr} {
+			latest, _, latestErr := cluster.Docs.Report().ReadOrZero(cmd.Context())
+			if latest.ClusterID == cluster.Owner.Cluster.ID {
+				summary.AddNodes(latest)
+			}
+			for _, err := range []error{historyErr, eventsErr, latestErr} {
 				if errors.Is(err, store.ErrDamaged) {
 					summary.Warnings = append(summary.Warnings, "the report may be incomplete: "+err.Error())
 					cmd.PrintErrln("Warning: the report may be incomplete:", err)

@@ -20,7 +20,7 @@ func New(version string) *cobra.Command {
 		PersistentPreRun: func(cmd *cobra.Command, _ []string) { cmd.SilenceUsage = true },
 	}
 	root.AddCommand(newListCommand(), newStatusCommand(), newEventsCommand(), newLogsCommand(), newReportCommand())
-	root.AddCommand(newEnvCommand(), newDashboardCommand(), newGCCommand(), newConvertCommand(), newSimulateCommand())
+	root.AddCommand(newEnvCommand(), newDashboardCommand(), newDrainCommand(), newGCCommand(), newConvertCommand(), newSimulateCommand())
 	root.AddCommand(newVersionCommand(version), newNodeCommand(), newAutoscalerCommand())
 	return root
 }

@@ -90,6 +90,9 @@ func (s statusText) cost() []string {
 	case cost.UnpricedHours > 0:
 		lines[0] += ", not counting earlier nodes of unknown price"
 	}
+	if cost.ReclaimableHourly > 0 {
+		lines = append(lines, "Consolidation would save "+fleet.Money(cost.ReclaimableHourly)+" an hour")
+	}
 	return lines
 }
 
@@ -216,6 +219,9 @@ func (s statusText) jobs() (rows []string) {
 func (s statusText) nodes() (rows []string) {
 	for _, node := range s.Nodes {
 		detail := node.Reason
+		if detail == "" && node.Stays != "" {
+			detail = "stays: " + node.Stays.Explain()
+		}
 		if len(node.HeldBy) > 0 {
 			detail = strings.TrimPrefix(detail+"; held by "+node.HeldBy.String(), "; ")
 		}

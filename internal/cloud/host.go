@@ -10,6 +10,9 @@ type Guest interface {
 	// AwaitNotice blocks until the cloud announces that it will reclaim this spot VM, and returns the announced time.
 	// It retries when the metadata server fails, and returns an error only when the context ends.
 	AwaitNotice(ctx context.Context) (time.Time, error)
+	// AwaitRebalance blocks until the cloud says that this spot VM is at a raised risk of being reclaimed, which some clouds never do.
+	// It returns an error only when the context ends.
+	AwaitRebalance(ctx context.Context) error
 	// Secret resolves a value of secret_env. An error never holds the secret.
 	Secret(ctx context.Context, reference string) (string, error)
 	// RegistryLogin returns credentials for a registry's host name, or nil if the registry is not this cloud's.

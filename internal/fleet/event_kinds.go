@@ -10,7 +10,11 @@ const (
 	EventLaunchFailed  EventKind = "launch failed"
 	EventJoined        EventKind = "joined"
 	EventDraining      EventKind = "draining"
-	// EventKeeping means that Ray refused to drain a worker, because it had work again.
+	// EventReplacing means that a worker will be drained once its replacement has joined Ray.
+	EventReplacing EventKind = "replacing"
+	// EventConsolidating means that a worker will be drained if its work still fits elsewhere once any replacement has joined Ray.
+	EventConsolidating EventKind = "consolidating"
+	// EventKeeping means that a worker stays after all: Ray refused to drain it, or its disruption was cancelled.
 	EventKeeping     EventKind = "keeping"
 	EventTerminating EventKind = "terminating"
 	EventTerminated  EventKind = "terminated"
@@ -56,10 +60,13 @@ const (
 	EventFilesUpdated   EventKind = "files updated"
 	EventFilesFailed    EventKind = "file update failed"
 	EventPackagesDiffer EventKind = "packages differ"
+	// EventRebalance means that the cloud is likely to reclaim a spot VM soon. The autoscaler launches a replacement.
+	EventRebalance EventKind = "rebalance recommended"
 )
 
 var nodeEvents = []EventKind{
 	EventBooted, EventBootFailed, EventStartFailed, EventProcessDied, EventNodeDied, EventHeadDied, EventFilesUpdated, EventFilesFailed, EventPackagesDiffer,
+	EventRebalance,
 }
 
 var failureEvents = []EventKind{

@@ -17,6 +17,12 @@ type Ledger struct {
 	// Removals are keyed by VM.
 	Removals map[string]Removal     `json:"removals,omitempty"`
 	Groups   map[string]GroupRecord `json:"groups,omitempty"`
+	// Disruptions are the removals that wait for a replacement or keep one, oldest first.
+	Disruptions []Disruption `json:"disruptions,omitempty"`
+	// LastConsolidation is set until a consolidation has saved what it was meant to.
+	LastConsolidation *ConsolidationAttempt `json:"last_consolidation,omitzero"`
+	// Rebalanced are the running VMs whose rebalance recommendation has had its replacement.
+	Rebalanced []string `json:"rebalanced,omitempty"`
 	// UnavailableOfferings delays launches that the cloud has refused for capacity or quota. Its keys name an instance type, a market and perhaps a zone.
 	// It also holds the instance types that have failed in a group that has several.
 	UnavailableOfferings map[string]Backoff `json:"sold_out,omitempty"`
@@ -81,6 +87,8 @@ type Removal struct {
 	At     time.Time   `json:"at"`
 	// IfIdle lets Ray refuse, which keeps the node.
 	IfIdle bool `json:"if_idle,omitzero"`
+	// RestartsActors says that the node's actors are restarted elsewhere, as soon as it holds nothing but actors that may restart.
+	RestartsActors bool `json:"restarts_actors,omitzero"`
 	// Suspended says that Deadline follows the options of a suspension.
 	Suspended bool `json:"suspended,omitzero"`
 	// Deadline is when the VM is terminated even if it still has work. Zero is never.

@@ -35,6 +35,8 @@ type Rate struct {
 	Unpriced       int     `json:"unpriced"`
 	HourlyCost     float64 `json:"hourly_cost"`
 	IdleHourlyCost float64 `json:"idle_hourly_cost"`
+	// ReclaimableHourlyCost is the part of HourlyCost that consolidation would save. It does not overlap with what idle_timeout will save.
+	ReclaimableHourlyCost float64 `json:"reclaimable_hourly_cost,omitzero"`
 }
 
 // Plus returns the sum of two rates.
@@ -42,6 +44,7 @@ func (r Rate) Plus(other Rate) Rate {
 	return Rate{
 		Nodes: r.Nodes + other.Nodes, Idle: r.Idle + other.Idle, Unpriced: r.Unpriced + other.Unpriced,
 		HourlyCost: r.HourlyCost + other.HourlyCost, IdleHourlyCost: r.IdleHourlyCost + other.IdleHourlyCost,
+		ReclaimableHourlyCost: r.ReclaimableHourlyCost + other.ReclaimableHourlyCost,
 	}
 }
 
@@ -49,7 +52,7 @@ func (r Rate) Plus(other Rate) Rate {
 func (r Rate) Over(hours float64) Tally {
 	return Tally{
 		NodeHours: float64(r.Nodes) * hours, IdleHours: float64(r.Idle) * hours, UnpricedHours: float64(r.Unpriced) * hours,
-		Spend: r.HourlyCost * hours, IdleSpend: r.IdleHourlyCost * hours, PeakNodes: r.Nodes,
+		Spend: r.HourlyCost * hours, IdleSpend: r.IdleHourlyCost * hours, ReclaimableSpend: r.ReclaimableHourlyCost * hours, PeakNodes: r.Nodes,
 	}
 }
 
@@ -60,6 +63,8 @@ type Tally struct {
 	UnpricedHours float64 `json:"unpriced_hours,omitzero"`
 	Spend         float64 `json:"spend,omitzero"`
 	IdleSpend     float64 `json:"idle_spend,omitzero"`
+	// ReclaimableSpend is the part of Spend that consolidation would have saved.
+	ReclaimableSpend float64 `json:"reclaimable_spend,omitzero"`
 	// PeakNodes is the most that one group had at once.
 	PeakNodes int `json:"peak_nodes"`
 }
@@ -68,6 +73,7 @@ type Tally struct {
 func (t Tally) Plus(other Tally) Tally {
 	return Tally{
 		NodeHours: t.NodeHours + other.NodeHours, IdleHours: t.IdleHours + other.IdleHours, UnpricedHours: t.UnpricedHours + other.UnpricedHours,
-		Spend: t.Spend + other.Spend, IdleSpend: t.IdleSpend + other.IdleSpend, PeakNodes: max(t.PeakNodes, other.PeakNodes),
+		Spend: t.Spend + other.Spend, IdleSpend: t.IdleSpend + other.IdleSpend, ReclaimableSpend: t.ReclaimableSpend + other.ReclaimableSpend,
+		PeakNodes: max(t.PeakNodes, other.PeakNodes),
 	}
 }

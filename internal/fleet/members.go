@@ -70,6 +70,8 @@ type GroupSpec struct {
 	MaxUnavailable int        `json:"max_unavailable"`
 	Suspension     Suspension `json:"suspension,omitzero"`
 	Waiting        Waiting    `json:"waiting"`
+	// Consolidation is nil unless the user has allowed the group's actors to be restarted to save money.
+	Consolidation *Consolidation `json:"consolidation,omitzero"`
 }
 
 // Minimum is the size that the group has even when nothing runs.
@@ -106,7 +108,7 @@ func (g GroupSpec) Check() error {
 	if g.MaxReplicas != nil && *g.MaxReplicas < g.MinReplicas {
 		return errors.New("max_replicas is below min_replicas")
 	}
-	return errors.Join(CheckGroupName(g.Name), CheckName(g.NodeType), g.Suspension.check(),
+	return errors.Join(CheckGroupName(g.Name), CheckName(g.NodeType), g.Suspension.check(), g.Consolidation.check(),
 		checkCount("min_replicas", g.MinReplicas), checkCount("max_replicas", orZero(g.MaxReplicas)), checkCount("replicas", g.Replicas),
 		checkCount("max_unavailable", g.MaxUnavailable), checkRange("priority", g.Priority, -MaxCount, MaxCount),
 		CheckDuration(string(g.IdleTimeout)), CheckDuration(string(g.DrainTimeout)), CheckDuration(string(g.BootTimeout)))

@@ -103,10 +103,12 @@ type NodeReport struct {
 	IP    string    `json:"ip"`
 	// InstanceType is empty for a local node that names none.
 	InstanceType string `json:"instance_type,omitzero"`
-	// Reason says why a draining node is being removed.
+	// Reason says why a node is draining, or why it will be once its replacement has joined Ray.
 	Reason string `json:"reason,omitzero"`
 	// HeldBy is what keeps the node in use. It may lag the rest by seconds.
 	HeldBy Holders `json:"held_by,omitzero"`
+	// Stays says why consolidation does not remove a ready node.
+	Stays StayReason `json:"stays,omitzero"`
 }
 
 // Unmet is demand that the autoscaler cannot launch a node for now.

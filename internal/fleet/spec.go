@@ -147,6 +147,8 @@ type Specs struct {
 	Groups    map[string]GroupSpec
 	Requests  map[string]RequestSpec
 	Jobs      map[string]JobSpec
+	// Drains are keyed by VM. The drain command writes them, not Terraform.
+	Drains map[string]DrainRequest
 	// Unreadable says which documents were left out, and why.
 	Unreadable []string
 	// LacksRequests says that a capacity request is among them.

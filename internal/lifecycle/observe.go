@@ -131,7 +131,7 @@ func (o observation) nodes() []fleet.NodeReport {
 			node = fleet.NodeReport{ID: vm.ID, Group: vm.Group, IP: vm.IP, State: fleet.NodePending}
 		}
 		if !o.headRuns() || vm.Epoch != o.head.Epoch {
-			node.State, node.Reason, node.HeldBy = fleet.NodeDraining, "its head is gone", nil
+			node.State, node.Reason, node.HeldBy, node.Stays = fleet.NodeDraining, "its head is gone", nil, ""
 		}
 		// The report leaves out an empty list, and the status shows it.
 		node.HeldBy = append(fleet.Holders{}, node.HeldBy...)

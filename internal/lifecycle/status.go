@@ -70,6 +70,8 @@ type GroupBackoff struct {
 type Cost struct {
 	Hourly     float64 `json:"hourly"`
 	IdleHourly float64 `json:"idle_hourly"`
+	// ReclaimableHourly is what consolidation would save, if every group had it.
+	ReclaimableHourly float64 `json:"reclaimable_hourly"`
 	// UnpricedNodes are the running VMs, the head included, that Hourly leaves out.
 	UnpricedNodes int `json:"unpriced_nodes"`
 	// Spend is over the cluster's life, and leaves out UnpricedHours.
@@ -185,7 +187,7 @@ func (s *Status) addCost(spent fleet.Tally) {
 		}
 	}
 	s.Cost = Cost{
-		Hourly: rate.HourlyCost, IdleHourly: rate.IdleHourlyCost, UnpricedNodes: rate.Unpriced,
+		Hourly: rate.HourlyCost, IdleHourly: rate.IdleHourlyCost, ReclaimableHourly: rate.ReclaimableHourlyCost, UnpricedNodes: rate.Unpriced,
 		Spend: spent.Spend, IdleSpend: spent.IdleSpend, UnpricedHours: spent.UnpricedHours,
 	}
 }

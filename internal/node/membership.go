@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
 )
 
@@ -40,5 +41,14 @@ func (n *node) drainOnNotice(ctx context.Context) error {
 			return err
 		}
 	}
+	return nil
+}
+
+// reportRebalance puts the cloud's rebalance recommendation in this VM's log. The autoscaler reads it there, and launches a replacement.
+func (n *node) reportRebalance(ctx context.Context) error {
+	if err := n.Host.AwaitRebalance(ctx); err != nil {
+		return err
+	}
+	n.recordEvent(fleet.EventRebalance, "the cloud says that this spot VM is at a raised risk of being reclaimed")
 	return nil
 }

@@ -104,6 +104,7 @@ func (n *node) boot(ctx context.Context, group *errgroup.Group) (err error) {
 	}
 	if !isHead && n.self.Placement.Market == fleet.Spot {
 		group.Go(func() error { return n.drainOnNotice(ctx) })
+		group.Go(func() error { return n.reportRebalance(ctx) })
 	}
 
 	n.recordVMStart(start.Settings)

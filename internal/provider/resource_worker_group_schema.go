@@ -26,6 +26,13 @@ type workerGroupModel struct {
 	DrainTimeout   types.String `tfsdk:"drain_timeout"`
 	BootTimeout    types.String `tfsdk:"boot_timeout"`
 	WaitForReady   types.Bool   `tfsdk:"wait_for_ready"`
+
+	Consolidation *consolidationModel `tfsdk:"consolidation"`
+}
+
+type consolidationModel struct {
+	After    types.String `tfsdk:"after"`
+	MaxNodes types.Number `tfsdk:"max_nodes"`
 }
 
 func (r *workerGroupResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
@@ -35,7 +42,7 @@ func (r *workerGroupResource) Schema(ctx context.Context, _ resource.SchemaReque
 			"Deleting the group drains its nodes first.",
 		Attributes: fleet.Merge(common, suspensionAttributes("Drains every node and launches none, whatever the demand. On resume, the configured sizes apply again."), attributes{
 			"max_unavailable": schema.NumberAttribute{
-				MarkdownDescription: "How many nodes may be unavailable at once while an edit to the node type replaces them. Defaults to `1`.",
+				MarkdownDescription: "How many nodes an edit to the node type replaces at a time. Each replacement is launched first if the limits have room. Defaults to `1`.",
 				Optional:            true, Computed: true, Default: defaultCount(1), Validators: wholeNumberFrom(1),
 			},
 			"node_type": schema.StringAttribute{
@@ -80,9 +87,42 @@ func (r *workerGroupResource) Schema(ctx context.Context, _ resource.SchemaReque
 				MarkdownDescription: "How long a VM may take to join Ray, including set-up. After that it is terminated, and the group backs off. Defaults to `\"20m\"`.",
 				Optional:            true, Computed: true, Default: stringdefault.StaticString("20m"), Validators: validDuration,
 			},
+			"consolidation":  consolidationAttribute(),
 			"wait_for_ready": waitForReadyAttribute("Whether apply waits until the group's minimum has joined Ray. Apply fails if no node joins, and warns if only some do."),
 		}),
 	}
+}
+
+func consolidationAttribute() schema.Attribute {
+	return schema.SingleNestedAttribute{
+		MarkdownDescription: "Lets the autoscaler restart this group's actors on other nodes when that lowers the cost. It moves only actors that " +
+			"have `max_restarts`, and they lose their state. See [Consolidation and draining](../guides/consolidation.md). By default no actor is moved.",
+		Optional: true,
+		Attributes: attributes{
+			"after": schema.StringAttribute{
+				MarkdownDescription: "How long a node must have held the same actors, and nothing else, before they are moved. Defaults to `\"5m\"`.",
+				Optional:            true, Computed: true, Default: stringdefault.StaticString("5m"), Validators: validDuration,
+			},
+			"max_nodes": schema.NumberAttribute{
+				MarkdownDescription: "The most nodes of the group that are removed at a time. Nodes that drain for another reason count too. Defaults to `3`.",
+				Optional:            true, Computed: true, Default: defaultCount(3), Validators: wholeNumberFrom(1),
+			},
+		},
+	}
+}
+
+func (m *consolidationModel) declared() *fleet.Consolidation {
+	if m == nil {
+		return nil
+	}
+	return &fleet.Consolidation{After: fleet.Duration(m.After.ValueString()), MaxNodes: intOf(m.MaxNodes)}
+}
+
+func consolidationOf(spec *fleet.Consolidation) *consolidationModel {
+	if spec == nil {
+		return nil
+	}
+	return &consolidationModel{After: stringOrNull(spec.After), MaxNodes: numberOf(spec.MaxNodes)}
 }
 
 // declared returns the part of the spec that the user writes.
@@ -92,7 +132,7 @@ func (m *workerGroupModel) declared() fleet.GroupSpec {
 		MinReplicas: intOf(m.MinReplicas), MaxReplicas: m.MaxReplicas, Replicas: intOf(m.Replicas),
 		IdleTimeout: fleet.Duration(m.IdleTimeout.ValueString()), DrainTimeout: fleet.Duration(m.DrainTimeout.ValueString()),
 		BootTimeout:    fleet.Duration(m.BootTimeout.ValueString()),
-		MaxUnavailable: intOf(m.MaxUnavailable), Suspension: m.suspension(),
+		MaxUnavailable: intOf(m.MaxUnavailable), Suspension: m.suspension(), Consolidation: m.Consolidation.declared(),
 		Waiting: fleet.Waiting{ForReady: m.WaitForReady.ValueBool(), Timeouts: timeoutsSpec(m.Timeouts)},
 	}
 }
@@ -102,5 +142,6 @@ func (m *workerGroupModel) load(spec fleet.GroupSpec) {
 	m.MinReplicas, m.MaxReplicas, m.Replicas = numberOf(spec.MinReplicas), spec.MaxReplicas, numberOf(spec.Replicas)
 	m.IdleTimeout, m.DrainTimeout, m.BootTimeout = stringOrNull(spec.IdleTimeout), stringOrNull(spec.DrainTimeout), stringOrNull(spec.BootTimeout)
 	m.MaxUnavailable, m.suspensionModel = numberOf(spec.MaxUnavailable), suspensionOf(spec.Suspension)
+	m.Consolidation = consolidationOf(spec.Consolidation)
 	m.WaitForReady, m.Timeouts = types.BoolValue(spec.Waiting.ForReady), timeoutsOf(spec.Waiting.Timeouts)
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/wire"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
@@ -20,8 +21,8 @@ const (
 	maxNameLength   = 64
 )
 
-// Holders returns what keeps each live node in use, by VM. It reads the nodes again, so that they and the actors are of the same moment.
-func (c *Client) Holders(ctx context.Context) (map[string]fleet.Holders, error) {
+// Work returns what keeps each live node in use, by VM. It reads the nodes again, so that they and the actors are of the same moment.
+func (c *Client) Work(ctx context.Context) (map[string]raystate.NodeWork, error) {
 	state, err := c.service.GetClusterResourceState(ctx, &wire.StateRequest{})
 	if err != nil {
 		return nil, fmt.Errorf("reading Ray's state: %w", err)
@@ -31,12 +32,15 @@ func (c *Client) Holders(ctx context.Context) (map[string]fleet.Holders, error) 
 	if err != nil {
 		return nil, fmt.Errorf("listing Ray's actors: %w", err)
 	}
-	return holdersByVM(state.GetState().GetNodes(), reply.GetActors()), nil
+	return workByVM(state.GetState().GetNodes(), reply.GetActors()), nil
 }
 
-func holdersByVM(nodes []*wire.Node, actors []*wire.Actor) map[string]fleet.Holders {
-	byNode := map[string][]*wire.Actor{}
+func workByVM(nodes []*wire.Node, actors []*wire.Actor) map[string]raystate.NodeWork {
+	byNode, owners := map[string][]*wire.Actor{}, map[string]bool{}
 	for _, actor := range actors {
+		if !actor.GetDetached() {
+			owners[string(actor.GetOwner().GetNodeId())] = true
+		}
 		byNode[string(actor.GetNodeId())] = append(byNode[string(actor.GetNodeId())], actor)
 	}
 	// If the list of actors was truncated, resources that seem to be used by tasks may be used by unlisted actors.
@@ -44,13 +48,17 @@ func holdersByVM(nodes []*wire.Node, actors []*wire.Actor) map[string]fleet.Hold
 	if len(actors) >= maxListedActors {
 		rest = fleet.HeldByWork
 	}
-	holders := map[string]fleet.Holders{}
+	work, shapes := map[string]raystate.NodeWork{}, actorShapes{}
 	for _, node := range nodes {
-		if node.GetStatus() != wire.Node_DEAD && node.GetStatus() != wire.Node_IDLE {
-			holders[node.GetInstanceId()] = holdersOf(node, byNode[string(node.GetId())], rest).Abridged(holdersPerKind)
+		if id := string(node.GetId()); node.GetStatus() != wire.Node_DEAD && (node.GetStatus() != wire.Node_IDLE || owners[id]) {
+			work[node.GetInstanceId()] = raystate.NodeWork{
+				Holders: holdersOf(node, byNode[id], rest).Abridged(holdersPerKind), Actors: shapes.actorsOf(byNode[id]),
+				Available: resourcesOf(node.GetAvailable()), Draining: node.GetStatus() == wire.Node_DRAINING,
+				OwnsActors: owners[id], Incomplete: rest == fleet.HeldByWork,
+			}
 		}
 	}
-	return holders
+	return work
 }
 
 // holdersOf infers the holders from the resources in use, because Ray stops updating a node's activity when the node becomes idle or drains.

@@ -20,6 +20,24 @@ type Summary struct {
 	PeakPending  int            `json:"peak_pending"`
 	Periods      []fleet.Period `json:"periods"`
 	Warnings     []string       `json:"warnings"`
+	// Nodes are the workers that were ready at the autoscaler's last report.
+	Nodes []Node `json:"nodes"`
+}
+
+// Node is a worker, and why consolidation does not remove it.
+type Node struct {
+	ID    string           `json:"id"`
+	Group string           `json:"group"`
+	Stays fleet.StayReason `json:"stays"`
+}
+
+// AddNodes takes the workers from the autoscaler's last report.
+func (s *Summary) AddNodes(report fleet.Report) {
+	for _, node := range report.Nodes {
+		if node.Stays != "" {
+			s.Nodes = append(s.Nodes, Node{ID: node.ID, Group: node.Group, Stays: node.Stays})
+		}
+	}
 }
 
 // Figures are the sums of a fleet.Tally. Their JSON includes zeros. They have no peak, because peaks cannot be added.
@@ -29,6 +47,8 @@ type Figures struct {
 	UnpricedHours float64 `json:"unpriced_hours"`
 	Spend         float64 `json:"spend"`
 	IdleSpend     float64 `json:"idle_spend"`
+	// ReclaimableSpend is the part of Spend that consolidation would have saved.
+	ReclaimableSpend float64 `json:"reclaimable_spend"`
 }
 
 // Group is one group's part of a Summary.
@@ -39,12 +59,15 @@ type Group struct {
 }
 
 func figuresOf(t fleet.Tally) Figures {
-	return Figures{NodeHours: t.NodeHours, IdleHours: t.IdleHours, UnpricedHours: t.UnpricedHours, Spend: t.Spend, IdleSpend: t.IdleSpend}
+	return Figures{
+		NodeHours: t.NodeHours, IdleHours: t.IdleHours, UnpricedHours: t.UnpricedHours,
+		Spend: t.Spend, IdleSpend: t.IdleSpend, ReclaimableSpend: t.ReclaimableSpend,
+	}
 }
 
 // Summarize sums the history since a time, which may be zero.
 func Summarize(cluster string, history fleet.History, since, now time.Time) Summary {
-	summary := Summary{Cluster: cluster, At: now.UTC().Truncate(time.Second), Groups: []Group{}, Periods: []fleet.Period{}, Warnings: []string{}}
+	summary := Summary{Cluster: cluster, At: now.UTC().Truncate(time.Second), Groups: []Group{}, Periods: []fleet.Period{}, Warnings: []string{}, Nodes: []Node{}}
 	groups := map[string]fleet.Tally{}
 	for _, period := range history.Periods {
 		if !period.End.After(since) || !period.End.After(period.Start) {
@@ -76,7 +99,7 @@ func trimStart(start time.Time, period fleet.Period) fleet.Period {
 	for name, t := range period.Groups {
 		period.Groups[name] = fleet.Tally{
 			NodeHours: t.NodeHours * share, IdleHours: t.IdleHours * share, UnpricedHours: t.UnpricedHours * share,
-			Spend: t.Spend * share, IdleSpend: t.IdleSpend * share, PeakNodes: t.PeakNodes,
+			Spend: t.Spend * share, IdleSpend: t.IdleSpend * share, ReclaimableSpend: t.ReclaimableSpend * share, PeakNodes: t.PeakNodes,
 		}
 	}
 	return period

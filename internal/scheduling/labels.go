@@ -24,6 +24,9 @@ const (
 	LabelIP       = "rayfleet.io/ip"
 )
 
+// LabelDoNotDisturb is on no node. An actor whose label selector names it is never restarted to save money.
+const LabelDoNotDisturb = "rayfleet.io/do-not-disturb"
+
 // IsMachineLabel reports whether every node has its own value for key, unknown until it boots.
 func IsMachineLabel(key string) bool {
 	return key == LabelNodeID || key == LabelHostname || key == LabelIP

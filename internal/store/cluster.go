@@ -18,6 +18,7 @@ const (
 	groupsFolder    = "groups/"
 	requestsFolder  = "capacity-requests/"
 	jobsFolder      = "jobs/"
+	drainsFolder    = "drains/"
 	extension       = ".json"
 )
 
@@ -52,6 +53,11 @@ func (c Cluster) Group(name string) Document[fleet.GroupSpec] {
 // Request is written by Terraform.
 func (c Cluster) Request(name string) Document[fleet.RequestSpec] {
 	return documentIn[fleet.RequestSpec](c, "spec", requestsFolder+name).ofKind(requestKind)
+}
+
+// Drain is written by the drain command. It is stored with the specs, so that the autoscaler finds it without another call.
+func (c Cluster) Drain(vm string) Document[fleet.DrainRequest] {
+	return documentIn[fleet.DrainRequest](c, "spec", drainsFolder+vm)
 }
 
 // Head is written by whoever launches a head.

@@ -1,7 +1,7 @@
 // Package decide is the autoscaler's decision. It does no I/O and reads no clock: Decide takes a Snapshot, and returns
 // the next ledger and the actions that the ledger calls for. Package autoscale writes the one and carries out the others.
 //
-// Decide runs eight phases. Each is a function that changes none of its arguments, so its signature shows
+// Decide runs ten phases. Each is a function that changes none of its arguments, so its signature shows
 // what it reads, and its result shows what it changes. They come in this order for these reasons:
 //
 //  1. stepJobs is first, because a finished job's clean-up suspends every group, and a new job ends that.
@@ -10,11 +10,15 @@
 //     Until it has run, a group's size would count VMs that will never work, and miss VMs that are on their way.
 //  4. enforceSpecs removes the workers that the specs no longer allow. These removals do not depend on demand,
 //     and they come before the packing so that it does not count on a node that is about to be drained.
-//  5. scaleUp packs the demand onto the nodes that stay, and launches nodes for the rest.
-//  6. scaleDown removes idle workers. It follows the packing, because only the packing knows which of them the demand needs.
-//  7. disrupt.NextSteps turns the removals into drains and terminations, once every method has proposed its own.
+//  5. replace advances the disruptions, and starts those of the drain command, rebalances and rolls. Their drains and
+//     launches also come before the packing.
+//  6. scaleUp packs the demand onto the nodes that stay, and launches nodes for the rest.
+//  7. scaleDown removes idle workers. It follows the packing, because only the packing knows which of them the demand needs.
+//  8. disrupt.Consolidate looks for cheaper places for the actors. It follows both, so that demand gets the room under the limits first.
+//  9. disrupt.NextSteps turns the removals into drains and terminations, once every method has proposed its own.
 //     disrupt.StopHead runs at the same point, because the head may stop only if this tick has left no launch and no action on a job.
-//  8. status.Report is last, because it describes what the other phases have decided.
+//
+// 10. status.Report is last, because it describes what the other phases have decided.
 package decide
 
 import (
@@ -33,31 +37,36 @@ func Decide(s Snapshot) Decision {
 	stepped, logs := stepJobs(s)
 	c := view.Build(view.Input{
 		Now: s.Now, HeadVM: s.HeadVM, Specs: s.Specs, VMs: s.Listing.VMs, Ray: s.Ray,
-		Ledger: s.Ledger, CleanUp: stepped.CleanUp, Holders: s.Holders, Lookups: s.Prices, Templates: s.State.templates,
+		Ledger: s.Ledger, CleanUp: stepped.CleanUp, Work: s.Work, Lookups: s.Prices, Templates: s.State.templates,
 	})
 	settled := settle(c, s)
-	enforced := enforceSpecs(c, enforceInput{
-		removals: settled.removals, unlisted: settled.launches.Unlisted, backoffs: settled.backoffs,
-		replacing: settled.replacing, aboveLimitSince: s.State.aboveLimitSince,
+	enforced := enforceSpecs(c, settled.removals, s.State.aboveLimitSince)
+	replaced := replace(c, s, settled, enforced.removals)
+	pending, packing := replaced.pending, replaced.pending.Pack
+
+	idle := disrupt.FindIdle(c, packing.Removals, pending.Disruptions, settled.drainRefusedAt, logs)
+	packing.Spare, packing.State = idle.TimedOut, s.State.packing
+	up := scaleUp(c, s.Ledger.Lease, s.Ledger.Revision, replaced.rolls, packing)
+	down := scaleDown(c, scaleDownInput{
+		removals: packing.Removals, open: pending.Disruptions, targets: up.targets, unlisted: up.launches.Unlisted, idle: idle, plan: up.plan,
 	})
 
-	idle := disrupt.FindIdle(c, enforced.removals, settled.drainRefusedAt, logs)
-	up := scaleUp(c, s.Ledger.Lease, s.Ledger.Revision, enforced.rolls, provision.PackInput{
-		Launches: settled.launches, Backoffs: settled.backoffs, Removals: enforced.removals, Targets: enforced.targets,
-		Spare: idle.TimedOut, State: s.State.packing,
+	pending.Pack.Launches, pending.Pack.Removals, pending.Pack.Targets, pending.Events = up.launches, down.removals, down.targets, nil
+	saved := disrupt.Consolidate(c, pending, disrupt.ConsolidateInput{
+		Survey: s.State.survey, Idle: idle, Last: s.Ledger.LastConsolidation, Ended: replaced.consolidated,
 	})
-	down := scaleDown(c, scaleDownInput{removals: enforced.removals, targets: up.targets, unlisted: up.launches.Unlisted, idle: idle, plan: up.plan})
+	launches, disruptions := saved.Pending.Pack.Launches, saved.Pending.Disruptions
 
-	unanswered := up.launches.Unanswered()
+	unanswered := launches.Unanswered()
 	steps := disrupt.NextSteps(c, disrupt.StepsInput{Removals: down.removals, Unanswered: unanswered, Logs: logs, OverdueSince: s.State.overdueSince})
 	head := disrupt.StopHead(c, disrupt.HeadInput{
 		Stopping: s.Ledger.Stopping, AnnouncedAt: s.State.stopAnnouncedAt, SpecsReadAt: s.SpecsReadAt, Jobs: s.Jobs,
-		HasLaunches: len(up.launches.Open) > 0, HasJobActions: len(stepped.Actions) > 0,
+		HasLaunches: len(launches.Open) > 0, HasJobActions: len(stepped.Actions) > 0,
 	})
 
 	report := status.Report(c, status.Input{
-		Plan: up.plan, Unlisted: up.launches.Unlisted, Backoffs: settled.backoffs, Removals: steps.Removals, Rolls: enforced.rolls,
-		Head: head, Jobs: stepped.Records, PriceFailure: s.Prices.Failure,
+		Plan: up.plan, Unlisted: launches.Unlisted, Backoffs: settled.backoffs, Removals: steps.Removals, Rolls: replaced.rolls,
+		Disruptions: disruptions, Survey: saved.Survey, Head: head, Jobs: stepped.Records, PriceFailure: s.Prices.Failure,
 	})
 
 	ledger := s.Ledger
@@ -65,17 +74,22 @@ func Decide(s Snapshot) Decision {
 	ledger.Measured, ledger.MeasuredAt, ledger.SuspendedSince = c.Measurements.Least, c.Measurements.Since, c.SuspendedSince
 	ledger.Groups = groupRecords(c, s.Ledger.Groups, settled.backoffs, down.targets)
 	ledger.UnavailableOfferings, ledger.Reclaimed, ledger.KeptLogs = settled.backoffs.Offerings, settled.backoffs.Reclaimed, settled.keptLogs
-	ledger.Launches, ledger.Removals, ledger.Stopping = up.launches.Open, steps.Removals, head.Stopping
+	ledger.Launches, ledger.Removals, ledger.Stopping = launches.Open, steps.Removals, head.Stopping
+	ledger.Disruptions, ledger.LastConsolidation, ledger.Rebalanced = disruptions, saved.Last, replaced.rebalanced
 	return Decision{
 		Ledger: c.RecordCosts(ledger),
 		State: TickState{
-			templates: c.Templates,
-			workers:   settled.workers, packing: up.plan.State, bootingSince: settled.bootingSince, drainRefusedAt: settled.drainRefusedAt,
+			templates: c.Templates, survey: saved.Survey,
+			workers: settled.workers, packing: up.plan.State, bootingSince: settled.bootingSince, drainRefusedAt: settled.drainRefusedAt,
 			overdueSince: steps.OverdueSince, aboveLimitSince: enforced.aboveLimitSince, stopAnnouncedAt: head.AnnouncedAt,
 		},
-		Actions: Actions{Launches: unanswered, Drains: steps.Drains, Terminations: steps.Terminations, Jobs: stepped.Actions, StaleLogs: settled.staleLogs},
-		Events:  slices.Concat(stepped.Events, settled.events, enforced.events, up.events, down.events, steps.Events, head.Events),
-		Report:  report, Problem: up.plan.Problem, Capacity: status.Capacity(c), PriceQueries: c.PriceQueries(),
+		Actions: Actions{
+			Launches: unanswered, Drains: steps.Drains, Restarts: steps.Restarts, Terminations: steps.Terminations,
+			Jobs: stepped.Actions, StaleLogs: settled.staleLogs,
+		},
+		Events: slices.Concat(stepped.Events, settled.events, enforced.events, replaced.pending.Events, up.events, down.events,
+			saved.Pending.Events, steps.Events, head.Events),
+		Report: report, Problem: up.plan.Problem, Capacity: status.Capacity(c), PriceQueries: c.PriceQueries(),
 	}
 }
 

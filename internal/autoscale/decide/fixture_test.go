@@ -38,6 +38,8 @@ type fixture struct {
 	*testing.T
 	Snapshot
 	last Decision
+	// workIsStale stops the reads of the nodes' work.
+	workIsStale bool
 }
 
 func cpus(count int64) scheduling.Resources {
@@ -143,11 +145,21 @@ func (s *fixture) answer(refusal *cloud.Refusal, vms ...string) {
 	s.Answers.Launches = []provision.LaunchAnswer{{Token: s.last.Actions.Launches[0].Token, VMs: vms, Refusal: refusal}}
 }
 
+// launched has the cloud answer the first open launch with a VM, and list it.
+func (s *fixture) launched(id string) {
+	s.answer(nil, id)
+	launch, vm := s.last.Actions.Launches[0], s.vm(id)
+	vm.LaunchToken, vm.Market = launch.Token, launch.Placement.Market
+}
+
 // expect lets time pass, decides, and requires these actions, such as "launch 2 a, drain a1, release a2, terminate a3".
 func (s *fixture) expect(after time.Duration, want string) {
 	s.Helper()
 	s.Now = s.Now.Add(after)
 	s.Listing.At = s.Now
+	if !s.workIsStale {
+		s.Work.ReadAt = s.Now
+	}
 	before := fmt.Sprintf("%+v", s.Snapshot)
 	s.last = Decide(s.Snapshot)
 	if diff := cmp.Diff(s.last, Decide(s.Snapshot), cmp.Exporter(func(reflect.Type) bool { return true })); diff != "" {
@@ -165,6 +177,9 @@ func (s *fixture) expect(after time.Duration, want string) {
 	}
 	for _, drain := range s.last.Actions.Drains {
 		got = append(got, map[bool]string{false: "drain ", true: "release "}[drain.IfIdle]+drain.VM)
+	}
+	for _, restart := range s.last.Actions.Restarts {
+		got = append(got, "restart "+restart.Actor)
 	}
 	for _, vm := range s.last.Actions.Terminations {
 		got = append(got, "terminate "+vm)

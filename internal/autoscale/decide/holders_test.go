@@ -31,7 +31,7 @@ func TestDrainDeadlineReportsKilledWorkOnce(t *testing.T) {
 	s := newFixture(t, "a")
 	s.busy("a1", "a2")
 	s.idle(0, "a3")
-	s.Holders = map[string]fleet.Holders{"a1": heldByActor, "a3": heldByActor}
+	s.Work.Nodes = map[string]raystate.NodeWork{"a1": {Holders: heldByActor}, "a3": {Holders: heldByActor}}
 	s.edit("a", func(g *fleet.GroupSpec) {
 		g.Suspension = fleet.Suspension{On: true, Options: &fleet.SuspendOptions{GracePeriod: "1m"}}
 	})
@@ -74,12 +74,12 @@ func TestDeletingAGroupBoundsADrainThatHadNoDeadline(t *testing.T) {
 
 func TestHolderDetailsAreLimitedAndPreferDrainingNodes(t *testing.T) {
 	s := newFixture(t, "a")
-	s.Holders = map[string]fleet.Holders{}
+	s.Work.Nodes = map[string]raystate.NodeWork{}
 	last := ""
 	for i := range maxNodesInDetail + 5 {
 		last = fmt.Sprintf("a%03d", i)
 		s.busy(last)
-		s.Holders[last] = heldByActor
+		s.Work.Nodes[last] = raystate.NodeWork{Holders: heldByActor}
 	}
 	s.node(last).Status = raystate.Draining
 	var counted []string

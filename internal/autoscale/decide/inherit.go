@@ -23,6 +23,10 @@ func Inherit(ledger fleet.Ledger, lease fleet.Lease, now time.Time, inFlightFor 
 			launch.Abandoned, launch.Lease = true, cmp.Or(launch.Lease, new(ledger.Lease))
 		}
 	}
+	ledger.Disruptions = slices.Clone(ledger.Disruptions)
+	for i := range ledger.Disruptions {
+		ledger.Disruptions[i].Since = now
+	}
 	ledger.Jobs = fleet.Merge(ledger.Jobs)
 	for name, record := range ledger.Jobs {
 		if record.Attempt != nil && !record.Attempt.Seen {

@@ -29,7 +29,7 @@ type IdleDecision struct {
 // KeepIfIdle returns the zero value if the decision changed anything, or if work or VMs are waiting for something.
 func KeepIfIdle(snapshot Snapshot, decision Decision) IdleDecision {
 	ledger := decision.Ledger
-	active := !decision.Actions.Empty() || len(decision.Events) > 0 || len(ledger.Launches)+len(ledger.Removals) > 0 || ledger.Stopping != nil ||
+	active := !decision.Actions.Empty() || len(decision.Events) > 0 || len(ledger.Launches)+len(ledger.Removals)+len(ledger.Disruptions) > 0 || ledger.Stopping != nil ||
 		len(snapshot.Ray.Demands)+len(snapshot.Ray.PlacementGroups) > 0 || !decision.State.aboveLimitSince.IsZero() ||
 		slices.ContainsFunc(decision.Report.Nodes, func(node fleet.NodeReport) bool { return node.State != fleet.NodeReady })
 	if active || !fleet.SameDocument(ledger, snapshot.Ledger) {
@@ -44,6 +44,7 @@ func KeepIfIdle(snapshot Snapshot, decision Decision) IdleDecision {
 			life = min(life, left)
 		}
 	}
+	shorten(decision.State.survey.WakeAt.Sub(snapshot.Now))
 	for _, w := range view.Workers(snapshot.Listing.VMs, snapshot.Ray, snapshot.HeadVM, ledger.Lease.Epoch) {
 		record := ledger.Groups[w.Group]
 		shorten(disrupt.RollDelay - snapshot.Now.Sub(record.ConfiguredAt))
@@ -73,6 +74,7 @@ func (i IdleDecision) Reuse(snapshot Snapshot) (Decision, bool) {
 // withoutTimes returns what a snapshot has read from outside, less what changes only because time passes.
 func withoutTimes(s Snapshot) Snapshot {
 	s.Now, s.SpecsReadAt, s.Listing.At, s.Ledger, s.State = time.Time{}, time.Time{}, time.Time{}, fleet.Ledger{}, TickState{}
+	s.Work.ReadAt = time.Time{}
 	if s.Jobs != nil {
 		s.Jobs = new(*s.Jobs)
 		s.Jobs.At = time.Time{}

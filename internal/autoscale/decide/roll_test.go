@@ -6,6 +6,7 @@ import (
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/disrupt"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
@@ -33,27 +34,62 @@ func TestARollReplacesOneNodeAtATime(t *testing.T) {
 	s.expect(0, "drain a2")
 }
 
-func TestARollWithRoomLaunchesWhileTheOldNodeDrains(t *testing.T) {
+func TestARollWithRoomDrainsOnceTheReplacementHasJoined(t *testing.T) {
 	s := rollingFixture(t, 5)
-	s.edit("a", func(g *fleet.GroupSpec) { g.MaxUnavailable = 2 })
-	s.expect(0, "")
-	s.expect(disrupt.RollDelay, "launch 2 a, drain a1, drain a2")
+	s.expect(disrupt.RollDelay, "launch 1 a")
+	s.launched("a3")
+	s.expect(time.Minute, "")
+	s.idle(0, "a3")
+	s.expect(time.Second, "drain a1")
+	s.acceptDrains()
+
+	// The replacement outlasts its idle_timeout, until Ray has noticed that the old node is gone.
+	s.idle(4*time.Minute, "a3")
+	s.expect(4*time.Minute, "")
+	s.expect(time.Minute, "terminate a1")
+	s.gone("a1")
+	s.expect(time.Second, "launch 1 a")
+	s.launched("a4")
+	s.expect(time.Minute, "")
+	s.node("a1").Status = raystate.Dead
+	s.expect(time.Second, "")
+	s.expect(time.Minute, "release a3")
 }
 
-func TestARollHaltsWhileNewNodesFailToJoin(t *testing.T) {
+func TestARollDrainsFirstOnlyTheNodesThatHaveNoRoom(t *testing.T) {
+	s := rollingFixture(t, 3)
+	s.edit("a", func(g *fleet.GroupSpec) { g.MaxUnavailable = 2 })
+	s.expect(0, "")
+	s.expect(disrupt.RollDelay, "launch 1 a, drain a2")
+}
+
+func TestARollDrainsNothingWhileNewNodesFailToJoin(t *testing.T) {
 	s := rollingFixture(t, 5)
-	s.expect(disrupt.RollDelay, "launch 1 a, drain a1")
-	s.gone("a1")
+	s.expect(disrupt.RollDelay, "launch 1 a")
 	for _, id := range []string{"a3", "a4", "a5"} {
-		s.answer(nil, id)
+		s.launched(id)
 		s.vm(id).Stopped = true
 		s.expect(time.Second, "terminate "+id)
 		s.gone(id)
 		s.expect(30*time.Minute, "launch 1 a")
 	}
-	s.answer(nil, "a6")
+	s.launched("a6")
 	s.busy("a6")
-	s.expect(time.Second, "launch 1 a, drain a2")
+	s.expect(time.Second, "launch 1 a")
+	s.launched("a7")
+	s.idle(0, "a7")
+	s.expect(time.Second, "drain a1")
+}
+
+func TestARevertedEditCancelsTheRoll(t *testing.T) {
+	s := rollingFixture(t, 5)
+	s.expect(disrupt.RollDelay, "launch 1 a")
+	s.launched("a3")
+	s.editType("a", func(spec *fleet.NodeTypeSpec) { spec.Machine.Image = "" })
+	s.expect(time.Second, "")
+	if len(s.Ledger.Disruptions) > 0 || s.last.Events[0].Kind != fleet.EventKeeping {
+		t.Errorf("the disruptions are %+v, after the events %+v", s.Ledger.Disruptions, s.last.Events)
+	}
 }
 
 func TestPricesLimitsAndAgentsRollNothing(t *testing.T) {

@@ -31,6 +31,7 @@ type scaleDownInput struct {
 	removals view.Removals
 	targets  view.Targets
 	unlisted view.Unlisted
+	open     disrupt.Disruptions
 	idle     disrupt.IdleWorkers
 	plan     provision.Plan
 }
@@ -43,7 +44,7 @@ type scaleDownResult struct {
 
 // scaleDown removes idle workers. Those that have timed out are first, because they may free all the room that other groups' minimums need.
 func scaleDown(c *view.Cluster, in scaleDownInput) scaleDownResult {
-	timedOut, targets := disrupt.RemoveIdle(c, in.removals, in.targets, in.plan.Unneeded)
+	timedOut, targets := disrupt.RemoveIdle(c, in.removals, in.open, in.targets, in.plan.Unneeded)
 	removals := disrupt.Record(in.removals, timedOut)
 
 	missing := 0
@@ -52,6 +53,6 @@ func scaleDown(c *view.Cluster, in scaleDownInput) scaleDownResult {
 			missing += max(g.Minimum()-g.Size(removals, in.unlisted), 0)
 		}
 	}
-	early := disrupt.MakeRoom(c, removals, in.idle, missing)
+	early := disrupt.MakeRoom(c, removals, in.open, in.idle, missing)
 	return scaleDownResult{removals: disrupt.Record(removals, early), targets: targets, events: disrupt.Events(timedOut, early)}
 }

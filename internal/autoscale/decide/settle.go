@@ -39,7 +39,7 @@ func settle(c *view.Cluster, s Snapshot) settleResult {
 	removals := disrupt.SettleRemovals(c, disrupt.SettleInput{
 		Removals: s.Ledger.Removals, RefusedDrains: s.Answers.RefusedDrains, RefusedAt: s.State.drainRefusedAt, KeptLogs: s.Ledger.KeptLogs,
 	})
-	broken := disrupt.RemoveBroken(c, removals.Removals, s.State.bootingSince)
+	broken := disrupt.RemoveBroken(c, removals.Removals, s.Ledger.Disruptions, s.State.bootingSince)
 	keptLogs, oldLogs := disrupt.KeepLogs(s.Ledger.KeptLogs, broken.Failed)
 
 	backoffs, events := launches.Backoffs, slices.Concat(launches.Events, membership.Events, removals.Events)

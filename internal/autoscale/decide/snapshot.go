@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/binpack"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/disrupt"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/jobs"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/provision"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/status"
@@ -30,8 +31,10 @@ type Snapshot struct {
 	Ray     raystate.Cluster
 	Ledger  fleet.Ledger
 	Answers Answers
-	// Holders are what kept each VM in use a few seconds ago. They are only reported, and decide nothing.
-	Holders map[string]fleet.Holders
+	// Work is what kept each VM in use a few seconds ago.
+	Work raystate.Work
+	// AtRisk are the spot VMs that have had a rebalance recommendation.
+	AtRisk []string
 	// Prices answer an earlier decision's PriceQueries.
 	Prices view.PriceLookups
 	State  TickState
@@ -66,6 +69,7 @@ type TickState struct {
 	templates view.Templates
 	workers   status.SeenWorkers
 	packing   provision.PackState
+	survey    disrupt.Survey
 	// These are keyed by VM.
 	bootingSince, drainRefusedAt, overdueSince map[string]time.Time
 
@@ -93,6 +97,7 @@ type Decision struct {
 type Actions struct {
 	Launches     []fleet.Launch
 	Drains       []raystate.Drain
+	Restarts     []raystate.Restart
 	Terminations []string
 	Jobs         []jobs.Action
 	// StaleLogs are VMs that are gone, and whose logs are no longer wanted. Unlike the other actions, they are named only once.
@@ -101,5 +106,5 @@ type Actions struct {
 
 // Empty reports whether there is nothing to do.
 func (a Actions) Empty() bool {
-	return len(a.Launches)+len(a.Drains)+len(a.Terminations)+len(a.Jobs)+len(a.StaleLogs) == 0
+	return len(a.Launches)+len(a.Drains)+len(a.Restarts)+len(a.Terminations)+len(a.Jobs)+len(a.StaleLogs) == 0
 }

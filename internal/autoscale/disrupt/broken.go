@@ -22,14 +22,14 @@ type Broken struct {
 	Commands []Command
 	// Failed are the VMs whose logs may say why they failed.
 	Failed []string
-	// Replacing counts, by group, the busy workers that someone else has told Ray to drain, as a VM does on a spot notice.
+	// Replacing counts, by group, the busy workers without a replacement that someone else has told Ray to drain, as a VM does on a spot notice.
 	Replacing map[string]int
 	// BootingSince is when this process first saw each VM that has not joined Ray. The cloud's own clock may be off.
 	BootingSince map[string]time.Time
 }
 
 // RemoveBroken removes the VMs that will never take work again or belong to nothing, whatever their group's spec says.
-func RemoveBroken(c *view.Cluster, removals view.Removals, bootingSince map[string]time.Time) Broken {
+func RemoveBroken(c *view.Cluster, removals view.Removals, open Disruptions, bootingSince map[string]time.Time) Broken {
 	out := Broken{Replacing: map[string]int{}, BootingSince: map[string]time.Time{}}
 	add := func(command Command) { out.Commands = append(out.Commands, command) }
 	fail := func(w *view.Worker, why reason) {
@@ -55,7 +55,7 @@ func RemoveBroken(c *view.Cluster, removals view.Removals, bootingSince map[stri
 			fail(w, reason{kind: RayNodeDied})
 		case w.Is(raystate.Draining):
 			add(drainUntil(c.Now, w, reason{kind: DrainedByOthers}, time.Time{}))
-			if w.Utilization() > 0 {
+			if d := open.Of(w); w.Utilization() > 0 && (d == nil || len(d.Replacements) == 0) {
 				out.Replacing[w.Group]++
 			}
 		case c.GroupWasDeleted(w.Group):

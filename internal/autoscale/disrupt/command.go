@@ -1,7 +1,10 @@
 // Package disrupt decides which workers to remove, and takes each removal through its drain to its termination. It is pure.
 //
-// A method, such as ShrinkGroups, Roll or RemoveIdle, proposes Commands. Record adds them to the ledger's removals,
+// A method, such as ShrinkGroups or RemoveIdle, proposes Commands. Record adds them to the ledger's removals,
 // so that the next method sees those workers as departing. NextSteps then treats all removals alike, whichever method proposed them.
+//
+// Roll, Consolidate, DrainRequested and Rebalance can start a fleet.Disruption instead, which launches replacements first.
+// Advance takes each disruption through its phases, and turns it into Commands once the replacements have joined Ray.
 //
 // To add a reason for removing a worker, declare it in reasons.go and return a Command with it from a method.
 // A new method also needs one call in package decide. Events, the report, the ledger and the drain need no change.

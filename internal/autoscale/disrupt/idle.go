@@ -17,12 +17,15 @@ type IdleWorkers struct {
 	TimedOut map[string]bool
 }
 
-// FindIdle leaves out a worker whose drain Ray has just refused, and one that may have a job's log that is not saved.
-func FindIdle(c *view.Cluster, removals view.Removals, refusedAt map[string]time.Time, logs JobLogs) IdleWorkers {
+// FindIdle leaves out a worker whose drain Ray has just refused, one that may have a job's log that is not saved, and those of disruptions.
+func FindIdle(c *view.Cluster, removals view.Removals, open Disruptions, refusedAt map[string]time.Time, logs JobLogs) IdleWorkers {
 	idle := IdleWorkers{Drainable: map[string]bool{}, TimedOut: map[string]bool{}}
 	for _, g := range c.Groups {
 		for _, w := range g.Workers {
 			if _, refused := refusedAt[w.ID]; !w.Is(raystate.Idle) || refused || removals.Has(w) || logs.mayBeOn(c.Now, w) {
+				continue
+			}
+			if open.Keep(w) || open.Of(w) != nil {
 				continue
 			}
 			idle.Drainable[w.ID] = true
@@ -41,14 +44,14 @@ func IdleTimeLeft(now time.Time, w *view.Worker, spec fleet.GroupSpec, record fl
 
 // RemoveIdle removes the workers that have timed out and that no demand needs, down to their groups' minimums.
 // It clears the target of a group that loses one, because the target would only launch that node again.
-func RemoveIdle(c *view.Cluster, removals view.Removals, targets view.Targets, unneeded []*view.Worker) ([]Command, view.Targets) {
+func RemoveIdle(c *view.Cluster, removals view.Removals, open Disruptions, targets view.Targets, unneeded []*view.Worker) ([]Command, view.Targets) {
 	// A capacity request that cannot be read may need any of them.
 	if len(unneeded) == 0 || c.Specs.LacksRequests {
 		return nil, targets
 	}
 	var commands []Command
 	targets = maps.Clone(targets)
-	surplus := surplusByGroup(c, removals)
+	surplus := surplusByGroup(c, removals, open)
 	for _, w := range inRemovalOrder(unneeded) {
 		if g := c.Group(w.Group); surplus[g.Name] > 0 {
 			surplus[g.Name]--
@@ -60,12 +63,12 @@ func RemoveIdle(c *view.Cluster, removals view.Removals, targets view.Targets, u
 }
 
 // MakeRoom removes idle workers before their idle_timeout, when max_workers keeps other groups some number of nodes below their minimums.
-func MakeRoom(c *view.Cluster, removals view.Removals, idle IdleWorkers, missing int) (commands []Command) {
+func MakeRoom(c *view.Cluster, removals view.Removals, open Disruptions, idle IdleWorkers, missing int) (commands []Command) {
 	// Each departing worker will free one place anyway.
 	if missing -= len(removals); missing <= 0 {
 		return nil
 	}
-	surplus := surplusByGroup(c, removals)
+	surplus := surplusByGroup(c, removals, open)
 	for _, w := range inRemovalOrder(removals.Staying(c.Workers)) {
 		if len(commands) < missing && idle.Drainable[w.ID] && surplus[w.Group] > 0 {
 			surplus[w.Group]--
@@ -75,11 +78,15 @@ func MakeRoom(c *view.Cluster, removals view.Removals, idle IdleWorkers, missing
 	return commands
 }
 
-// surplusByGroup counts the joined workers that each group has above its minimum.
-func surplusByGroup(c *view.Cluster, removals view.Removals) map[string]int {
+// surplusOf counts the joined workers that a group has above its minimum, without those that are about to be drained.
+func surplusOf(g *view.Group, removals view.Removals, open Disruptions) int {
+	return g.Joined(removals) - open.undrained(g.Workers, removals) - g.Minimum()
+}
+
+func surplusByGroup(c *view.Cluster, removals view.Removals, open Disruptions) map[string]int {
 	surplus := make(map[string]int, len(c.Groups))
 	for _, g := range c.Groups {
-		surplus[g.Name] = g.Joined(removals) - g.Minimum()
+		surplus[g.Name] = surplusOf(g, removals, open)
 	}
 	return surplus
 }

@@ -27,6 +27,9 @@ const (
 	Outdated        fleet.RemovalKind = "outdated"
 	Idle            fleet.RemovalKind = "idle"
 	RoomForMinimum  fleet.RemovalKind = "room_for_minimum"
+	Consolidated    fleet.RemovalKind = "consolidated"
+	Requested       fleet.RemovalKind = "requested"
+	Rebalanced      fleet.RemovalKind = "rebalanced"
 )
 
 // reason is a kind, with the details that its sentence names.
@@ -38,6 +41,8 @@ type reason struct {
 	maximum    int
 	// limit is the name of one of the cluster's limits.
 	limit string
+	// saving is an hourly cost.
+	saving float64
 }
 
 // String is the sentence that events, the status command and Ray show.
@@ -77,6 +82,12 @@ func (r reason) String() string {
 		return fmt.Sprintf("it has been idle for its idle_timeout of %s", r.timeout)
 	case RoomForMinimum:
 		return "it is idle, and max_workers is keeping another group below its minimum"
+	case Consolidated:
+		return "consolidation saves " + fleet.Money(r.saving) + " an hour"
+	case Requested:
+		return "the drain command asked for it"
+	case Rebalanced:
+		return "the cloud is likely to reclaim this spot VM soon"
 	default:
 		return string(r.kind)
 	}

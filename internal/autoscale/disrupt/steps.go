@@ -28,6 +28,7 @@ type StepsInput struct {
 // Steps is the result of NextSteps.
 type Steps struct {
 	Drains       []raystate.Drain
+	Restarts     []raystate.Restart
 	Terminations []string
 	// Removals now list the deadlines that Ray may be sent, and say which loss of work has had its event.
 	Removals view.Removals
@@ -36,9 +37,9 @@ type Steps struct {
 	Events       []fleet.Event
 }
 
-// NextSteps says which departing workers Ray must be told to drain, and which the cloud must be told to terminate.
+// NextSteps says which departing workers Ray must be told to drain, which of their actors to restart, and which workers the cloud must be told to terminate.
 func NextSteps(c *view.Cluster, in StepsInput) Steps {
-	out := Steps{Removals: fleet.Merge(in.Removals), OverdueSince: map[string]time.Time{}}
+	out := Steps{Removals: fleet.Merge(in.Removals), Restarts: restarts(c, in.Removals), OverdueSince: map[string]time.Time{}}
 	for _, w := range c.Workers {
 		removal, departing := in.Removals[w.ID]
 		if !departing {

@@ -42,6 +42,8 @@ type compute struct {
 	failsStarts  map[string]time.Time
 
 	bootTime, endTime time.Duration
+	// exactBoots makes every boot take all of bootTime.
+	exactBoots bool
 	// quota bounds the workers unless it is negative.
 	quota                                                              int
 	noCapacityUntil                                                    map[string]time.Time

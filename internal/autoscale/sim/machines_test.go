@@ -23,7 +23,11 @@ func (w *world) boot(v *vm) {
 		}
 		return
 	}
-	w.after(w.between(w.compute.bootTime/2, w.compute.bootTime), func() {
+	length := w.between(w.compute.bootTime/2, w.compute.bootTime)
+	if w.compute.exactBoots {
+		length = w.compute.bootTime
+	}
+	w.after(length, func() {
 		switch {
 		case !v.runs():
 		case v.IsHead():

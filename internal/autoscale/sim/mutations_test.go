@@ -28,6 +28,8 @@ var mutations = []mutation{
 	{"destroy resolves launches in flight", "lifecycle/destroy.go", "ledger.Lease, ledger.Launches)", "ledger.Lease, nil)", leaksNothing},
 	{"idle nodes stay for a minimum", "autoscale/disrupt/idle.go", "surplus[g.Name] > 0 {", "surplus[g.Name] > -g.Minimum() {", holdsSteady},
 	{"an edited deadline is sent to Ray", "autoscale/disrupt/steps.go", "case needsDrain(w, removal):", "case !w.Is(raystate.Draining):", tellsDeadlines},
+	{"only actors that may restart are moved", "autoscale/disrupt/actors.go", "case has(raystate.NoMove):", "case false:", restartsOnlyAllowed},
+	{"a consolidation must save money", "autoscale/disrupt/savings.go", "s.hourly() - leastSaving*s.price", "s.hourly() + leastSaving*s.price", holdsSteady},
 }
 
 // apply returns the file's absolute path, and its source without the safeguard.

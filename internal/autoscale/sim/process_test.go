@@ -45,7 +45,11 @@ func (p *process) Now() time.Time { return time.Now().Add(p.skew) }
 func (p *process) Go(task func()) { p.spawn(task) }
 
 func (p *process) Pause(_ context.Context, length time.Duration) bool {
-	p.sleep(max(length, p.slack()))
+	if p.pause != nil {
+		p.pause()
+	} else {
+		p.sleep(max(length, p.slack()))
+	}
 	return p.runs()
 }
 

@@ -41,6 +41,8 @@ type work struct {
 	shape  string
 	// placementGroup is the ID of a STRICT_SPREAD placement group of demand.Count bundles.
 	placementGroup string
+	// actor is nil for a task and a placement group.
+	actor *actor
 	// length is zero for work that never ends.
 	length   time.Duration
 	on       []*node
@@ -61,6 +63,9 @@ type ray struct {
 	due   bool
 	// Until blankUntil it answers with no nodes, as while it reloads its tables.
 	blankUntil time.Time
+	// order, if set, replaces the random choice among the nodes that have room. onPlace, if set, is told of each placement.
+	order   func(k *work, room []*node)
+	onPlace func(k *work)
 }
 
 func newRay(w *world, head *vm) *ray {
@@ -134,10 +139,17 @@ func (r *ray) place(k *work) {
 	if len(room) < k.demand.Count {
 		return
 	}
-	r.Shuffle(len(room), func(i, j int) { room[i], room[j] = room[j], room[i] })
+	if r.order != nil {
+		r.order(k, room)
+	} else {
+		r.Shuffle(len(room), func(i, j int) { room[i], room[j] = room[j], room[i] })
+	}
 	k.on, k.placedAt = room[:k.demand.Count], time.Now()
 	for _, n := range k.on {
 		n.hold(k, 1)
+	}
+	if r.onPlace != nil {
+		r.onPlace(k)
 	}
 	if placedAt := k.placedAt; k.length > 0 {
 		r.after(k.length, func() {

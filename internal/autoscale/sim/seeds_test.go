@@ -84,6 +84,9 @@ func randomRun(w *world) {
 			u.applyUntilDone("repair", wake)
 		}
 	})
+	if w.chance(0.3) {
+		u.consolidateAtRest()
+	}
 	u.destroy()
 }
 

@@ -102,6 +102,9 @@ func (u *user) addGroup(name string) change {
 	u.drawSizes(&spec)
 	spec.IdleTimeout, spec.DrainTimeout = pick[fleet.Duration](u.clock, "5s", "20s", "60s"), pick[fleet.Duration](u.clock, "20s", "2m")
 	spec.BootTimeout, spec.MaxUnavailable, spec.Priority = "2m", 1+u.IntN(2), u.IntN(2)
+	if u.chance(0.5) {
+		spec.Consolidation = u.drawConsolidation()
+	}
 	return inTurn(putNodeType(u.drawNodeType(name)), putGroup(spec))
 }
 
@@ -196,9 +199,9 @@ func (u *user) addWork() {
 		r.add(&work{demand: demand, placementGroup: fmt.Sprint("pg", u.wakes), length: length})
 	default:
 		tasks := 1 + u.IntN(5)
-		u.tracef("%d tasks of %s for %s", tasks, demand.Shape(), length)
+		u.tracef("%d tasks or actors of %s for %s", tasks, demand.Shape(), length)
 		for range tasks {
-			r.add(&work{demand: demand, length: length})
+			r.add(&work{demand: demand, length: length, actor: u.drawActor()})
 		}
 	}
 }

@@ -25,8 +25,8 @@ type world struct {
 	rays        map[string]*ray
 	autoscalers []*process
 	programs    map[string]*program
-	// These number the autoscalers and the Ray nodes.
-	started, joined int
+	// These number the autoscalers, the Ray nodes and the actors.
+	started, joined, actors int
 
 	orphansStop, headDied bool
 	// resumesAt is when the last frozen autoscaler resumes.
@@ -37,6 +37,8 @@ type world struct {
 	tick      time.Duration
 	changedAt time.Time
 	ticks     int
+	// pause, if set, waits between two ticks instead.
+	pause func()
 
 	checker
 	// trace is nil unless it is wanted.

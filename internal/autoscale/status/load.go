@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/disrupt"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/view"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
@@ -12,7 +13,7 @@ import (
 )
 
 // load sums the running VMs by group.
-func load(c *view.Cluster) *fleet.Load {
+func load(c *view.Cluster, survey disrupt.Survey) *fleet.Load {
 	groups := map[string]*fleet.GroupLoad{}
 	add := func(name string, node *raystate.Node, price *float64) {
 		if groups[name] == nil {
@@ -23,6 +24,7 @@ func load(c *view.Cluster) *fleet.Load {
 	for _, w := range c.Workers {
 		if !w.Stopped {
 			add(w.Group, w.Node, c.Costs.Price(w))
+			groups[w.Group].ReclaimableHourlyCost += survey.Reclaimable(w)
 		}
 	}
 	add(fleet.HeadGroup, c.Head.Node, c.Head.Price)

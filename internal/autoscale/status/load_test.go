@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/disrupt"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/view"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
@@ -35,7 +36,7 @@ func TestTheLoadPricesTheHeadAndIdleWorkers(t *testing.T) {
 		},
 		{Name: fleet.HeadGroup, Rate: fleet.Rate{Nodes: 1, HourlyCost: 0.25}},
 	}}
-	if got := load(c); !fleet.SameDocument(got, want) {
+	if got := load(c, disrupt.Survey{}); !fleet.SameDocument(got, want) {
 		t.Fatalf("got %+v, want %+v", got, want)
 	}
 }
@@ -49,7 +50,7 @@ func BenchmarkLoad(b *testing.B) {
 				c.Workers = append(c.Workers, &view.Worker{VM: cloud.VM{Tags: cloud.Tags{Group: fmt.Sprint(i % 20)}}, Node: &raystate.Node{Total: total}})
 			}
 			for b.Loop() {
-				load(c)
+				load(c, disrupt.Survey{})
 			}
 		})
 	}

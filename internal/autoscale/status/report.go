@@ -19,13 +19,15 @@ const maxNodesInDetail = 200
 
 // Input is what the other phases of the tick have decided.
 type Input struct {
-	Plan     provision.Plan
-	Unlisted view.Unlisted
-	Backoffs provision.Backoffs
-	Removals view.Removals
-	Rolls    view.Rolls
-	Head     disrupt.HeadStop
-	Jobs     map[string]fleet.JobRecord
+	Plan        provision.Plan
+	Unlisted    view.Unlisted
+	Backoffs    provision.Backoffs
+	Removals    view.Removals
+	Rolls       view.Rolls
+	Disruptions disrupt.Disruptions
+	Survey      disrupt.Survey
+	Head        disrupt.HeadStop
+	Jobs        map[string]fleet.JobRecord
 	// PriceFailure is the error of the last price lookup, if it failed.
 	PriceFailure string
 }
@@ -35,7 +37,7 @@ func Report(c *view.Cluster, in Input) fleet.Report {
 	report := fleet.Report{
 		HeadListed: c.Head.Listed, HeadWaitsFor: in.Head.WaitsFor.String(), HeadJobsListed: in.Head.JobsListed, HeadHeldBy: in.Head.HeldBy,
 		Problems: problems(c, in.Removals), Warnings: priceWarnings(c, in.Removals, in.PriceFailure),
-		Nodes: nodes(c, in.Removals), Unmet: limitUnmet(in.Plan.Unmet), Load: load(c), MetricsAddress: c.Spec.MetricsAddress,
+		Nodes: nodes(c, in), Unmet: limitUnmet(in.Plan.Unmet), Load: load(c, in.Survey), MetricsAddress: c.Spec.MetricsAddress,
 	}
 	for _, g := range c.Groups {
 		waiting := waitingOf(g, in)
@@ -62,13 +64,16 @@ func problems(c *view.Cluster, removals view.Removals) []string {
 	return problems
 }
 
-func nodes(c *view.Cluster, removals view.Removals) (nodes []fleet.NodeReport) {
+func nodes(c *view.Cluster, in Input) (nodes []fleet.NodeReport) {
 	for _, w := range c.Workers {
 		node := fleet.NodeReport{ID: w.ID, Group: w.Group, IP: w.IP, InstanceType: w.InstanceType, State: fleet.NodePending, HeldBy: c.HoldersOf(w)}
-		if removal, departing := removals[w.ID]; departing {
+		if removal, departing := in.Removals[w.ID]; departing {
 			node.State, node.Reason = fleet.NodeDraining, removal.Reason+drainProgress(w, removal)
 		} else if w.InRay() {
-			node.State = fleet.NodeReady
+			node.State, node.Stays = fleet.NodeReady, in.Survey.Stays(w)
+			if d := in.Disruptions.Of(w); d != nil {
+				node.Reason = d.Reason + disruptionProgress(*d)
+			}
 		}
 		nodes = append(nodes, node)
 	}
@@ -84,6 +89,14 @@ func nodes(c *view.Cluster, removals view.Removals) (nodes []fleet.NodeReport) {
 		}
 	}
 	return nodes
+}
+
+// disruptionProgress says why a disruption's node is not draining yet.
+func disruptionProgress(d fleet.Disruption) string {
+	if d.Phase == fleet.PhaseLaunching {
+		return "; waiting for its replacement to join Ray"
+	}
+	return "; waiting until its work can be moved"
 }
 
 // drainProgress says why a departing node has not been terminated yet.
@@ -123,5 +136,6 @@ func SameButForSizes(a, b fleet.NodeReport) bool {
 		a.Bytes = b.Bytes
 		return a == b
 	}
-	return a.ID == b.ID && a.Group == b.Group && a.State == b.State && a.IP == b.IP && a.Reason == b.Reason && slices.EqualFunc(a.HeldBy, b.HeldBy, sameHolder)
+	return a.ID == b.ID && a.Group == b.Group && a.State == b.State && a.IP == b.IP && a.Reason == b.Reason && a.Stays == b.Stays &&
+		slices.EqualFunc(a.HeldBy, b.HeldBy, sameHolder)
 }

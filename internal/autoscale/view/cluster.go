@@ -27,7 +27,7 @@ type Input struct {
 	Ledger fleet.Ledger
 	// CleanUp is the clean-up that is in force after this tick's step of the jobs, if any is.
 	CleanUp *fleet.CleanUp
-	Holders map[string]fleet.Holders
+	Work    raystate.Work
 	Lookups PriceLookups
 	// Templates are those of the last tick's Cluster.
 	Templates Templates
@@ -42,6 +42,7 @@ type Cluster struct {
 	Spec  fleet.ClusterSpec
 	Specs fleet.Specs
 	Ray   raystate.Cluster
+	Work  raystate.Work
 	Head  Head
 	// Workers are sorted by ID, and Groups by name. A worker's group is missing if its spec is.
 	Workers []*Worker
@@ -56,7 +57,6 @@ type Cluster struct {
 
 	groupsByName map[string]*Group
 	groupRecords map[string]fleet.GroupRecord
-	holders      map[string]fleet.Holders
 }
 
 // Head is the VM that the autoscaler runs on.
@@ -78,7 +78,7 @@ func Build(in Input) *Cluster {
 	c := &Cluster{
 		Now: in.Now, Epoch: in.Ledger.Lease.Epoch, Spec: *in.Specs.Cluster, Specs: in.Specs, Ray: in.Ray, CleanUp: in.CleanUp,
 		Head: Head{VM: in.HeadVM, Node: HeadNode(in.Ray, in.HeadVM), Market: fleet.OnDemand}, Templates: Templates{},
-		groupsByName: make(map[string]*Group, len(in.Specs.Groups)), groupRecords: in.Ledger.Groups, holders: in.Holders,
+		groupsByName: make(map[string]*Group, len(in.Specs.Groups)), groupRecords: in.Ledger.Groups, Work: in.Work,
 	}
 	headZone := ""
 	if i := slices.IndexFunc(in.VMs, func(vm cloud.VM) bool { return vm.ID == in.HeadVM }); i >= 0 {
@@ -107,6 +107,14 @@ func Build(in Input) *Cluster {
 // Group returns nil if the group has no readable spec.
 func (c *Cluster) Group(name string) *Group { return c.groupsByName[name] }
 
+// Worker returns nil if the VM is not a listed worker.
+func (c *Cluster) Worker(id string) *Worker {
+	if i, found := slices.BinarySearchFunc(c.Workers, id, func(w *Worker, id string) int { return cmp.Compare(w.ID, id) }); found {
+		return c.Workers[i]
+	}
+	return nil
+}
+
 // GroupWasDeleted tells a deleted group from one whose spec is only missing, which stays in the ledger for as long as it has VMs.
 func (c *Cluster) GroupWasDeleted(name string) bool {
 	_, recorded := c.groupRecords[name]
@@ -128,7 +136,7 @@ func (c *Cluster) HoldersOf(w *Worker) fleet.Holders {
 	if !w.InRay() || w.Stopped || w.Is(raystate.Idle) {
 		return nil
 	}
-	if holders := c.holders[w.ID]; len(holders) > 0 {
+	if holders := c.Work.Nodes[w.ID].Holders; len(holders) > 0 {
 		return holders
 	}
 	if w.Utilization() > 0 {

@@ -7,6 +7,7 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 // Worker is a listed VM together with what Ray knows of it.
@@ -29,6 +30,18 @@ func (w *Worker) Utilization() float64 {
 		most = max(most, 1-w.Node.Available[name].Float()/total.Float())
 	}
 	return most
+}
+
+// InUse returns the resources that the worker's work holds and that another node could offer. The worker must have joined Ray.
+func (w *Worker) InUse() scheduling.Resources {
+	used := scheduling.Resources{}
+	for name, total := range w.Node.Total {
+		ownName := name == scheduling.ObjectStoreMemory || strings.HasPrefix(name, scheduling.NodePrefix) || scheduling.IsImplicit(name)
+		if amount := total - w.Node.Available[name]; amount > 0 && !ownName {
+			used[name] = amount
+		}
+	}
+	return used
 }
 
 // Workers returns the listed VMs, sorted by ID. It leaves out the head, and any VM that belongs to a later head.

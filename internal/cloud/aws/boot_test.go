@@ -185,6 +185,13 @@ func TestOnVM(t *testing.T) {
 	if _, err := host.AwaitNotice(ctx); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("without a notice, waiting gave %v", err)
 	}
+	if err := host.AwaitRebalance(ctx); !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("without a recommendation, waiting gave %v", err)
+	}
+	a.RecommendRebalance(id)
+	if err := host.AwaitRebalance(t.Context()); err != nil {
+		t.Errorf("with a recommendation, waiting gave %v", err)
+	}
 	a.GiveNotice(id)
 	if at, err := host.AwaitNotice(t.Context()); err != nil || !at.After(time.Now()) {
 		t.Errorf("the notice is for %v: %v", at, err)

@@ -53,11 +53,23 @@ func readMetadata(ctx context.Context, metadata *imds.Client, path string) ([]by
 }
 
 func (g guest) AwaitNotice(ctx context.Context) (time.Time, error) {
+	return g.awaitSignal(ctx, "spot/instance-action")
+}
+
+func (g guest) AwaitRebalance(ctx context.Context) error {
+	_, err := g.awaitSignal(ctx, "events/recommendations/rebalance")
+	return err
+}
+
+// awaitSignal returns the time in a document of the metadata that is missing until EC2 sends the signal.
+func (g guest) awaitSignal(ctx context.Context, path string) (time.Time, error) {
 	for {
-		var notice struct{ Time time.Time }
-		// The path is missing until there is a notice.
-		if data, err := readMetadata(ctx, g.metadata, "spot/instance-action"); err == nil && json.Unmarshal(data, &notice) == nil && !notice.Time.IsZero() {
-			return notice.Time, nil
+		// An interruption notice has the first field, and a rebalance recommendation the second.
+		var signal struct{ Time, NoticeTime time.Time }
+		if data, err := readMetadata(ctx, g.metadata, path); err == nil && json.Unmarshal(data, &signal) == nil {
+			if at := cmp.Or(signal.Time, signal.NoticeTime); !at.IsZero() {
+				return at, nil
+			}
 		}
 		select {
 		case <-ctx.Done():

@@ -116,3 +116,9 @@ func (g *guest) RegistryLogin(ctx context.Context, registry string) (*cloud.Logi
 	}
 	return &cloud.Login{User: "oauth2accesstoken", Password: token.AccessToken}, nil
 }
+
+// AwaitRebalance only waits, because Compute Engine gives no warning before its preemption notice.
+func (g *guest) AwaitRebalance(ctx context.Context) error {
+	<-ctx.Done()
+	return ctx.Err()
+}

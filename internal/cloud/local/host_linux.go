@@ -54,6 +54,12 @@ func (h *host) Self() cloud.Self {
 	return cloud.Self{Identity: cloud.Identity{ID: h.dir.id(), IP: h.dir.ip(), Hostname: h.dir.id()}, Boot: h.record.Boot}
 }
 
+// AwaitRebalance only waits, like AwaitNotice.
+func (h *host) AwaitRebalance(ctx context.Context) error {
+	<-ctx.Done()
+	return ctx.Err()
+}
+
 // AwaitNotice only waits, because the local cloud never reclaims a VM.
 func (h *host) AwaitNotice(ctx context.Context) (time.Time, error) {
 	<-ctx.Done()

@@ -33,7 +33,7 @@ type instance struct {
 	vmtest.Instance
 	ip, role, onPowerOff string
 	hidden, terminated   bool
-	notice               time.Time
+	notice, rebalance    time.Time
 	vCPUs                int
 	failsToStart         bool
 	// reason stands in for moto's, unless it is zero.

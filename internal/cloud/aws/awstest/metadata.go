@@ -34,6 +34,17 @@ func (e *Emulator) GiveNotice(id string) {
 	}
 }
 
+// RecommendRebalance puts a rebalance recommendation in an instance's metadata.
+func (e *Emulator) RecommendRebalance(id string) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if i := e.instance(id); i != nil {
+		i.rebalance = time.Now()
+	} else {
+		e.t.Errorf("there is no instance %s to recommend rebalancing to", id)
+	}
+}
+
 // Metadata serves an instance's metadata until the test ends, and returns the URL.
 func (e *Emulator) Metadata(id string) string {
 	e.mu.Lock()
@@ -92,6 +103,9 @@ func (e *Emulator) serveMetadata(i *instance) string {
 		e.mu.Lock()
 		if !i.notice.IsZero() {
 			values["spot/instance-action"] = fmt.Sprintf(`{"action": "terminate", "time": %q}`, i.notice.UTC().Format(time.RFC3339))
+		}
+		if !i.rebalance.IsZero() {
+			values["events/recommendations/rebalance"] = fmt.Sprintf(`{"noticeTime": %q}`, i.rebalance.UTC().Format(time.RFC3339))
 		}
 		e.mu.Unlock()
 		switch value, found := values[r.PathValue("path")]; {

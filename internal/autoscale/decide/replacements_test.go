@@ -1,0 +1,72 @@
+package decide
+
+import (
+	"testing"
+	"time"
+
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
+)
+
+func TestARequestedDrainReplacesABusyNodeFirst(t *testing.T) {
+	s := newFixture(t, "a")
+	s.hold("a1", restartable("x", 1))
+	s.idle(0, "a2")
+	s.Specs.Drains = map[string]fleet.DrainRequest{"a1": {}, "a2": {}, "gone": {}}
+	s.expect(0, "launch 1 a, drain a2")
+	s.gone("a2")
+	s.launched("a3")
+	s.idle(0, "a3")
+	s.expect(time.Second, "drain a1")
+	s.drained()
+	s.expect(time.Second, "restart x")
+}
+
+func TestARequestedDrainGoesAheadWithoutAReplacement(t *testing.T) {
+	s := newFixture(t, "a")
+	s.busy("a1")
+	s.Specs.Drains = map[string]fleet.DrainRequest{"a1": {}}
+	s.expect(0, "launch 1 a")
+	s.launched("a2")
+	s.vm("a2").Stopped = true
+	s.expect(time.Second, "drain a1, terminate a2")
+	s.gone("a2")
+	s.acceptDrains()
+	s.expect(5*time.Minute, "terminate a1")
+}
+
+// atRisk has a busy spot node whose replacement has joined after a rebalance recommendation.
+func atRisk(t *testing.T) *fixture {
+	s := newFixture(t, "a")
+	s.editType("a", func(spec *fleet.NodeTypeSpec) { spec.Machine.Market = fleet.Spot })
+	s.hold("a1", restartable("x", 1))
+	s.vm("a1").Market, s.AtRisk = fleet.Spot, []string{"a1"}
+	s.expect(0, "launch 1 a")
+	s.launched("a2")
+	s.idle(time.Hour, "a2")
+	s.expect(time.Second, "")
+	s.expect(5*time.Minute, "")
+	return s
+}
+
+func TestARebalanceWithoutAnInterruptionDisturbsNothing(t *testing.T) {
+	s := atRisk(t)
+	s.expect(6*time.Minute, "release a2")
+	s.gone("a2")
+	s.expect(time.Hour, "")
+}
+
+func TestAnInterruptionAfterARebalanceLaunchesNoSecondReplacement(t *testing.T) {
+	s := atRisk(t)
+	s.node("a1").Status = raystate.Draining
+	s.expect(time.Second, "")
+	s.expect(2*time.Minute, "")
+}
+
+func TestARebalanceMovesActorsIfTheGroupHasConsolidation(t *testing.T) {
+	s := atRisk(t)
+	s.consolidate("a", 1)
+	s.expect(time.Second, "drain a1")
+	s.drained()
+	s.expect(time.Second, "restart x")
+}
