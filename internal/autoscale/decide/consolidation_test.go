@@ -239,10 +239,10 @@ func TestAPlanThatRayCouldSpoilIsNotBegun(t *testing.T) {
 	s := newFixture(t, "d")
 	s.priced("d", 8, 8)
 	s.consolidate("d", 1)
-	// The actors fit only if the largest goes to d3, and Ray may give it to d2.
+	// The actors fit only if the largest goes to d2, and Ray may give it to d3.
 	s.hold("d1", restartable("x", 3), restartable("y", 2), restartable("z", 2))
-	s.hold("d2", raystate.Actor{ID: "p", Needs: scheduling.Demand{Resources: cpus(4), Count: 1}})
-	s.hold("d3", raystate.Actor{ID: "q", Needs: scheduling.Demand{Resources: cpus(5), Count: 1}})
+	s.hold("d3", raystate.Actor{ID: "p", Needs: scheduling.Demand{Resources: cpus(4), Count: 1}})
+	s.hold("d2", raystate.Actor{ID: "q", Needs: scheduling.Demand{Resources: cpus(5), Count: 1}})
 	s.expect(0, "")
 	s.expect(time.Hour, "")
 	s.expectStays("d1", fleet.StaysForRisk)

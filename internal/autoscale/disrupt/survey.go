@@ -11,10 +11,10 @@ import (
 
 const (
 	// After a change, the next search waits for searchPause, and perNodePause more for each worker.
-	searchPause  = 2 * time.Second
+	searchPause  = 5 * time.Second
 	perNodePause = 30 * time.Millisecond
 	// searchLife is the longest that a search stands. Prices, back-offs and free room change without starting a new one.
-	searchLife = 2 * time.Minute
+	searchLife = 5 * time.Minute
 )
 
 // Survey is what one tick hands to the next about consolidation. It is not stored, so a restart begins every wait again.
