@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [acceptance, mutation]
+  build-tags: [acceptance, mutation, trace]
 
 linters:
   default: standard

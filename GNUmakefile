@@ -165,6 +165,7 @@ generate: tools build
 bench: tools
 	$(ACCEPTANCE) -run '^$$' -bench . -benchtime 1x
 	go test -vet=off -run '^$$' -bench Tick ./internal/ray
+	go test -vet=off -run '^$$' -bench Consolidation ./internal/autoscale/decide
 	go run ./bench/packer $(SCENARIOS)
 
 release-tools: $(RELEASING)/.complete

@@ -26,7 +26,11 @@ func TestAWeekGrowsNothing(t *testing.T) {
 				w.sleep(2 * time.Minute)
 				w.onWorker(w.stop)
 			}
-			w.sleep(quietPeriod)
+			// The loop ticks so slowly here that the last burst's nodes can outlast one quiet period.
+			for len(w.workers()) > 0 {
+				w.sleep(quietPeriod)
+			}
+			w.sleep(time.Hour)
 			// The cloud's memory of tokens is not the autoscaler's.
 			clear(w.compute.launches)
 			for _, object := range w.bucket.objects {

@@ -59,9 +59,7 @@ func (g *Group) resolveNodeType(c *Cluster, earlier Templates, prices priceBook)
 		return errors.New("does not exist")
 	}
 	templates := earlier.of(g.Name, c.Spec, g.Type)
-	if len(templates.types) > 1 {
-		c.Templates[g.Name] = templates
-	}
+	c.Templates[g.Name] = templates
 	g.typesByHash = make(map[string]*InstanceType, len(templates.types))
 	var firstErr error
 	for _, from := range templates.types {

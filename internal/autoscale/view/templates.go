@@ -7,7 +7,7 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 )
 
-// Templates keeps the templates of the groups that have several instance types, by group, from one tick to the next.
+// Templates keeps the groups' templates, by group, from one tick to the next.
 // Hashing hundreds of templates would otherwise take most of a tick.
 type Templates map[string]groupTemplates
 
