@@ -57,6 +57,8 @@ type publisher struct {
 	newPythons     []nodeLogUpdate
 	pythonFailedAt time.Time
 
+	holds writtenHolds
+
 	lastWarning string
 }
 
@@ -68,11 +70,12 @@ func (p *publisher) publish(ctx context.Context, decision decide.Decision) error
 	p.decided = decision.Report
 	// Ray is told first, because an apply ends when the report shows its group, and work for that group can then start.
 	capacityErr := p.reportCapacity(ctx, decision.Capacity)
+	holdsErr := p.writeHolds(ctx, decision.JoinHolds)
 	err := p.write(ctx)
 	if err == nil {
 		err = errors.Join(p.writeScenario(ctx, decision), p.writePython(ctx))
 	}
-	return p.warn(errors.Join(capacityErr, err, p.show(ctx, status.Progress(decision.Report))))
+	return p.warn(errors.Join(capacityErr, holdsErr, err, p.show(ctx, status.Progress(decision.Report))))
 }
 
 // stalled publishes the last report again, with the reason that there is no new one.

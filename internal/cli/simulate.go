@@ -38,7 +38,10 @@ func newSimulateCommand() *cobra.Command {
 			start := time.Now()
 			plan := binpack.Pack(problem)
 			plan.Unmet = binpack.MarkInfeasible(problem, plan.Unmet)
-			run := simulation{problem, plan, time.Since(start)}
+			run := simulation{problem: problem, plan: plan, took: time.Since(start)}
+			if forRay := binpack.PackForRay(problem); !maps.Equal(forRay.Offerings, plan.Offerings) {
+				run.forRay = &simulation{problem: problem, plan: forRay}
+			}
 			if asJSON {
 				return printJSON(cmd.OutOrStdout(), run.document())
 			}
@@ -60,6 +63,8 @@ type simulation struct {
 	problem binpack.Problem
 	plan    binpack.Plan
 	took    time.Duration
+	// forRay is set if the autoscaler would launch other nodes, to allow for how Ray places tasks.
+	forRay *simulation
 }
 
 type simulationDocument struct {
@@ -69,6 +74,7 @@ type simulationDocument struct {
 	Placements  []simulatedPlacement `json:"placements"`
 	Unmet       []simulatedUnmet     `json:"unmet"`
 	PlanSeconds float64              `json:"plan_seconds"`
+	ForRay      []simulatedLaunch    `json:"for_ray,omitempty"`
 }
 
 // simulatedOffering has only a group if that group has no instance types.
@@ -112,6 +118,9 @@ func (s simulation) document() simulationDocument {
 	}
 	if s.hasOfferings() {
 		document.Offerings = s.launches()
+	}
+	if s.forRay != nil {
+		document.ForRay = s.forRay.launches()
 	}
 	for _, p := range s.plan.Placements {
 		placement := simulatedPlacement{simulatedOffering: simulatedOffering(p.Offering), Nodes: p.Count, Demands: map[string]int{}, Bundles: map[string]int{}}
@@ -171,6 +180,10 @@ func roundCost(cost float64) float64 { return math.Round(cost*1e9) / 1e9 }
 
 func (s simulation) print(out io.Writer) error {
 	lines := slices.Concat(s.launchLines(), s.placementLines(), s.unmetLines())
+	if s.forRay != nil {
+		lines = append(lines, "", "Ray is likely to place the tasks differently, so the autoscaler would use this plan instead.")
+		lines = append(lines, s.forRay.launchLines()...)
+	}
 	lines = append(lines, "", fmt.Sprintf("Planned in %s.", s.took.Round(time.Microsecond)))
 	return printAligned(out, lines)
 }

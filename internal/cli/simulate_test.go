@@ -55,6 +55,21 @@ Unmet:
 	}
 }
 
+func TestSimulateShowsThePlanThatAllowsForRay(t *testing.T) {
+	const tightFit = `{
+  "groups": [{"name": "medium", "resources": {"CPU": 10}, "hourly_price": 1}, {"name": "large", "resources": {"CPU": 20}, "hourly_price": 2.1}],
+  "demands": [{"resources": {"CPU": 6}, "count": 2}, {"resources": {"CPU": 4}, "count": 2}]
+}`
+	out, err := runSimulate(tightFit, "-")
+	if !strings.HasPrefix(out, "Launch 2, for 2.000 an hour") || !strings.Contains(out, "instead.\nLaunch 1, for 2.100 an hour") {
+		t.Errorf("it printed (%v):\n%s", err, out)
+	}
+	out, err = runSimulate(tightFit, "--json", "-")
+	if !strings.Contains(strings.Join(strings.Fields(out), ""), `"for_ray":[{"group":"large","nodes":1,"hourly_price":2.1}]`) {
+		t.Errorf("it printed (%v):\n%s", err, out)
+	}
+}
+
 func TestSimulatePrintsJSON(t *testing.T) {
 	out, err := runSimulate(simulatedCluster, "--json", "-")
 	if err != nil || !json.Valid([]byte(out)) {

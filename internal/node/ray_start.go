@@ -31,7 +31,7 @@ func (n *node) startRay(ctx context.Context, sh shell, start ray.Start, token st
 	if err != nil {
 		return nil, err
 	}
-	unlock, err := n.Host.LockRayStart(ctx)
+	unlock, err := n.awaitTurn(ctx)
 	if err != nil {
 		return nil, err
 	}

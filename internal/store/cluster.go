@@ -122,6 +122,11 @@ func (c Cluster) Python() Document[fleet.Python] {
 	return documentIn[fleet.Python](c, "templates", "python/environment")
 }
 
+// JoinHolds is written by the autoscaler. Like Python, it is stored where every VM may read it.
+func (c Cluster) JoinHolds() Document[fleet.JoinHolds] {
+	return documentIn[fleet.JoinHolds](c, "templates", "joins/holds")
+}
+
 // Log is written by the VM.
 func (c Cluster) Log(vm string) Document[fleet.NodeLog] {
 	return documentIn[fleet.NodeLog](c, "logs", vm)

@@ -49,6 +49,12 @@
 // The autoscaler calls Pack again while the launched nodes are booting, and that call must launch nothing more.
 // A bounded search could miss the tight packing that it found a moment ago, so Pack guards against that (pack.go).
 //
+// # Allowing for Ray
+//
+// Ray does not follow the plan: a node that joins takes whatever pending tasks fit it. The autoscaler therefore lets small
+// nodes join first (join_order.go), and calls [PackForRay]. For a small launch, that estimates how often Ray would leave
+// tasks over (ray_model.go), and searches for nodes that cost less once the second launch is counted (ray_search.go).
+//
 // # Reporting
 //
 // Finally spot launches are spread over equal offerings (spread.go).

@@ -90,6 +90,7 @@ func Decide(s Snapshot) Decision {
 		Events: slices.Concat(stepped.Events, settled.events, enforced.events, replaced.pending.Events, up.events, down.events,
 			saved.Pending.Events, steps.Events, head.Events),
 		Report: report, Problem: up.plan.Problem, Capacity: status.Capacity(c), PriceQueries: c.PriceQueries(),
+		JoinHolds: provision.JoinHolds(c, up.launches, steps.Removals, up.plan),
 	}
 }
 

@@ -87,6 +87,8 @@ type Decision struct {
 	Report fleet.Report
 	// Problem is what the packer was given.
 	Problem binpack.Problem
+	// JoinHolds are the booting workers that should let others join Ray first.
+	JoinHolds fleet.JoinHolds
 	// Capacity is what Ray is told that the cluster can grow to.
 	Capacity raystate.Capacity
 	// PriceQueries name the prices to keep up to date, sorted by key.

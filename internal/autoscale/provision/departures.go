@@ -34,7 +34,7 @@ func awaitDepartures(c *view.Cluster, removals view.Removals, current binpack.Pr
 		return planned, nil
 	}
 	launch, deferred = offeringCounts{}, map[string]int{}
-	for id, count := range binpack.Pack(soon).Offerings {
+	for id, count := range binpack.PackForRay(soon).Offerings {
 		if now := min(count, planned[id]); now > 0 {
 			launch[id] = now
 		}

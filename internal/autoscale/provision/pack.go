@@ -76,7 +76,7 @@ func Pack(c *view.Cluster, in PackInput) Plan {
 	var out Plan
 	p := newProblem(c, in)
 	p.hideGPUFragments(c.Now, in.State.unplaced)
-	plan := binpack.Pack(p.Problem)
+	plan := binpack.PackForRay(p.Problem)
 	out.Problem, out.State.free = p.Problem, p.free
 
 	var stuck []fleet.Unmet

@@ -27,18 +27,24 @@ func (w *world) boot(v *vm) {
 	if w.compute.exactBoots {
 		length = w.compute.bootTime
 	}
-	w.after(length, func() {
-		switch {
-		case !v.runs():
-		case v.IsHead():
-			w.rays[v.ID] = newRay(w, v)
-			w.spawn(func() { w.keepAutoscaler(v) })
-		case w.rays[v.joins] != nil:
-			w.rays[v.joins].join(v)
-		default:
-			w.orphan(v)
-		}
-	})
+	w.after(length, func() { w.startRay(v, time.Now().Add(fleet.MaxJoinHold)) })
+}
+
+// startRay first waits, until the deadline at most, while the autoscaler holds the VM back.
+func (w *world) startRay(v *vm, deadline time.Time) {
+	holds, _, _ := w.docs().JoinHolds().Read(context.Background())
+	switch {
+	case !v.runs():
+	case v.IsHead():
+		w.rays[v.ID] = newRay(w, v)
+		w.spawn(func() { w.keepAutoscaler(v) })
+	case slices.Contains(holds.LaunchTokens, v.LaunchToken) && time.Now().Before(deadline):
+		w.after(time.Second, func() { w.startRay(v, deadline) })
+	case w.rays[v.joins] != nil:
+		w.rays[v.joins].join(v)
+	default:
+		w.orphan(v)
+	}
 }
 
 // orphan has a worker notice that its head is gone. In some runs none does, so that nothing relies on it.
