@@ -112,7 +112,7 @@ resource "rayfleet_cluster" "main" {
 	s.must(os.Remove(filepath.Join(w.path, "src/hello.sh")))
 	s.must(os.WriteFile(filepath.Join(w.path, "src/edited.sh"), []byte("echo edited $GREETING"), 0o600))
 	w.write(config("goodbye"))
-	s.requireContains(w.run(succeeds, "apply", "-auto-approve"), "Warning: The running head will differ from the configuration", "The head keeps its earlier env,")
+	s.requireContains(w.run(succeeds, "apply", "-auto-approve"), "Warning: The running head will differ from the configuration", "The running head keeps its earlier env,")
 	s.requireContains(onHead("echo app/*; sh app/edited.sh"), "app/edited.sh edited hello")
 	s.awaitEvent(head, fleet.EventFilesUpdated, "app")
 	if status := s.status(); status.HeadID != head || len(status.Warnings) != 1 || !strings.Contains(status.Warnings[0], "still has the earlier env;") {
