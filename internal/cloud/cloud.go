@@ -20,6 +20,8 @@ type Cloud interface {
 	// The result's Defaults hold CPU, GPU, and the labels for the region, the instance type and any accelerator.
 	// If a price lookup fails, Describe omits that price and returns no error.
 	Describe(ctx context.Context, machine fleet.Machine) (fleet.InstanceTypeInfo, error)
+	// Catalog describes the instance types that the region lists and a flexible machine allows. It may leave out their prices.
+	Catalog(ctx context.Context, machine fleet.Machine) (fleet.Catalog, error)
 	// Launch creates up to request.Count VMs, at most MaxBatch, and returns their IDs. Repeating a request creates no more VMs.
 	// After a Refusal for which Definite is true, the returned IDs are all the VMs of the request.
 	// After any other error VMs may exist, and the caller must repeat the request to learn their IDs.

@@ -77,3 +77,13 @@ func keepEqual[M ~map[string]V, V comparable](kept, other M) {
 		return !has || its != value
 	})
 }
+
+// EditInstanceType changes what the spec holds of one of its instance types. It edits Matches in place.
+func (t *NodeTypeSpec) EditInstanceType(name string, edit func(*InstanceTypeInfo)) {
+	if info, found := t.Matches[name]; found {
+		edit(&info)
+		t.Matches[name] = info
+	} else if len(t.Matches) == 0 {
+		edit(&t.InstanceTypeInfo)
+	}
+}

@@ -16,7 +16,7 @@ type NodeTypeSpec struct {
 	Machine          Machine          `json:"machine"`
 	HourlyPrice      *float64         `json:"hourly_price,omitzero"`
 	Timeouts         *Timeouts        `json:"timeouts,omitzero"`
-	InstanceTypeInfo InstanceTypeInfo `json:"offer"`
+	InstanceTypeInfo InstanceTypeInfo `json:"offer,omitzero"`
 	// Agent is this program for the instance type's architecture.
 	Agent Digest `json:"agent,omitzero"`
 

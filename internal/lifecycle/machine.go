@@ -31,14 +31,19 @@ func (b Backend) describe(ctx context.Context, machine fleet.Machine, inherited 
 	if err != nil {
 		return info, err
 	}
-	if stored.keepsImage(info) {
-		info.DefaultImage, info.DefaultImageGB = stored.info.DefaultImage, stored.info.DefaultImageGB
+	return stored.keep(machine.InstanceType, info)
+}
+
+// keep returns a new description with the stored parts that must not change. It fails if there is no agent for the architecture.
+func (s storedMachine) keep(instanceType string, info fleet.InstanceTypeInfo) (_ fleet.InstanceTypeInfo, err error) {
+	if s.keepsImage(info) {
+		info.DefaultImage, info.DefaultImageGB = s.info.DefaultImage, s.info.DefaultImageGB
 	}
-	if stored.info.Defaults.Labels[scheduling.LabelInstanceType] == machine.InstanceType {
+	if s.info.Defaults.Labels[scheduling.LabelInstanceType] == instanceType {
 		// Another type of disk has another price and counts against another quota, so an upgrade must not change the type.
-		info.DiskType = stored.info.DiskType
+		info.DiskType = s.info.DiskType
 		// A failed price lookup must not lose a known price.
-		info.Prices = fleet.Merge(stored.info.Prices, info.Prices)
+		info.Prices = fleet.Merge(s.info.Prices, info.Prices)
 	}
 	if info.Architecture != "" {
 		_, err = agentPath(info.Architecture)
@@ -55,34 +60,58 @@ func (b Backend) DescribeHead(ctx context.Context, spec *fleet.ClusterSpec, stor
 	return AtAttribute("head", err)
 }
 
-// DescribeNodeType looks a node type up in the cloud and sets its InstanceTypeInfo. Stored is the spec that it replaces, and may be zero.
+// DescribeNodeType looks a node type up in the cloud and sets its InstanceTypeInfo or its Matches. Stored is the spec that it replaces, and may be zero.
 func (b Backend) DescribeNodeType(ctx context.Context, spec *fleet.NodeTypeSpec, cluster fleet.ClusterSpec, stored fleet.NodeTypeSpec) (err error) {
-	before := storedMachine{settings: stored.Machine.Over(cluster.Settings), info: stored.InstanceTypeInfo}
-	if spec.InstanceTypeInfo, err = b.describe(ctx, spec.Machine, cluster.Settings, before); err != nil {
+	before := storedTypes(stored, cluster)
+	spec.InstanceTypeInfo, spec.Matches = fleet.InstanceTypeInfo{}, nil
+	if machine := spec.Machine; machine.Flexible() {
+		machine.Settings = machine.Over(cluster.Settings)
+		if spec.Matches, err = b.Matches(ctx, machine); err != nil {
+			return err
+		}
+		for name, info := range spec.Matches {
+			if spec.Matches[name], err = before(name).keep(name, info); err != nil {
+				return err
+			}
+		}
+	} else if spec.InstanceTypeInfo, err = b.describe(ctx, machine, cluster.Settings, before(machine.InstanceType)); err != nil {
 		return err
 	}
-	_, err = spec.Template(cluster)
-	return AtAttribute("resources", err)
+	for _, one := range spec.PerInstanceType() {
+		if _, err := one.Template(cluster); err != nil {
+			return AtAttribute("resources", err)
+		}
+	}
+	return nil
+}
+
+// storedTypes returns a function that gives what a stored node type has for an instance type.
+// For a type that is new to the node type it gives the first type, whose default image the new type keeps if that suits it.
+func storedTypes(stored fleet.NodeTypeSpec, cluster fleet.ClusterSpec) func(instanceType string) storedMachine {
+	settings, first := stored.Machine.Over(cluster.Settings), stored.PerInstanceType()[0].InstanceTypeInfo
+	return func(instanceType string) storedMachine {
+		if info, found := stored.Matches[instanceType]; found {
+			return storedMachine{settings: settings, info: info}
+		}
+		return storedMachine{settings: settings, info: first}
+	}
 }
 
 func completeNodeType(ctx context.Context, in parent, spec, stored fleet.NodeTypeSpec) (fleet.NodeTypeSpec, error) {
-	// An unchanged machine keeps its stored InstanceTypeInfo, even if the cloud or this release would now give another.
-	spec.InstanceTypeInfo = stored.InstanceTypeInfo
+	// An unchanged machine keeps its stored instance types, even if the cloud or this release would now give others.
+	spec.InstanceTypeInfo, spec.Matches = stored.InstanceTypeInfo, stored.Matches
 	if stored.Machine.Archives = nil; stored.Name == "" || !reflect.DeepEqual(stored.Machine, spec.Machine) {
 		if err := in.applier.DescribeNodeType(ctx, &spec, in.spec, stored); err != nil {
 			return spec, err
 		}
 	}
-	template, err := spec.Template(in.spec)
-	if err == nil {
-		_, err = template.Placements(in.spec.Zones, spec.InstanceTypeInfo)
-	}
-	if err != nil {
+	if err := checkPlacements(spec, in.spec); err != nil {
 		return spec, err
 	}
 	if err := in.uploadFiles(ctx, &spec.Machine.Settings, in.spec.Settings); err != nil {
 		return spec, AtAttribute("files", err)
 	}
-	spec.Agent, err = in.applier.uploadAgent(ctx, in.Cluster, spec.InstanceTypeInfo)
+	in.applier.fillPrices(ctx, &spec)
+	err := in.applier.uploadAgents(ctx, in.Cluster, &spec)
 	return spec, err
 }

@@ -129,18 +129,17 @@ func (a *Applier) upgradeNodeTypes(ctx context.Context, c Cluster) error {
 		return err
 	}
 	for name, nodeType := range specs.NodeTypes {
-		if nodeType.Agent == "" {
+		if nodeType.Agent == "" && len(nodeType.Agents) == 0 {
 			continue
 		}
-		_, err := c.Docs.NodeType(name).Update(ctx, func(stored *fleet.NodeTypeSpec) (err error) {
+		_, err := c.Docs.NodeType(name).Update(ctx, func(stored *fleet.NodeTypeSpec) error {
 			if c.lacks(stored.Identity) {
 				return errors.New("another run has just deleted it; apply again")
 			}
 			if specs.Cluster != nil {
 				a.refreshUnusedImage(ctx, stored, specs.Cluster.Settings)
 			}
-			stored.Agent, err = a.uploadAgent(ctx, c, stored.InstanceTypeInfo)
-			return err
+			return a.uploadAgents(ctx, c, stored)
 		})
 		if err != nil {
 			return fmt.Errorf("upgrading node type %s: %w", name, err)

@@ -51,6 +51,8 @@ type (
 		IP     string          `tfsdk:"ip"`
 		Reason string          `tfsdk:"reason"`
 		HeldBy []holderModel   `tfsdk:"held_by"`
+
+		InstanceType string `tfsdk:"instance_type"`
 	}
 	holderModel struct {
 		Kind  fleet.HolderKind `tfsdk:"kind"`
@@ -127,11 +129,12 @@ func (d *clusterStatusDataSource) Schema(_ context.Context, _ datasource.SchemaR
 				"detail":    text("Why the group is not launching the nodes that it needs, or empty."),
 			}),
 			"nodes": list("The live workers.", fields{
-				"id":     text("The VM's ID."),
-				"group":  text("The name of its group."),
-				"state":  text("`pending`, `ready` or `draining`."),
-				"ip":     text("Its IP address."),
-				"reason": text("Why it is draining, or empty."),
+				"id":            text("The VM's ID."),
+				"group":         text("The name of its group."),
+				"state":         text("`pending`, `ready` or `draining`."),
+				"ip":            text("Its IP address."),
+				"instance_type": text("Its instance type, which on the local cloud may be empty."),
+				"reason":        text("Why it is draining, or empty."),
 				"held_by": list("What keeps it in use, as of a few seconds ago.", fields{
 					"kind":  text("`tasks`, `actors`, `placement_groups`, `objects`, or `tasks_or_actors` if Ray has not said which."),
 					"class": text("The actors' class, or empty."),
@@ -202,7 +205,7 @@ func (d *clusterStatusDataSource) status(ctx context.Context, model clusterStatu
 
 func nodeStatusOf(node fleet.NodeReport) nodeStatusModel {
 	heldBy := convertEach(node.HeldBy, func(h fleet.Holder) holderModel { return holderModel(h) })
-	return nodeStatusModel{ID: node.ID, Group: node.Group, State: node.State, IP: node.IP, Reason: node.Reason, HeldBy: heldBy}
+	return nodeStatusModel{ID: node.ID, Group: node.Group, State: node.State, IP: node.IP, InstanceType: node.InstanceType, Reason: node.Reason, HeldBy: heldBy}
 }
 
 func convertEach[From, To any](from []From, convert func(From) To) []To {

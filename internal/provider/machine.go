@@ -27,7 +27,7 @@ type gpusModel struct {
 func machineAttributes(resourceDefaults string) attributes {
 	return fleet.Merge(settingsAttributes(), attributes{
 		"instance_type": schema.StringAttribute{
-			MarkdownDescription: "The EC2 instance type or GCE machine type. It is required, except on the local cloud, where it is a key of `local.instance_types`, or only a label if there is no such list.",
+			MarkdownDescription: "The EC2 instance type or GCE machine type. On the local cloud it is optional, and is a key of `local.instance_types`, or only a label if there is no such list.",
 			Optional:            true,
 			Validators:          checkString("instance type", checkInstanceType),
 		},

@@ -29,6 +29,8 @@ type nodeTypeResource struct {
 type nodeTypeModel struct {
 	memberModel
 	machineModel
+	instanceTypesModel
+	InstanceTypeCount  types.Int64   `tfsdk:"instance_type_count"`
 	HourlyPrice        types.Float64 `tfsdk:"hourly_price"`
 	FilesDigest        types.String  `tfsdk:"files_digest"`
 	EffectiveResources types.Map     `tfsdk:"effective_resources"`
@@ -49,23 +51,35 @@ func (r *nodeTypeResource) Schema(ctx context.Context, _ resource.SchemaRequest,
 		Attributes: fleet.Merge(
 			memberAttributes(ctx, "node type", validName, "30 minutes"),
 			machineAttributes("CPUs and GPUs default to the instance type's, and on the local cloud to one CPU. Unless `memory` is given, Ray measures it."),
+			instanceTypesAttributes(),
 			attributes{
+				"instance_type_count": schema.Int64Attribute{
+					MarkdownDescription: "How many of the region's instance types match `instance_types` or `instance_requirements`. It is null without those.",
+					Computed:            true,
+				},
 				"hourly_price": schema.Float64Attribute{
 					MarkdownDescription: "What one node costs an hour. The autoscaler uses it to choose the cheapest nodes, and to enforce `max_hourly_cost`. " +
-						"On AWS it defaults to the price in US dollars at the time of the apply.",
+						"It defaults to the cloud's current price in US dollars. It cannot be set together with `instance_types` or `instance_requirements`.",
 					Optional: true, Validators: []validator.Float64{float64validator.AtLeast(0)},
 				},
 				"files_digest": filesDigestAttribute("`files`"),
 				"effective_resources": schema.MapAttribute{
-					MarkdownDescription: "The resources that a node is started with, defaults included.",
+					MarkdownDescription: "The resources that a node is started with, defaults included. With several instance types, only those that all of them share.",
 					ElementType:         types.Float64Type, Computed: true,
 				},
 				"effective_labels": schema.MapAttribute{
-					MarkdownDescription: "The labels that a node is started with, defaults included. A node also gets labels for its group, zone, market and machine.",
-					ElementType:         types.StringType, Computed: true,
+					MarkdownDescription: "The labels that a node is started with, defaults included. A node also gets labels for its group, zone, market and machine. " +
+						"With several instance types, only those that all of them share.",
+					ElementType: types.StringType, Computed: true,
 				},
 			}),
 	}
+}
+
+func (m *nodeTypeModel) machine() fleet.Machine {
+	machine := m.machineModel.machine()
+	machine.InstanceTypes, machine.Requirements = m.InstanceTypes, m.Requirements.spec()
+	return machine
 }
 
 func (m *nodeTypeModel) declared() fleet.NodeTypeSpec {
@@ -74,11 +88,15 @@ func (m *nodeTypeModel) declared() fleet.NodeTypeSpec {
 
 func (m *nodeTypeModel) load(spec fleet.NodeTypeSpec) {
 	m.machineModel, m.HourlyPrice, m.Timeouts = machineOf(spec.Machine), types.Float64PointerValue(spec.HourlyPrice), timeoutsOf(spec.Timeouts)
-	// The cluster's settings are left out, or an edit of the cluster would show as drift here. The error was checked when the spec was written.
-	template, _ := spec.Template(fleet.ClusterSpec{})
-	m.FilesDigest, m.EffectiveLabels = filesDigest(spec.Machine.Settings), textMap(template.Shape.Labels)
+	m.InstanceTypes, m.Requirements, m.InstanceTypeCount = spec.Machine.InstanceTypes, requirementsOf(spec.Machine.Requirements), types.Int64Null()
+	if spec.Machine.Flexible() {
+		m.InstanceTypeCount = types.Int64Value(int64(len(spec.Matches)))
+	}
+	// The cluster's settings are left out, or an edit of the cluster would show as drift here.
+	shape := spec.CommonShape(fleet.ClusterSpec{})
+	m.FilesDigest, m.EffectiveLabels = filesDigest(spec.Machine.Settings), textMap(shape.Labels)
 	m.EffectiveResources = types.MapValueMust(types.Float64Type,
-		mapValues(fleet.Merge(template.Shape.Resources), func(amount scheduling.Quantity) attr.Value { return types.Float64Value(amount.Float()) }))
+		mapValues(fleet.Merge(shape.Resources), func(amount scheduling.Quantity) attr.Value { return types.Float64Value(amount.Float()) }))
 }
 
 func (r *nodeTypeResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
@@ -111,11 +129,16 @@ func (r *nodeTypeResource) warnIfUnpriced(ctx context.Context, state tfsdk.State
 // warnOfUnpriced names the node types that max_hourly_cost does not limit.
 func warnOfUnpriced(diags *diag.Diagnostics, cluster fleet.ClusterSpec, nodeTypes map[string]fleet.NodeTypeSpec) {
 	unpriced := slices.DeleteFunc(slices.Sorted(maps.Keys(nodeTypes)), func(name string) bool {
-		return nodeTypes[name].Price(nodeTypes[name].Machine.Over(cluster.Settings).Market) != nil
+		nodeType := nodeTypes[name]
+		market, each := nodeType.Machine.Over(cluster.Settings).Market, nodeType.PerInstanceType()
+		priced := slices.DeleteFunc(slices.Clone(each), func(one fleet.NodeTypeSpec) bool { return one.Price(market) == nil })
+		// With instance_requirements, the autoscaler launches no type without a price while another has one.
+		return len(priced) == len(each) || len(priced) > 0 && nodeType.Machine.Requirements != nil
 	})
 	if cluster.MaxHourlyCost != nil && len(unpriced) > 0 {
 		diags.AddWarning("A node type has no price", fmt.Sprintf("The cloud gave no price for %s. Nodes without a price count as free against "+
-			"max_hourly_cost. Set hourly_price on the node type. On AWS the autoscaler repeats the lookup, and `rayfleet status %s` warns until it succeeds.",
+			"max_hourly_cost. Set hourly_price on a node type that has one instance_type. On AWS and Google Cloud the autoscaler repeats the lookup, "+
+			"and `rayfleet status %s` warns until it succeeds.",
 			strings.Join(unpriced, ", "), cluster.Name))
 	}
 }

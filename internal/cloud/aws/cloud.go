@@ -29,6 +29,8 @@ type ec2Cloud struct {
 	accounts  cloud.TTLCache[string]
 	images    cloud.TTLCache[types.Image]
 	templates cloud.TTLCache[launchTemplate]
+	// regionTypes is read only by Terraform, whose run is short.
+	regionTypes cloud.TTLCache[regionTypes]
 }
 
 // consistencyWaits says how long to wait for EC2, which is eventually consistent, to know of a new instance or instance profile.

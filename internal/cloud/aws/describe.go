@@ -32,24 +32,16 @@ func (c *ec2Cloud) Describe(ctx context.Context, machine fleet.Machine) (fleet.I
 	if err != nil {
 		return fleet.InstanceTypeInfo{}, err
 	}
-	offer := fleet.InstanceTypeInfo{Defaults: c.shapeOf(info), Measured: memoryOf(info), NoGPUDriver: info.GpuInfo != nil && !suitsGPUImage(info)}
-	for _, supported := range info.ProcessorInfo.SupportedArchitectures {
-		offer.Architecture = cmp.Or(offer.Architecture, architectures[string(supported)])
-	}
+	offer := c.infoOf(info)
 	if err := checkMachine(machine, info, offer.Architecture); err != nil {
 		return fleet.InstanceTypeInfo{}, err
 	}
-	ownImage := !machine.UsesDefaultImage()
-	if ownImage {
-		if err := c.checkImage(ctx, machine, offer.Architecture); err != nil {
-			return fleet.InstanceTypeInfo{}, err
-		}
-	}
-	if offer.DefaultImage, err = c.defaultImage(ctx, info, offer.Architecture); err != nil && !ownImage {
+	if offer.DefaultImage, err = c.checkedDefaultImage(ctx, machine, info, offer.Architecture); err != nil {
 		return fleet.InstanceTypeInfo{}, err
 	}
-	if offer.Zones, err = c.zonesOffering(ctx, machine.InstanceType); err != nil {
-		return fleet.InstanceTypeInfo{}, err
+	zones, err := c.zonesByType(ctx, filter("instance-type", machine.InstanceType))
+	if offer.Zones = zones[machine.InstanceType]; len(offer.Zones) == 0 {
+		return fleet.InstanceTypeInfo{}, cmp.Or(err, c.notOffered(machine.InstanceType))
 	}
 	// The autoscaler retries the lookup of a missing price, and reports the error.
 	ctx, cancel := context.WithTimeout(ctx, priceTimeout)
@@ -57,6 +49,31 @@ func (c *ec2Cloud) Describe(ctx context.Context, machine fleet.Machine) (fleet.I
 	quotes, _ := c.Prices(ctx, []fleet.PriceQuery{{Key: machine.InstanceType, InstanceType: machine.InstanceType}})
 	offer.Prices = quotes[machine.InstanceType].Prices
 	return offer, nil
+}
+
+// infoOf returns what needs no further lookup.
+func (c *ec2Cloud) infoOf(listed types.InstanceTypeInfo) fleet.InstanceTypeInfo {
+	info := fleet.InstanceTypeInfo{Defaults: c.shapeOf(listed), Measured: memoryOf(listed), NoGPUDriver: listed.GpuInfo != nil && !suitsGPUImage(listed)}
+	for _, supported := range listed.ProcessorInfo.SupportedArchitectures {
+		info.Architecture = cmp.Or(info.Architecture, architectures[string(supported)])
+	}
+	return info
+}
+
+// checkedDefaultImage checks the machine's own image, if it has one. The default image may then be empty, because no VM boots it.
+func (c *ec2Cloud) checkedDefaultImage(ctx context.Context, machine fleet.Machine, listed types.InstanceTypeInfo, architecture string) (string, error) {
+	if machine.UsesDefaultImage() {
+		return c.defaultImage(ctx, listed, architecture)
+	}
+	if err := c.checkImage(ctx, machine, architecture); err != nil {
+		return "", err
+	}
+	image, _ := c.defaultImage(ctx, listed, architecture)
+	return image, nil
+}
+
+func isIncomplete(listed types.InstanceTypeInfo) bool {
+	return listed.VCpuInfo == nil || listed.ProcessorInfo == nil
 }
 
 func (c *ec2Cloud) instanceType(ctx context.Context, name string) (types.InstanceTypeInfo, error) {
@@ -68,7 +85,7 @@ func (c *ec2Cloud) instanceType(ctx context.Context, name string) (types.Instanc
 	if err != nil && !strings.HasPrefix(codeOf(err), "InvalidInstanceType") {
 		return none, classify("looking up the instance type "+name, err)
 	}
-	if err != nil || len(found.InstanceTypes) == 0 || found.InstanceTypes[0].VCpuInfo == nil || found.InstanceTypes[0].ProcessorInfo == nil {
+	if err != nil || len(found.InstanceTypes) == 0 || isIncomplete(found.InstanceTypes[0]) {
 		return none, c.notOffered(name)
 	}
 	return found.InstanceTypes[0], nil
@@ -137,23 +154,24 @@ func memoryOf(info types.InstanceTypeInfo) scheduling.Resources {
 
 func units(count *int32) scheduling.Quantity { return scheduling.Units(int64(aws.ToInt32(count))) }
 
-func (c *ec2Cloud) zonesOffering(ctx context.Context, instanceType string) ([]string, error) {
-	var zones []string
+// zonesByType returns the sorted zones that offer each instance type.
+func (c *ec2Cloud) zonesByType(ctx context.Context, filters ...types.Filter) (map[string][]string, error) {
+	zones := map[string][]string{}
 	pages := ec2.NewDescribeInstanceTypeOfferingsPaginator(c.api.ec2, &ec2.DescribeInstanceTypeOfferingsInput{
-		LocationType: types.LocationTypeAvailabilityZone, Filters: []types.Filter{filter("instance-type", instanceType)},
+		LocationType: types.LocationTypeAvailabilityZone, Filters: filters,
 	})
 	for pages.HasMorePages() {
 		page, err := pages.NextPage(ctx)
 		if err != nil {
-			return nil, classify("looking up the zones that have "+instanceType, err)
+			return nil, classify("looking up the zones that offer each instance type", err)
 		}
 		for _, offering := range page.InstanceTypeOfferings {
-			zones = append(zones, aws.ToString(offering.Location))
+			name := string(offering.InstanceType)
+			zones[name] = append(zones[name], aws.ToString(offering.Location))
 		}
 	}
-	if len(zones) == 0 {
-		return nil, c.notOffered(instanceType)
+	for _, names := range zones {
+		slices.Sort(names)
 	}
-	slices.Sort(zones)
 	return zones, nil
 }

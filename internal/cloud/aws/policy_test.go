@@ -27,6 +27,7 @@ var callers = map[string][]string{
 	"image.go":         {"operator", "head"},
 	"instances.go":     {"operator", "head"},
 	"request.go":       {"operator", "head"},
+	"catalog.go":       {"operator"},
 	"describe.go":      {"operator"},
 	"prices.go":        {"operator", "head"},
 	"default_image.go": {"operator"},

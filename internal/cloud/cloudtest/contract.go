@@ -105,3 +105,22 @@ func Run(t *testing.T, vms cloud.Cloud, machine fleet.Machine, network fleet.Net
 	requireListed(otherCluster, neighbours)
 	requireListed(otherStore, strangers)
 }
+
+// Matching returns the catalog for some requirements. It checks that Describe says the same of the first and the last type,
+// or a node would be replaced when its node type goes from instance_type to instance_requirements.
+func Matching(t *testing.T, vms cloud.Cloud, requirements fleet.Requirements) fleet.Catalog {
+	t.Helper()
+	catalog, err := vms.Catalog(t.Context(), fleet.Machine{Requirements: &requirements})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for i, name := range catalog.Names() {
+		if i == 0 || i == len(catalog)-1 {
+			described, err := vms.Describe(t.Context(), fleet.Machine{InstanceType: name})
+			if described.Prices = catalog[name].Prices; err != nil || !fleet.SameDocument(described, catalog[name]) {
+				t.Errorf("%s is listed as %+v, and described as %+v (%v)", name, catalog[name], described, err)
+			}
+		}
+	}
+	return catalog
+}

@@ -32,6 +32,7 @@ type Fake struct {
 
 	mu       sync.Mutex
 	faults   Faults
+	onSale   fleet.Catalog
 	vms      []cloud.VM
 	launches map[string][]string
 	made     int
@@ -70,9 +71,34 @@ func (f *Fake) Zones(context.Context, fleet.Network) ([]fleet.Zone, error) {
 	return []fleet.Zone{{Name: "a"}, {Name: "b"}}, nil
 }
 
-// Describe implements cloud.Cloud.
-func (f *Fake) Describe(context.Context, fleet.Machine) (fleet.InstanceTypeInfo, error) {
+// Describe implements cloud.Cloud. A type that is not on sale has one CPU.
+func (f *Fake) Describe(_ context.Context, machine fleet.Machine) (fleet.InstanceTypeInfo, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if info, found := f.onSale[machine.InstanceType]; found {
+		return info, nil
+	}
 	return fleet.InstanceTypeInfo{Defaults: fleet.Shape{Resources: scheduling.Resources{scheduling.CPU: scheduling.One}}}, nil
+}
+
+// Sell adds or replaces instance types.
+func (f *Fake) Sell(types fleet.Catalog) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.onSale = fleet.Merge(f.onSale, types)
+}
+
+// Catalog implements cloud.Cloud.
+func (f *Fake) Catalog(_ context.Context, machine fleet.Machine) (fleet.Catalog, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	catalog := fleet.Catalog{}
+	for name, info := range f.onSale {
+		if machine.Allows(fleet.Candidate{Name: name, Info: info}) {
+			catalog[name] = info
+		}
+	}
+	return catalog, nil
 }
 
 // Launch implements cloud.Cloud.

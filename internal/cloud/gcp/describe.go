@@ -24,7 +24,7 @@ var (
 	hardDiskSeries = regexp.MustCompile(`^([a-z][12][a-z]?|custom)-`)
 )
 
-// Describe returns no prices, because Google's billing catalog prices a VM's parts and not its machine type.
+// Describe returns no prices, because reading Google's billing catalog would slow every plan.
 func (e *engine) Describe(ctx context.Context, machine fleet.Machine) (fleet.InstanceTypeInfo, error) {
 	if err := e.checkLocation(); err != nil {
 		return fleet.InstanceTypeInfo{}, err
@@ -42,27 +42,37 @@ func (e *engine) Describe(ctx context.Context, machine fleet.Machine) (fleet.Ins
 	if err != nil {
 		return fleet.InstanceTypeInfo{}, err
 	}
-	offer := fleet.InstanceTypeInfo{
+	return e.withImage(ctx, machine, e.infoOf(machineType, gpus, zones))
+}
+
+// infoOf returns what needs no further lookup.
+func (e *engine) infoOf(machineType *computepb.MachineType, gpus *fleet.GPUs, zones []string) fleet.InstanceTypeInfo {
+	info := fleet.InstanceTypeInfo{
 		Defaults: fleet.Shape{
 			Resources: scheduling.Resources{scheduling.CPU: scheduling.QuantityOf(float64(machineType.GetGuestCpus()))},
-			Labels:    scheduling.Labels{scheduling.LabelRegion: e.region, scheduling.LabelInstanceType: machine.InstanceType},
+			Labels:    scheduling.Labels{scheduling.LabelRegion: e.region, scheduling.LabelInstanceType: machineType.GetName()},
 		},
 		Measured:     scheduling.Resources{scheduling.Memory: scheduling.QuantityOf(float64(machineType.GetMemoryMb()) * (1 << 20))},
 		Architecture: architectureOf(machineType),
 		Zones:        zones,
 	}
 	if gpus != nil {
-		offer.Defaults.Resources[scheduling.GPU] = scheduling.QuantityOf(float64(gpus.Count))
-		offer.Defaults.Labels[scheduling.LabelAccelerator] = rayAccelerator(gpus.Type)
+		info.Defaults.Resources[scheduling.GPU] = scheduling.QuantityOf(float64(gpus.Count))
+		info.Defaults.Labels[scheduling.LabelAccelerator] = rayAccelerator(gpus.Type)
 	}
-	if hardDiskSeries.MatchString(machine.InstanceType) {
-		offer.DiskType = "pd-balanced"
+	if hardDiskSeries.MatchString(machineType.GetName()) {
+		info.DiskType = "pd-balanced"
 	}
-	if err := e.checkImage(ctx, machine, offer.Architecture); err != nil {
+	return info
+}
+
+// withImage checks the machine's own image, if it has one, and adds the default image.
+func (e *engine) withImage(ctx context.Context, machine fleet.Machine, info fleet.InstanceTypeInfo) (fleet.InstanceTypeInfo, error) {
+	if err := e.checkImage(ctx, machine, info.Architecture); err != nil {
 		return fleet.InstanceTypeInfo{}, err
 	}
-	err = e.setDefaultImage(ctx, &offer)
-	return offer, err
+	err := e.setDefaultImage(ctx, &info)
+	return info, err
 }
 
 func (e *engine) checkMachine(machine fleet.Machine) error {
@@ -108,8 +118,20 @@ func (e *engine) machineType(ctx context.Context, name string) (found *computepb
 		return nil, nil, cloud.Refuse(cloud.BadRequest,
 			"%s has no machine type %q; choose an instance_type from gcloud compute machine-types list", e.region, name)
 	}
+	// The name is in the launch hash, so it stays as the user wrote it even if Google spells a custom type differently.
+	found.Name = &name
 	return found, zones, nil
 }
+
+func builtInGPUs(machineType *computepb.MachineType) *fleet.GPUs {
+	builtIn := machineType.GetAccelerators()
+	if len(builtIn) == 0 {
+		return nil
+	}
+	return &fleet.GPUs{Type: builtIn[0].GetGuestAcceleratorType(), Count: int(builtIn[0].GetGuestAcceleratorCount())}
+}
+
+func isNVIDIA(gpus fleet.GPUs) bool { return strings.HasPrefix(gpus.Type, "nvidia-") }
 
 // gpusOf returns the machine's GPUs, if any, and those of the zones that have them.
 func (e *engine) gpusOf(ctx context.Context, machine fleet.Machine, machineType *computepb.MachineType, zones []string) (*fleet.GPUs, []string, error) {
@@ -117,10 +139,9 @@ func (e *engine) gpusOf(ctx context.Context, machine fleet.Machine, machineType 
 	if err != nil {
 		return nil, nil, err
 	}
-	if builtIn := machineType.GetAccelerators(); len(builtIn) > 0 {
-		gpus := &fleet.GPUs{Type: builtIn[0].GetGuestAcceleratorType(), Count: int(builtIn[0].GetGuestAcceleratorCount())}
+	if gpus := builtInGPUs(machineType); gpus != nil {
 		switch {
-		case !strings.HasPrefix(gpus.Type, "nvidia-"):
+		case !isNVIDIA(*gpus):
 			err = cloud.Refuse(cloud.BadRequest, "%s has %s accelerators, and Rayfleet does not support TPUs; choose another instance_type", machine.InstanceType, gpus.Type)
 		case machine.GPUs != nil:
 			err = cloud.Refuse(cloud.BadRequest, "%s comes with %d %s; remove gpus", machine.InstanceType, gpus.Count, gpus.Type)

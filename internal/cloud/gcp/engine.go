@@ -13,6 +13,7 @@ import (
 	"cloud.google.com/go/compute/apiv1/computepb"
 	"github.com/google/uuid"
 	"golang.org/x/sync/errgroup"
+	"google.golang.org/api/cloudbilling/v1"
 	"google.golang.org/api/option"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
@@ -41,10 +42,13 @@ type engine struct {
 	images           *compute.ImagesClient
 	globalTemplates  *compute.InstanceTemplatesClient
 	regionTemplates  *compute.RegionInstanceTemplatesClient
+	skus             *cloudbilling.ServicesSkusService
 
 	knownZones     cloud.TTLCache[[]string]
 	knownImages    cloud.TTLCache[*computepb.Image]
 	knownTemplates cloud.TTLCache[*computepb.InstanceProperties]
+	knownTypes     cloud.TTLCache[map[string]listedType]
+	knownRates     cloud.TTLCache[map[part]float64]
 }
 
 // cacheTTL is short, so that a template that is recreated under the same name is noticed soon.
@@ -53,6 +57,12 @@ const cacheTTL = 5 * time.Minute
 func newEngine(ctx context.Context, project, region string, bucket *gcs.Bucket, custom endpoints, client *http.Client) (*engine, error) {
 	e := &engine{project: project, region: region, bucket: bucket, endpoints: custom}
 	e.knownZones.TTL, e.knownImages.TTL, e.knownTemplates.TTL = cacheTTL, cacheTTL, cacheTTL
+	e.knownTypes.TTL, e.knownRates.TTL = cacheTTL, cacheTTL
+	billing, err := cloudbilling.NewService(ctx, option.WithHTTPClient(client), option.WithEndpoint(custom.url("cloudbilling")+"/"))
+	if err != nil {
+		return nil, err
+	}
+	e.skus = billing.Services.Skus
 	options := []option.ClientOption{option.WithHTTPClient(client), option.WithEndpoint(custom.url("compute"))}
 	var errs [9]error
 	e.instances, errs[0] = compute.NewInstancesRESTClient(ctx, options...)

@@ -64,6 +64,7 @@ func TestIdempotentCallsRetryServerErrors(t *testing.T) {
 			Settings: fleet.Settings{LaunchTemplate: template, Image: "mine"},
 		}, 1))
 	}
+	cloudtest.Matching(t, p.vms, fleet.Requirements{})
 	vms, err := p.vms.List(t.Context(), p.owner)
 	if err := errors.Join(err, p.vms.Terminate(t.Context(), cloud.IDs(vms))); err != nil || len(vms) != 2 || len(p.Instances()) > 0 {
 		t.Errorf("listed %d VMs, and %d are left: %v", len(vms), len(p.Instances()), err)

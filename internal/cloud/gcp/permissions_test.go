@@ -32,6 +32,7 @@ var needs = map[string]need{
 	"regions.Get":          {"compute.regions.get", "describe"},
 	"subnetworks.Get":      {"compute.subnetworks.get", "describe"},
 	"machineTypes.Get":     {"compute.machineTypes.get", "describe"},
+	"machineTypes.List":    {"compute.machineTypes.list", "describe"},
 	"acceleratorTypes.Get": {"compute.acceleratorTypes.get", "describe"},
 	"images.GetFromFamily": {"compute.images.getFromFamily", "describe"},
 
@@ -42,6 +43,8 @@ var needs = map[string]need{
 
 	// Plan does without this one, so the released roles need not change.
 	"images.Get": {"compute.images.get", ""},
+	// The billing catalog is public.
+	"skus.List": {},
 	// These two come with Google's own roles, so only the guide has them.
 	"secrets.Access":               {"secretmanager.versions.access", ""},
 	"accounts.GenerateAccessToken": {"iam.serviceAccounts.getAccessToken", ""},

@@ -75,3 +75,17 @@ func check(machine fleet.Machine, info fleet.InstanceTypeInfo) error {
 	}
 	return nil
 }
+
+func (c *localCloud) Catalog(ctx context.Context, machine fleet.Machine) (fleet.Catalog, error) {
+	catalog := fleet.Catalog{}
+	for _, instanceType := range slices.Sorted(maps.Keys(c.priceList)) {
+		info, err := c.Describe(ctx, machine.OfType(instanceType))
+		if err != nil {
+			return nil, err
+		}
+		if machine.Allows(fleet.Candidate{Name: instanceType, Info: info}) {
+			catalog[instanceType] = info
+		}
+	}
+	return catalog, nil
+}

@@ -9,7 +9,7 @@ locals {
 }
 
 resource "google_project_service" "each" {
-  for_each = toset(["compute", "iam", "storage"])
+  for_each = toset(["cloudbilling", "compute", "iam", "storage"])
 
   project            = var.project
   service            = "${each.key}.googleapis.com"

@@ -32,6 +32,7 @@ var computeMethods = map[string]func(*Emulator, call) (proto.Message, *apiError)
 	"compute.regions.get":                 (*Emulator).getRegion,
 	"compute.subnetworks.get":             (*Emulator).getSubnetwork,
 	"compute.machineTypes.get":            (*Emulator).getMachineType,
+	"compute.machineTypes.list":           (*Emulator).listMachineTypes,
 	"compute.acceleratorTypes.get":        (*Emulator).getAcceleratorType,
 	"compute.images.get":                  (*Emulator).getImage,
 	"compute.images.getFromFamily":        (*Emulator).getImageFromFamily,
@@ -105,11 +106,13 @@ type machineType struct {
 	// hyperdiskOnly types take no Persistent Disk, and default to Hyperdisk. The others default to a hard disk.
 	hyperdiskOnly bool
 	// arm is for the types that do not state their architecture.
-	arm bool
+	arm       bool
+	sharedCPU bool
 }
 
 var machineTypes = map[string]machineType{
 	"e2-standard-2":  {cpus: 2, memoryGB: 8, architecture: "X86_64"},
+	"e2-medium":      {cpus: 2, memoryGB: 4, architecture: "X86_64", sharedCPU: true},
 	"n2-standard-4":  {cpus: 4, memoryGB: 16, architecture: "X86_64"},
 	"n1-standard-8":  {cpus: 8, memoryGB: 30},
 	"t2a-standard-2": {cpus: 2, memoryGB: 8, architecture: "ARM64"},
@@ -127,14 +130,31 @@ func (e *Emulator) getMachineType(c call) (proto.Message, *apiError) {
 	if !found || shape.missingFrom == c.path["zone"] {
 		return nil, notFound("machineTypes/" + name)
 	}
-	answer := &computepb.MachineType{Name: &name, GuestCpus: &shape.cpus, MemoryMb: new(shape.memoryGB << 10)}
+	return shape.describe(name), nil
+}
+
+// listMachineTypes has short pages, as Google may.
+func (e *Emulator) listMachineTypes(c call) (proto.Message, *apiError) {
+	const perPage = 4
+	var all []*computepb.MachineType
+	for _, name := range slices.Sorted(maps.Keys(machineTypes)) {
+		if shape := machineTypes[name]; shape.missingFrom != c.path["zone"] {
+			all = append(all, shape.describe(name))
+		}
+	}
+	page, next := pageOf(all, c.query.Get("pageToken"), perPage)
+	return &computepb.MachineTypeList{Items: page, NextPageToken: &next}, nil
+}
+
+func (shape machineType) describe(name string) *computepb.MachineType {
+	answer := &computepb.MachineType{Name: &name, IsSharedCpu: &shape.sharedCPU, GuestCpus: &shape.cpus, MemoryMb: new(shape.memoryGB << 10)}
 	if shape.architecture != "" {
 		answer.Architecture = &shape.architecture
 	}
 	if shape.gpu != "" {
 		answer.Accelerators = []*computepb.Accelerators{{GuestAcceleratorType: &shape.gpu, GuestAcceleratorCount: new(int32(1))}}
 	}
-	return answer, nil
+	return answer
 }
 
 // getAcceleratorType has up to four T4s or V100s, in every zone but the last.

@@ -1,6 +1,7 @@
 package gcptest
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -17,11 +18,16 @@ import (
 
 const computeRoot = "/compute/v1/"
 
-// discovery is Google's description of the Compute Engine API.
+// discovery is Google's description of an API.
 type discovery struct {
 	Parameters map[string]*schema
 	Schemas    map[string]*schema
-	Resources  map[string]struct{ Methods map[string]*apiMethod }
+	Resources  map[string]apiResource
+}
+
+type apiResource struct {
+	Methods   map[string]*apiMethod
+	Resources map[string]apiResource
 }
 
 type apiMethod struct {
@@ -38,19 +44,24 @@ type schema struct {
 	Items, AdditionalProperties *schema
 }
 
-// loadDiscovery reads the document of the module version that the project requires.
-var loadDiscovery = sync.OnceValues(func() (*discovery, error) {
+var (
+	loadDiscovery        = sync.OnceValues(func() (*discovery, error) { return readDiscovery("compute") })
+	loadBillingDiscovery = sync.OnceValues(func() (*discovery, error) { return readDiscovery("cloudbilling") })
+)
+
+// readDiscovery reads a service's document from the module version that the project requires.
+func readDiscovery(service string) (*discovery, error) {
 	dir, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}", "google.golang.org/api").Output()
 	if err != nil {
 		return nil, fmt.Errorf("finding google.golang.org/api with go list: %w", err)
 	}
-	data, err := os.ReadFile(filepath.Join(strings.TrimSpace(string(dir)), "compute", "v1", "compute-api.json"))
+	data, err := os.ReadFile(filepath.Join(strings.TrimSpace(string(dir)), service, "v1", service+"-api.json"))
 	if err != nil {
 		return nil, err
 	}
 	var api discovery
 	return &api, json.Unmarshal(data, &api)
-})
+}
 
 // find returns a request's method and path parameters. A literal segment beats a parameter.
 func (d *discovery) find(r *http.Request) (best *apiMethod, params map[string]string) {
@@ -167,6 +178,36 @@ func (s *schema) checkText(at, text string) error {
 		if matched, err := regexp.MatchString("^(?:"+s.Pattern+")$", text); err != nil || !matched {
 			return errors.Join(err, fmt.Errorf("%s is %q, which does not match %s", at, text, s.Pattern))
 		}
+	}
+	return nil
+}
+
+var maskToken = regexp.MustCompile(`\w+|.`)
+
+// checkMask checks that a partial response's mask, such as a/b,c(d,e), names only fields that the response has.
+func (d *discovery) checkMask(response *schema, mask string) error {
+	parents, current := []*schema{response}, response
+	for _, token := range maskToken.FindAllString(mask, -1) {
+		switch token {
+		case "/":
+		case "(":
+			parents = append(parents, current)
+		case ")":
+			if parents = parents[:len(parents)-1]; len(parents) == 0 {
+				return fmt.Errorf("the mask %s has too many closing brackets", mask)
+			}
+		case ",":
+			current = parents[len(parents)-1]
+		default:
+			object := d.Schemas[cmp.Or(current.Items, current).Ref]
+			if object == nil || object.Properties[token] == nil {
+				return fmt.Errorf("the mask %s names %s, which is not a field there", mask, token)
+			}
+			current = object.Properties[token]
+		}
+	}
+	if len(parents) > 1 {
+		return fmt.Errorf("the mask %s lacks a closing bracket", mask)
 	}
 	return nil
 }

@@ -1,5 +1,5 @@
 // Package gcptest emulates Google Cloud on loopback: Cloud Storage through fake-gcs-server,
-// and as much of Compute Engine, Secret Manager and the metadata server as Rayfleet uses.
+// and as much of Compute Engine, the billing catalog, Secret Manager and the metadata server as Rayfleet uses.
 package gcptest
 
 import (
@@ -108,7 +108,7 @@ func Start(t testing.TB) *Emulator {
 
 // Endpoints returns the URL of every service.
 func (e *Emulator) Endpoints() map[string]string {
-	return map[string]string{"compute": e.URL, "iamcredentials": e.URL, "secretmanager": e.URL, "storage": e.URL}
+	return map[string]string{"cloudbilling": e.URL, "compute": e.URL, "iamcredentials": e.URL, "secretmanager": e.URL, "storage": e.URL}
 }
 
 // Account implements vmtest.Emulator.
@@ -122,7 +122,7 @@ func (e *Emulator) Account() vmtest.Account {
   project   = %q
   region    = %q
   store     = %q
-  endpoints = { compute = %[4]q, iamcredentials = %[4]q, secretmanager = %[4]q, storage = %[4]q }
+  endpoints = { cloudbilling = %[4]q, compute = %[4]q, iamcredentials = %[4]q, secretmanager = %[4]q, storage = %[4]q }
 }`, Project, Region, Store, e.URL),
 		Network: fmt.Sprintf(`gcp = {
   subnetwork             = %q
@@ -171,6 +171,8 @@ func (e *Emulator) route(r *http.Request) (method string, handle http.HandlerFun
 	switch path := r.URL.Path; {
 	case strings.HasPrefix(path, computeRoot):
 		return e.routeCompute(r)
+	case strings.HasPrefix(path, "/v1/services/"):
+		return ListSKUs, e.listSKUs
 	case strings.HasSuffix(path, ":access"):
 		return "secretmanager.projects.secrets.versions.access", e.accessSecret
 	case strings.HasSuffix(path, ":generateAccessToken"):

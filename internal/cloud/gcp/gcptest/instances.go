@@ -145,6 +145,7 @@ func (e *Emulator) aggregatedList(c call) (proto.Message, *apiError) {
 		scope.Instances = append(scope.Instances, &computepb.Instance{
 			Name: &i.name, Zone: new(projectURL + "/zones/" + i.zone), Status: &i.status, CreationTimestamp: new(i.created.Format(time.RFC3339Nano)),
 			Labels: i.properties.GetLabels(), Scheduling: i.properties.GetScheduling(),
+			MachineType:       new(projectURL + "/zones/" + i.zone + "/machineTypes/" + i.properties.GetMachineType()),
 			NetworkInterfaces: []*computepb.NetworkInterface{{NetworkIP: &i.ip}},
 		})
 	}
