@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
@@ -115,6 +116,11 @@ func TestInstanceTypesOnEachCloudCostTheirRefreshedSpotPrice(t *testing.T) {
 		w := s.newWorkspace(s.cluster(`market = "spot"`) + flexibleGroup(`instance_requirements = { cpus = { min = 2 } }`))
 		defer w.run(succeeds, "destroy", "-auto-approve")
 		w.run(succeeds, "apply", "-auto-approve")
+		s.eventually("status shows the head's price", func() bool {
+			text, _ := s.rayfleet("status", s.name)
+			s.Log(text)
+			return strings.Contains(text, "Estimated cost")
+		})
 		d := s.startDriver()
 		defer d.stop()
 		if labels := ask[scheduling.Labels](d, "get(labels.remote())"); labels[scheduling.LabelInstanceType] != s.account.SmallType {

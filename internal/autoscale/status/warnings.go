@@ -60,9 +60,13 @@ func priceWarnings(c *view.Cluster, removals view.Removals, failure string) (war
 	return warnings
 }
 
-// stalePriceWarnings says how old the prices are that a failed lookup has left in use, if there are any.
+// stalePriceWarnings says how old the prices are that a failed lookup has left in use, or that a choice among instance types has none.
 func stalePriceWarnings(c *view.Cluster, failure string) []string {
 	at, inUse := c.PricesAt()
+	if !inUse && slices.ContainsFunc(c.Groups, (*view.Group).IsFlexible) {
+		return []string{fmt.Sprintf("the autoscaler has no prices from the cloud, so it chooses instance types by an estimate. It tries again every %g minutes: %s",
+			view.PriceRetry.Minutes(), failure)}
+	}
 	if !inUse {
 		return nil
 	}
