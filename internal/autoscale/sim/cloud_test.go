@@ -16,7 +16,8 @@ const listingDelay = time.Minute
 type vm struct {
 	cloud.VM
 	shape fleet.Shape
-	price float64
+	// price is what the VM costs now, and leastPrice the least that its offering has ever cost.
+	price, leastPrice float64
 	// joins is the address of the Ray that a worker was told to join.
 	joins    string
 	listedAt time.Time
@@ -101,8 +102,9 @@ func (w *world) create(request cloud.LaunchRequest) *vm {
 			ID:           fmt.Sprintf("%s-%d", request.Tags.Group, c.made), Tags: request.Tags,
 			Zone: request.Placement.Zone.Name, Market: request.Placement.Market, LaunchedAt: time.Now(),
 		},
-		shape: request.Template.Shape, price: priceOf(request.Template.Shape.Resources), joins: request.HeadAddress,
+		shape: request.Template.Shape, joins: request.HeadAddress,
 	}
+	w.prices.setPrice(v)
 	if time.Now().Before(c.lateUntil) {
 		v.listedAt = time.Now().Add(w.between(0, listingDelay))
 	}
@@ -134,7 +136,7 @@ func (w *world) end(v *vm) {
 	})
 }
 
-// cloudClient is the cloud as one process reaches it. The provider alone makes the lookups, and they are left out.
+// cloudClient is the cloud as one process reaches it. The provider alone makes the lookups of instance types, and they are left out.
 type cloudClient struct {
 	cloud.Cloud
 	p *process

@@ -30,8 +30,9 @@ var limits = []struct {
 		most, limited := specs.Cluster.MaxResources[scheduling.CPU]
 		return !limited || sum(workers, func(v *vm) float64 { return v.shape.Resources[scheduling.CPU].Float() }) <= most
 	}},
+	// The autoscaler can be an hour behind a price that has risen.
 	{"max_hourly_cost", func(specs fleet.Specs, workers []*vm, _ *vm) bool {
-		return specs.Cluster != nil && (specs.Cluster.MaxHourlyCost == nil || sum(workers, func(v *vm) float64 { return v.price }) <= *specs.Cluster.MaxHourlyCost)
+		return specs.Cluster != nil && (specs.Cluster.MaxHourlyCost == nil || sum(workers, func(v *vm) float64 { return v.leastPrice }) <= *specs.Cluster.MaxHourlyCost)
 	}},
 }
 

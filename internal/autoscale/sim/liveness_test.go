@@ -108,24 +108,43 @@ func (w *world) sizeOf(group string) int {
 func (w *world) unserved(specs fleet.Specs, r *ray) string {
 	for _, name := range slices.Sorted(maps.Keys(specs.Groups)) {
 		group := specs.Groups[name]
-		template, _ := specs.NodeTypes[group.NodeType].Template(*specs.Cluster)
-		shape := template.InGroup(name).Shape
-		if w.sizeOf(name) < minimumOf(group) && w.mayAdd(specs, name, shape, 1) {
-			return "group " + name + " is below its minimum"
-		}
-		for _, k := range r.work {
-			if k.on == nil && shape.Resources.Covers(k.demand.Resources) && k.suits(shape.Labels) && w.mayAdd(specs, name, shape, k.demand.Count-len(r.roomFor(k))) {
-				return fmt.Sprintf("%d × %s waits for group %s", k.demand.Count, k.shape, name)
+		for _, added := range w.offeringsOf(specs, name) {
+			if w.sizeOf(name) < minimumOf(group) && w.mayAdd(specs, added, 1) {
+				return "group " + name + " is below its minimum"
+			}
+			for _, k := range r.work {
+				if k.on == nil && added.shape.Resources.Covers(k.demand.Resources) && k.suits(added.shape.Labels) && w.mayAdd(specs, added, k.demand.Count-len(r.roomFor(k))) {
+					return fmt.Sprintf("%d × %s waits for group %s", k.demand.Count, k.shape, name)
+				}
 			}
 		}
 	}
 	return ""
 }
 
-func (w *world) mayAdd(specs fleet.Specs, group string, shape fleet.Shape, more int) bool {
-	added := &vm{shape: shape, price: priceOf(shape.Resources)}
-	added.Group = group
+// offeringsOf returns a VM for each instance type, zone and market that a group may launch.
+func (w *world) offeringsOf(specs fleet.Specs, group string) (offerings []*vm) {
+	for _, spec := range specs.NodeTypes[specs.Groups[group].NodeType].PerInstanceType() {
+		template, _ := spec.Template(*specs.Cluster)
+		placements, _ := template.Placements(specs.Cluster.Zones, spec.InstanceTypeInfo)
+		for _, placement := range placements {
+			v := &vm{shape: template.InGroup(group).Shape}
+			v.Group, v.InstanceType, v.Zone, v.Market = group, template.InstanceType, placement.Zone.Name, placement.Market
+			v.shape.Labels = fleet.Merge(v.shape.Labels, placement.Labels())
+			w.prices.setPrice(v)
+			offerings = append(offerings, v)
+		}
+	}
+	return offerings
+}
+
+// mayAdd reports whether the limits allow more of a VM at today's prices, which the autoscaler knows by the time that it settles.
+func (w *world) mayAdd(specs fleet.Specs, added *vm, more int) bool {
 	workers := append(w.workers(), slices.Repeat([]*vm{added}, max(more, 1))...)
+	for i, v := range workers {
+		workers[i] = new(*v)
+		workers[i].leastPrice = v.price
+	}
 	for _, limit := range limits {
 		if !limit.allows(specs, workers, added) {
 			return false

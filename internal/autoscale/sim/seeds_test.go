@@ -63,6 +63,9 @@ func randomRun(w *world) {
 		}
 	}
 	steps := []func(){u.addWork, u.addWork, u.addWork, u.edit, u.edit, inject, inject, inject}
+	if w.chance(0.3) {
+		steps = append(steps, w.moveSpotPrices)
+	}
 	if hasJobs {
 		steps = append(steps, u.addJob, u.editJob)
 	}
@@ -78,6 +81,7 @@ func randomRun(w *world) {
 	if u.destroying || w.broken != "" {
 		return
 	}
+	w.awaitPriceRefresh()
 	w.awaitRest(func() {
 		// Only a head that has died is a reason to apply again.
 		if w.headDied && w.ray() == nil {

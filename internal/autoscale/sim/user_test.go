@@ -77,12 +77,30 @@ func (u *user) drawLimits(spec *fleet.ClusterSpec) {
 	}
 }
 
-func (u *user) drawNodeType(name string) fleet.NodeTypeSpec {
+func (u *user) drawResources() scheduling.Resources {
 	resources := scheduling.Resources{scheduling.CPU: scheduling.Units(pick[int64](u.clock, 1, 2, 4))}
 	if u.chance(0.25) {
 		resources[scheduling.GPU] = scheduling.One
 	}
-	spec := u.nodeTypeSpec(name, resources)
+	return resources
+}
+
+// drawNodeType gives a node type one instance type with its own price, one with the cloud's, or several.
+func (u *user) drawNodeType(name string) fleet.NodeTypeSpec {
+	spec := fleet.NodeTypeSpec{Identity: u.identity(name)}
+	switch choice := u.IntN(5); {
+	case choice < 2:
+		spec = u.nodeTypeSpec(name, u.drawResources())
+	case choice == 2:
+		spec.Machine.InstanceType, spec.InstanceTypeInfo = u.list(u.drawResources())
+	default:
+		spec.Matches = fleet.Catalog{}
+		for range 2 + u.IntN(3) {
+			instanceType, info := u.list(u.drawResources())
+			info.Zones = pick(u.clock, nil, nil, nil, []string{"b"})
+			spec.Matches[instanceType] = info
+		}
+	}
 	spec.Machine.Labels = scheduling.Labels{"team": pick(u.clock, "red", "blue")}
 	spec.Machine.Market = pick(u.clock, fleet.OnDemand, fleet.Spot, fleet.SpotFirst)
 	return spec
@@ -187,6 +205,10 @@ func (u *user) addWork() {
 	}
 	if u.chance(0.3) {
 		demand.Selectors = []scheduling.Selector{{scheduling.NewConstraint("team", u.chance(0.3), pick(u.clock, "red", "blue"))}}
+	} else if u.chance(0.3) {
+		demand.Selectors = []scheduling.Selector{{pick(u.clock,
+			scheduling.NewConstraint(scheduling.LabelZone, u.chance(0.3), pick(u.clock, "a", "b")),
+			scheduling.NewConstraint(scheduling.LabelMarket, u.chance(0.3), pick(u.clock, "spot", "on-demand")))}}
 	}
 	length := pick(u.clock, 0, u.between(time.Second, time.Minute), u.between(time.Second, 3*time.Minute))
 	switch {

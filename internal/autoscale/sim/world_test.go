@@ -20,6 +20,7 @@ type world struct {
 	owner      cloud.Owner
 	bucket     bucket
 	compute    compute
+	prices     priceList
 	rayService service
 	// rays are keyed by the VMs of running heads.
 	rays        map[string]*ray
