@@ -110,3 +110,30 @@ func TestSimulateNamesTheFileAndPlaceOfAMistake(t *testing.T) {
 		t.Errorf("got %v and the output %q, want %s", err, out, want)
 	}
 }
+
+func TestSimulateNamesTheOfferings(t *testing.T) {
+	const offerings = `{
+  "groups": [{"name": "cpu", "instance_types": [
+    {"name": "small", "resources": {"CPU": 2}, "offerings": [{"zone": "a", "market": "spot", "hourly_price": 0.04}]},
+    {"name": "large", "resources": {"CPU": 8}, "offerings": [{"zone": "b", "market": "spot", "hourly_price": 0.1}]}]}],
+  "demands": [{"resources": {"CPU": 1}, "count": 10}]}`
+	out, err := runSimulate(offerings, "-")
+	want := `Launch 2, for 0.140 an hour:
+  GROUP  OFFERING      NODES  HOURLY COST
+  cpu    large b spot  1      0.100
+  cpu    small a spot  1      0.040
+
+Placements:
+  GROUP  OFFERING      NODES  EACH HOLDS
+  cpu    large b spot  1 new  8 of demand 0
+  cpu    small a spot  1 new  2 of demand 0
+`
+	if err != nil || !strings.HasPrefix(out, want) {
+		t.Errorf("got %s, %v", out, err)
+	}
+	out, err = runSimulate(offerings, "--json", "-")
+	want = `{"launch":{"cpu":2},"offerings":[{"group":"cpu","instance_type":"large","zone":"b","market":"spot","nodes":1,"hourly_price":0.1},`
+	if err != nil || !strings.HasPrefix(strings.Join(strings.Fields(out), ""), want) {
+		t.Errorf("got %s, %v", out, err)
+	}
+}

@@ -115,6 +115,36 @@ func TestParseSaysWhatIsWrongAndWhere(t *testing.T) {
 	}
 }
 
+func TestParseSaysWhatIsWrongWithAnOffering(t *testing.T) {
+	// Each text follows a first line that opens the instance types of the group "w".
+	const opening = `{"groups": [{"name": "w", "instance_types": [` + "\n"
+	const one = `{"name": "t", "offerings": [{"zone": "a"}]}`
+	for text, want := range map[string]string{
+		`{"name": "t"}]}]}`:                                `line 2, column 1: groups[0].instance_types[0]: an instance type needs at least one entry in "offerings"`,
+		one + `, ` + one + `]}]}`:                          `line 2, column 47: groups[0].instance_types[1].name: an earlier instance type`,
+		`{"offerings": [{}]}, ` + one + `]}]}`:             `line 2, column 1: groups[0].instance_types[0].name: an instance type needs a name`,
+		`{"offerings": [{"market": "on_demand"}]}]}]}`:     `line 2, column 17: groups[0].instance_types[0].offerings[0].market: "on_demand" is not a market`,
+		`{"offerings": [{}, {}]}]}]}`:                      `line 2, column 20: groups[0].instance_types[0].offerings[1]: an earlier offering`,
+		`{"offerings": [{"hourly_price": -1}]}]}]}`:        `line 2, column 33: groups[0].instance_types[0].offerings[0].hourly_price: -1 is negative`,
+		one + `]}],` + "\n" + `"nodes": [{"group": "w"}]}`: `line 3, column 11: nodes[0]: a node of a group with instance types needs "total"`,
+		one + `]}],` + "\n" + `"nodes": [{"group": "w", "instance_type": "t", "zone": "b"}]}`: `line 3, column 11: nodes[0]: group "w" has no offering`,
+	} {
+		wantError(t, opening+text, want)
+	}
+}
+
+func TestASnapshotKeepsTheKeysOfAGroupWithOneInstanceType(t *testing.T) {
+	p := parse(t, `{"groups": [{"name": "w", "instance_types": [
+		{"name": "t", "resources": {"CPU": 4}, "labels": {"disk": "ssd"}, "offerings": [{"zone": "a", "hourly_price": 1}, {"zone": "b", "hourly_price": 2}]}]}]}`)
+	got := scenario.FromProblem(p).Groups[0]
+	if got.Resources[scheduling.CPU] != scheduling.Units(4) || got.Labels["disk"] != "ssd" || got.HourlyPrice == nil || *got.HourlyPrice != 1 {
+		t.Errorf("the group is %+v", got)
+	}
+	if diff := cmp.Diff(p.Groups[0].InstanceTypes[0].Offerings, snapshot(t, p).Groups[0].InstanceTypes[0].Offerings); diff != "" {
+		t.Error(diff)
+	}
+}
+
 func wantError(t *testing.T, text, want string) {
 	t.Helper()
 	_, err := scenario.Parse(strings.NewReader(text))
@@ -146,7 +176,7 @@ func TestSnapshotsReadBack(t *testing.T) {
 	if diff := cmp.Diff(p, snapshot(t, p), cmpopts.EquateEmpty()); diff != "" {
 		t.Error(diff)
 	}
-	for _, p := range []binpack.Problem{{}, generate.Busy(1, 100, 10)} {
+	for _, p := range []binpack.Problem{{}, generate.Busy(1, 100, 10), generate.Flexible(1, 30, 20)} {
 		if diff := cmp.Diff(binpack.Pack(p), binpack.Pack(snapshot(t, p))); diff != "" {
 			t.Errorf("the snapshot gives another plan:\n%s", diff)
 		}

@@ -138,7 +138,7 @@ func (t *translator) node(at jsontext.Pointer, n Node, group *binpack.Group) bin
 	if n.Labels == nil {
 		node.Labels = offered.Labels
 	}
-	if node.HourlyPrice = n.HourlyPrice; n.InstanceType != "" {
+	if node.HourlyPrice = n.HourlyPrice; id != (binpack.OfferingID{}) {
 		node.HourlyPrice = cmp.Or(n.HourlyPrice, offered.HourlyPrice)
 	}
 	switch {

@@ -62,7 +62,12 @@ func describeOnlyType(g binpack.Group) binpack.Group {
 	maps.Copy(labels, only.Labels)
 	g.Resources, g.Labels, g.InstanceTypes = only.Resources, labels, []binpack.InstanceType{{Name: only.Name, Offerings: only.Offerings}}
 	if !slices.ContainsFunc(only.Offerings, func(o binpack.Offering) bool { return o.HourlyPrice == nil }) {
-		g.HourlyPrice = only.Offerings[0].HourlyPrice
+		g.HourlyPrice, g.InstanceTypes[0].Offerings = only.Offerings[0].HourlyPrice, convert(only.Offerings, func(o binpack.Offering) binpack.Offering {
+			if *o.HourlyPrice == *only.Offerings[0].HourlyPrice {
+				o.HourlyPrice = nil
+			}
+			return o
+		})
 	}
 	return g
 }
@@ -92,7 +97,7 @@ func fromNode(n binpack.Node, group *binpack.Group) Node {
 		node.Total = scheduling.Resources{}
 		maps.Copy(node.Total, n.Total)
 	}
-	if group == nil || !maps.Equal(n.Labels, group.Labels) {
+	if group == nil || len(group.InstanceTypes) > 0 || !maps.Equal(n.Labels, group.Labels) {
 		node.Labels = scheduling.Labels{}
 		maps.Copy(node.Labels, n.Labels)
 	}
