@@ -203,6 +203,24 @@ func TestAGroupWithSeveralTypesLaunchesOneThatSurelyHasTheMemory(t *testing.T) {
 	s.expectOfferings(time.Minute, "2 large x on_demand")
 }
 
+func TestANodeWithASpotNoticeIsReplacedByATypeThatHoldsItsWork(t *testing.T) {
+	s := newFlexibleFixture(t, fleet.Spot, fleet.Catalog{"small": priced(1, 1), "medium": priced(4, 3), "large": priced(8, 5)})
+	s.pending(16)
+	s.expectOfferings(0, "2 large x spot")
+	s.grantAll()
+	s.Ray.Demands = nil
+	for _, id := range []string{"a1", "a2"} {
+		s.joinBusyWith(id, cpus(8))
+		s.node(id).Labels = scheduling.Labels{scheduling.LabelGroup: "a"}
+	}
+	s.expectOfferings(time.Minute)
+	s.node("a1").Status, s.node("a1").Available = raystate.Draining, cpus(4)
+	s.expectOfferings(time.Minute, "1 medium x spot")
+	s.grantAll()
+	s.expectOfferings(time.Second)
+	s.expectUnmet()
+}
+
 // BenchmarkIdleTickWith800InstanceTypes measures a decision that is not reused, which an idle cluster makes every 30 seconds.
 func BenchmarkIdleTickWith800InstanceTypes(b *testing.B) {
 	spec := fleet.NodeTypeSpec{Identity: fleet.Identity{Name: "a"}, Matches: fleet.Catalog{}}

@@ -7,6 +7,7 @@ package provision
 import (
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/binpack"
@@ -76,7 +77,9 @@ func Pack(c *view.Cluster, in PackInput) Plan {
 	var out Plan
 	p := newProblem(c, in)
 	p.hideGPUFragments(c.Now, in.State.unplaced)
+	p.sizeReplacements(c, in)
 	plan := binpack.PackForRay(p.Problem)
+	plan.Unmet = slices.DeleteFunc(plan.Unmet, p.isForReplacement)
 	out.Problem, out.State.free = p.Problem, p.free
 
 	var stuck []fleet.Unmet

@@ -27,14 +27,12 @@ type Group struct {
 	Type fleet.NodeTypeSpec
 	// InstanceTypes are those that the group may launch, sorted by name. There is at least one, unless the group is Unusable.
 	InstanceTypes []*InstanceType
-	// InstanceType is the first of the InstanceTypes, or empty if there is none.
-	*InstanceType
 
 	typesByHash map[string]*InstanceType
 }
 
 func newGroup(c *Cluster, spec fleet.GroupSpec, record fleet.GroupRecord, earlier Templates, prices priceBook) *Group {
-	g := &Group{GroupSpec: spec, InstanceType: &InstanceType{}}
+	g := &Group{GroupSpec: spec}
 	g.Unusable = g.resolveNodeType(c, earlier, prices)
 
 	if record.UID != spec.UID {
@@ -77,7 +75,6 @@ func (g *Group) resolveNodeType(c *Cluster, earlier Templates, prices priceBook)
 	if len(g.InstanceTypes) == 0 {
 		return firstErr
 	}
-	g.InstanceType = g.InstanceTypes[0]
 	return nil
 }
 
