@@ -168,7 +168,7 @@ func (m *model) explainLimit(o *offering, h headroom, situation string) (schedul
 	case scheduling.ReasonMaxResources:
 		why = fmt.Sprintf("another node would exceed the cluster's max_resources of %s=%s", binding.resource, limits.MaxResources[binding.resource])
 	case scheduling.ReasonMaxHourlyCost:
-		why = fmt.Sprintf("another node, at %g an hour, would exceed the cluster's max_hourly_cost of %g", o.knownPrice(), *limits.MaxHourlyCost)
+		why = fmt.Sprintf("another node, at %s an hour, would exceed the cluster's max_hourly_cost of %g", formatLimit(o.knownPrice()), *limits.MaxHourlyCost)
 	default:
 		why = fmt.Sprintf("another node would exceed the group's max_replicas of %d", o.group.Max)
 	}

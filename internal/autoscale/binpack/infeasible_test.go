@@ -100,11 +100,19 @@ func TestDetailOfTaskThatFitsOnlyABusyNode(t *testing.T) {
 	}})
 }
 
-// withOnlyEntry returns a problem with one unmet entry as its only demand. Its nodes are idle, and no group is blocked.
+// withOnlyEntry returns a problem with one unmet entry as its only demand. Its nodes are idle, and no group or offering is blocked.
 func withOnlyEntry(p binpack.Problem, u binpack.Unmet, nodes []binpack.Node) binpack.Problem {
 	q := binpack.Problem{Groups: slices.Clone(p.Groups), Limits: p.Limits}
 	for i := range q.Groups {
-		q.Groups[i].Blocked, q.Groups[i].Departing = "", 0
+		g := &q.Groups[i]
+		g.Blocked, g.Departing, g.InstanceTypes = "", 0, slices.Clone(g.InstanceTypes)
+		for j := range g.InstanceTypes {
+			t := &g.InstanceTypes[j]
+			t.Offerings = slices.Clone(t.Offerings)
+			for k := range t.Offerings {
+				t.Offerings[k].Unavailable = false
+			}
+		}
 	}
 	for _, n := range nodes {
 		n.Available = n.Total

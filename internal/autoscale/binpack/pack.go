@@ -50,7 +50,7 @@ func (m *model) solveStably() *solution {
 	return withUnused
 }
 
-// dropEmptyLaunches removes the launches that an earlier round added and a later round left empty.
+// dropEmptyLaunches removes the launches that hold nothing, unless a minimum needs them.
 func (m *model) dropEmptyLaunches(sol *solution, unused offeringCounts) {
 	for _, g := range m.groups {
 		surplus := -m.belowMinimum(g, sol.poolSizes)

@@ -94,6 +94,9 @@ func (m *model) solveInOrder(unused offeringCounts, workloads []*workload, budge
 	if len(workloads) == 0 || !slices.ContainsFunc(m.groups, hasChoice) {
 		return sol, launchingWorkloads
 	}
+	if !sol.couldUseMoreMachines {
+		m.dropEmptyLaunches(sol, unused)
+	}
 	other, otherWorkloads := m.solveWithMinimums(unused, workloads, budgets, func(g *group) bool { return !g.hasChoice() })
 	if cmp.Or(other.belowMinimums-sol.belowMinimums, other.unserved-sol.unserved, other.fallbacks-sol.fallbacks,
 		cmp.Compare(m.costOf(other.poolSizes), m.costOf(sol.poolSizes))) < 0 {

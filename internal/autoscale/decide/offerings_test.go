@@ -220,23 +220,3 @@ func TestANodeWithASpotNoticeIsReplacedByATypeThatHoldsItsWork(t *testing.T) {
 	s.expectOfferings(time.Second)
 	s.expectUnmet()
 }
-
-// BenchmarkIdleTickWith800InstanceTypes measures a decision that is not reused, which an idle cluster makes every 30 seconds.
-func BenchmarkIdleTickWith800InstanceTypes(b *testing.B) {
-	spec := fleet.NodeTypeSpec{Identity: fleet.Identity{Name: "a"}, Matches: fleet.Catalog{}}
-	spec.Machine.Market = fleet.SpotFirst
-	for i := range 800 {
-		info := priced(int64(1+i%96), float64(1+i))
-		info.Measured = memoryOf(float64(4 + i))
-		spec.Matches[fmt.Sprint("type", i)] = info
-	}
-	s := Snapshot{Now: time.Now(), HeadVM: "head", Specs: fleet.Specs{
-		Cluster: &fleet.ClusterSpec{Zones: []fleet.Zone{{Name: "x"}, {Name: "y"}, {Name: "z"}}},
-		Groups:  map[string]fleet.GroupSpec{"a": groupSpec("a")}, NodeTypes: map[string]fleet.NodeTypeSpec{"a": spec},
-	}}
-	b.ReportAllocs()
-	for b.Loop() {
-		decision := Decide(s)
-		s.Ledger, s.State = decision.Ledger, decision.State
-	}
-}
