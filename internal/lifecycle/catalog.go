@@ -77,12 +77,13 @@ func (b Backend) lookUpMatches(ctx context.Context, machine fleet.Machine) (matc
 	return matches, nil
 }
 
-// fillPrices looks up the prices of the instance types that have none. If that fails, the autoscaler repeats the lookup and reports its error.
-func (b Backend) fillPrices(ctx context.Context, spec *fleet.NodeTypeSpec) {
+// updatePrices looks up the prices of all instance types, or of only those that have none.
+// If that fails, the stored prices stay, and the autoscaler repeats the lookup and reports its error.
+func (b Backend) updatePrices(ctx context.Context, spec *fleet.NodeTypeSpec, all bool) {
 	list, hasPrices := b.Cloud.(cloud.PriceList)
 	var queries []fleet.PriceQuery
 	for _, one := range spec.PerInstanceType() {
-		if len(one.InstanceTypeInfo.Prices) == 0 {
+		if all || len(one.InstanceTypeInfo.Prices) == 0 {
 			queries = append(queries, one.PriceQuery())
 		}
 	}
@@ -93,7 +94,7 @@ func (b Backend) fillPrices(ctx context.Context, spec *fleet.NodeTypeSpec) {
 	defer cancel()
 	quotes, _ := list.Prices(ctx, queries)
 	for _, query := range queries {
-		spec.EditInstanceType(query.InstanceType, func(info *fleet.InstanceTypeInfo) { info.Prices = quotes[query.Key].Prices })
+		spec.EditInstanceType(query.InstanceType, func(info *fleet.InstanceTypeInfo) { info.Prices = fleet.Merge(info.Prices, quotes[query.Key].Prices) })
 	}
 }
 

@@ -100,7 +100,9 @@ func storedTypes(stored fleet.NodeTypeSpec, cluster fleet.ClusterSpec) func(inst
 func completeNodeType(ctx context.Context, in parent, spec, stored fleet.NodeTypeSpec) (fleet.NodeTypeSpec, error) {
 	// An unchanged machine keeps its stored instance types, even if the cloud or this release would now give others.
 	spec.InstanceTypeInfo, spec.Matches = stored.InstanceTypeInfo, stored.Matches
-	if stored.Machine.Archives = nil; stored.Name == "" || !reflect.DeepEqual(stored.Machine, spec.Machine) {
+	stored.Machine.Archives = nil
+	edited := stored.Name == "" || !reflect.DeepEqual(stored.Machine, spec.Machine)
+	if edited {
 		if err := in.applier.DescribeNodeType(ctx, &spec, in.spec, stored); err != nil {
 			return spec, err
 		}
@@ -111,7 +113,7 @@ func completeNodeType(ctx context.Context, in parent, spec, stored fleet.NodeTyp
 	if err := in.uploadFiles(ctx, &spec.Machine.Settings, in.spec.Settings); err != nil {
 		return spec, AtAttribute("files", err)
 	}
-	in.applier.fillPrices(ctx, &spec)
+	in.applier.updatePrices(ctx, &spec, edited)
 	err := in.applier.uploadAgents(ctx, in.Cluster, &spec)
 	return spec, err
 }

@@ -38,16 +38,17 @@ func (w workspace) sell(count int, image string, pricePerCPU float64) {
 	w.cloud.Sell(types)
 }
 
-func (w workspace) launchHash(instanceType string) string {
+// launchHash is that of the type m.4.
+func (w workspace) launchHash() string {
 	w.Helper()
 	spec, _, err := store.Cluster{Store: w.backend.Store, Name: "test"}.NodeType("any").Read(w.Context())
 	w.must(err)
 	for _, one := range spec.PerInstanceType() {
-		if template, err := one.Template(fleet.ClusterSpec{}); err == nil && template.InstanceType == instanceType {
+		if template, err := one.Template(fleet.ClusterSpec{}); err == nil && template.InstanceType == "m.4" {
 			return template.Hash()
 		}
 	}
-	w.Fatalf("the node type has no %s", instanceType)
+	w.Fatal("the node type has no m.4")
 	return ""
 }
 
@@ -56,13 +57,13 @@ func TestMoreInstanceTypesChangeNoLaunchHashAndTheCloudChangesNoPlan(t *testing.
 	w := newWorkspace(t)
 	w.sell(800, "old-image", 1)
 	w.apply(withTypes(`instance_type = "m.4"`))
-	hash := w.launchHash("m.4")
+	hash := w.launchHash()
 
 	w.sell(800, "new-image", 1)
 	output := w.apply(withTypes(`instance_requirements = { cpus = { min = 0.1 }, gpus = {}, families = ["m*"], exclude = [] }`))
 	w.requireContains(output, "instance_type_count = 800")
 	state, err := os.ReadFile(w.statePath())
-	if w.must(err); strings.Contains(output, "will be replaced") || w.launchHash("m.4") != hash || strings.Contains(string(state), "m.799") {
+	if w.must(err); strings.Contains(output, "will be replaced") || w.launchHash() != hash || strings.Contains(string(state), "m.799") {
 		t.Fatalf("m.4 is replaced, or the state lists the types:\n%s", output)
 	}
 
@@ -74,11 +75,11 @@ func TestMoreInstanceTypesChangeNoLaunchHashAndTheCloudChangesNoPlan(t *testing.
 
 	output = w.apply(withTypes(`instance_types = [for n in range(4, 851) : "m.${n}"]`))
 	w.requireContains(output, "instance_type_count = 800 -> 847", "no longer allows m.1, m.2, m.3.")
-	if w.launchHash("m.4") != hash {
+	if w.launchHash() != hash {
 		t.Fatal("m.4 has another launch hash")
 	}
 	w.requireContains(w.apply(withTypes(`instance_type = "m.4"`)), "and 836 more")
-	if w.requireEmptyPlans(); w.launchHash("m.4") != hash {
+	if w.requireEmptyPlans(); w.launchHash() != hash {
 		t.Fatal("m.4 has another launch hash")
 	}
 }

@@ -131,7 +131,7 @@ func TestAFailedLookupKeepsTheLastPriceAndGivesItsAge(t *testing.T) {
 	s.busy("a1")
 	s.Prices.Failure = "access denied"
 	s.expect(0, "")
-	s.expectWarning("last applied", "access denied")
+	s.expectWarning("last edited", "access denied")
 
 	s.quote("a", fleet.Quote{Prices: onDemand(2)})
 	s.expect(0, "")

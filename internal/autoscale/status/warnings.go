@@ -70,7 +70,7 @@ func stalePriceWarnings(c *view.Cluster, failure string) []string {
 	if !inUse {
 		return nil
 	}
-	age := "when the node type or the head was last applied"
+	age := "when the node type or the head was created or last edited"
 	if !at.IsZero() {
 		age = strings.ToLower(units.HumanDuration(max(c.Now.Sub(at), time.Minute))) + " ago"
 	}
