@@ -167,6 +167,7 @@ bench: tools
 	go test -vet=off -run '^$$' -bench Tick ./internal/ray
 	go test -vet=off -run '^$$' -bench Consolidation ./internal/autoscale/decide
 	go run ./bench/packer $(SCENARIOS)
+	go run ./bench/packer -generate offerings -subsets 30
 
 release-tools: $(RELEASING)/.complete
 
