@@ -16,10 +16,21 @@ type pricedOffering struct {
 	id    binpack.OfferingID
 	group *binpack.Group
 	size  scheduling.Resources
-	cpus  scheduling.Quantity
+	main  mainAmounts
 	price float64
 	// labels are nil until a selector has needed them.
 	labels scheduling.Labels
+}
+
+// mainAmounts rule out most offerings much faster than a comparison of maps does.
+type mainAmounts struct{ cpus, gpus, memory scheduling.Quantity }
+
+func mainAmountsOf(r scheduling.Resources) mainAmounts {
+	return mainAmounts{r[scheduling.CPU], r[scheduling.GPU], r[scheduling.Memory]}
+}
+
+func (a mainAmounts) cover(b mainAmounts) bool {
+	return a.cpus >= b.cpus && a.gpus >= b.gpus && a.memory >= b.memory
 }
 
 // launchable returns the offerings of the groups that are below their maximum, cheapest first.
@@ -33,7 +44,7 @@ func launchable(groups []binpack.Group) (offerings []pricedOffering) {
 			for _, o := range t.Offerings {
 				if !o.Unavailable && o.HourlyPrice != nil {
 					id := binpack.OfferingID{Group: g.Name, InstanceType: t.Name, Zone: o.Zone, Market: o.Market}
-					offerings = append(offerings, pricedOffering{id: id, group: g, size: t.Resources, cpus: t.Resources[scheduling.CPU], price: *o.HourlyPrice})
+					offerings = append(offerings, pricedOffering{id: id, group: g, size: t.Resources, main: mainAmountsOf(t.Resources), price: *o.HourlyPrice})
 				}
 			}
 		}
@@ -104,9 +115,9 @@ func (r *Replanner) costOnNewNodes(work []scheduling.Demand) float64 {
 	case len(work) > 1:
 		cost = r.costOnNewNodes(work[:len(work)/2]) + r.costOnNewNodes(work[len(work)/2:])
 	}
-	cpus := total[scheduling.CPU]
+	main := mainAmountsOf(total)
 	for i := 0; i < len(r.offerings) && r.offerings[i].price < cost; i++ {
-		if o := &r.offerings[i]; o.cpus >= cpus && o.size.Covers(total) && o.suits(work) {
+		if o := &r.offerings[i]; o.main.cover(main) && o.suits(work) && o.size.Covers(total) {
 			return o.price
 		}
 	}

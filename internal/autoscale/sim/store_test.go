@@ -22,8 +22,10 @@ type object struct {
 // bucket is the store's content. Used as a Store itself, it has no faults and shows damaged objects as they were.
 type bucket struct {
 	service
-	objects map[string]*object
-	writes  int
+	// unreadable, if set, ends the keys that no process can read.
+	unreadable string
+	objects    map[string]*object
+	writes     int
 }
 
 func (b *bucket) Location() string { return "sim://store" }
@@ -85,6 +87,9 @@ type storeClient struct {
 }
 
 func (c storeClient) Get(ctx context.Context, key string) ([]byte, store.Version, error) {
+	if c.unreadable != "" && strings.HasSuffix(key, c.unreadable) {
+		return nil, store.Absent, errOutage
+	}
 	found, err := read(ctx, c.p, &c.service, func() (object, error) {
 		if found := c.objects[key]; found != nil {
 			return *found, nil

@@ -42,6 +42,7 @@ func TestTrace(t *testing.T) {
 		t.Fatalf("-scenario: %v", err)
 	}
 	arrivals := readArrivals(t, problem)
+	t.Run("yardstick", func(t *testing.T) { replanHourly(t, problem, arrivals) })
 	t.Run("actors", func(t *testing.T) { replay(t, problem, arrivals, true) })
 	t.Run("tasks", func(t *testing.T) { replay(t, problem, arrivals, false) })
 }
@@ -77,9 +78,28 @@ func readArrivals(t *testing.T, problem binpack.Problem) (arrivals []arrival) {
 	return arrivals
 }
 
+// replanHourly gives the bill of planning the running work afresh every hour, with no boots and free moves.
+func replanHourly(t *testing.T, problem binpack.Problem, arrivals []arrival) {
+	bill := 0.0
+	for now := time.Duration(0); now < time.Duration(*lastDay-*firstDay)*day; now += time.Hour {
+		var running []scheduling.Demand
+		for _, a := range arrivals {
+			if a.at <= now && now < a.at+a.length {
+				running = append(running, a.demand)
+			}
+		}
+		bill += binpack.Pack(binpack.Problem{Groups: problem.Groups, Demands: scheduling.MergeDemands(running)}).HourlyCost
+		if end := now + time.Hour; end%day == 0 {
+			t.Logf("by day %d the bill is %.0f", *firstDay+int(end/day), bill)
+		}
+	}
+}
+
 func replay(t *testing.T, problem binpack.Problem, arrivals []arrival, asActors bool) {
 	inWorld(t, 1, func(t *testing.T, w *world) {
 		w.compute.bootTime, w.compute.exactBoots, w.pause = 90*time.Second, true, w.pauseUntilChange
+		// Storing the history and the events would take a third of the time, and no decision reads them.
+		w.bucket.unreadable = "/history.json"
 		prices := w.createTraceCluster(problem)
 		for w.ray() == nil {
 			w.sleep(time.Second)
@@ -108,9 +128,12 @@ func replay(t *testing.T, problem binpack.Problem, arrivals []arrival, asActors 
 		}
 		const sample = 10 * time.Second
 		bill, restarts := 0.0, 0
-		for time.Since(began) < time.Duration(*lastDay-*firstDay)*day && w.broken == "" {
-			w.sleep(sample)
-			bill += sample.Hours() * sum(w.workers(), func(v *vm) float64 { return count(!v.Ending) * prices[v.Group] })
+		for days := range *lastDay - *firstDay {
+			for range day / sample {
+				w.sleep(sample)
+				bill += sample.Hours() * sum(w.workers(), func(v *vm) float64 { return count(!v.Ending) * prices[v.Group] })
+			}
+			t.Logf("by day %d the bill is %.0f, for %d VMs", *firstDay+days+1, bill, w.compute.made-1)
 		}
 		for _, a := range actors {
 			restarts += a.restarts
@@ -137,17 +160,12 @@ func (w *world) createTraceCluster(problem binpack.Problem) map[string]float64 {
 	return prices
 }
 
-// pauseUntilChange ticks once a second just after a change, and more slowly later. That delays the loop's timeouts a little, which raises the bill.
+// pauseUntilChange ticks every two seconds just after a change, and more slowly later. That delays the loop's timeouts a little, which raises the bill.
 func (w *world) pauseUntilChange() {
+	const step, longest = 2 * time.Second, 30 * time.Second
 	changedAt := w.changedAt
-	length := time.Second
-	if quiet := time.Since(changedAt); quiet > 7*time.Minute {
-		length = time.Minute
-	} else if quiet > 5*time.Second {
-		length = 5 * time.Second
-	}
-	for ; length > 0 && w.changedAt.Equal(changedAt); length -= time.Second {
-		w.sleep(time.Second)
+	for left := min(max(time.Since(changedAt), step), longest); left > 0 && w.changedAt.Equal(changedAt); left -= step {
+		w.sleep(step)
 	}
 }
 
