@@ -165,7 +165,6 @@ generate: tools build
 bench: tools
 	$(ACCEPTANCE) -run '^$$' -bench . -benchtime 1x
 	go test -vet=off -run '^$$' -bench Tick ./internal/ray
-	go test -vet=off -run '^$$' -bench Consolidation ./internal/autoscale/decide
 	go run ./bench/packer $(SCENARIOS)
 	go run ./bench/packer -generate offerings -subsets 30
 

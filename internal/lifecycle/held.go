@@ -18,6 +18,8 @@ const (
 	// suspensionTimeout is how long an apply waits for the autoscaler to say what a suspension leaves running.
 	suspensionTimeout = 15 * time.Second
 	maxHeldVMsNamed   = 5
+	// actorMoveTime is how long the autoscaler may take to restart the actors of a drained node, before they count as holding it.
+	actorMoveTime = time.Minute
 )
 
 // heldVM is a VM that is to be terminated when its work ends, with no deadline.
@@ -45,6 +47,9 @@ func (o observation) heldVMs(cluster fleet.ClusterSpec) (held []heldVM) {
 	for _, node := range o.nodes() {
 		removal, departing := o.ledger.Removals[node.ID]
 		waited := o.report.At.Sub(removal.At)
+		if removal.RestartsActors && waited < actorMoveTime {
+			continue
+		}
 		// A node that nothing holds is about to leave Ray, unless its autoscaler is of a version that names no holders.
 		if departing && !removal.IfIdle && removal.Deadline.IsZero() && (len(node.HeldBy) > 0 || waited > longDrain) {
 			held = append(held, heldVM{node.ID, node.Group, node.HeldBy, waited, removal.Suspended})

@@ -45,6 +45,7 @@ resource "rayfleet_worker_group" "cpu" {
   priority      = -2
   idle_timeout  = "3600s"
   drain_timeout = "1.5m"
+  consolidation = { after = "300s" }
 }
 resource "rayfleet_capacity_request" "warm" {
   cluster   = rayfleet_cluster.main.id

@@ -37,23 +37,32 @@ func BenchmarkTick(b *testing.B) {
 	for _, nodes := range []int{1000, 3000, 10000} {
 		b.Run(fmt.Sprint(nodes, "-nodes"), func(b *testing.B) {
 			for b.Loop() {
-				config, replyBytes := largeCluster(b, nodes)
-				timer := &tickTimer{}
-				config.Clock = timer
-				check(b, autoscale.Run(b.Context(), config))
-				report, _, err := store.Cluster{Store: config.Store, Name: config.Head.Tags.Cluster.Name}.Report().Read(b.Context())
-				if err != nil || report.Stalled != "" || len(report.Nodes) < nodes {
-					b.Fatalf("the loop reported %d nodes: %s %v", len(report.Nodes), report.Stalled, err)
-				}
-				// The first tick has no listing yet, and decides nothing.
-				ticks := slices.Sorted(slices.Values(timer.ticks[1:]))
-				b.ReportMetric(float64(ticks[len(ticks)/2].Milliseconds()), "median-ms/tick")
-				b.ReportMetric(float64(ticks[len(ticks)-1].Milliseconds()), "max-ms/tick")
-				b.ReportMetric(float64(timer.peakBytes)/1e6, "peak-MB")
-				b.ReportMetric(float64(replyBytes)/1e6, "reply-MB")
+				measureTicks(b, nodes, nil)
 			}
 		})
 	}
+}
+
+// measureTicks returns the ledger that the ticks leave.
+func measureTicks(b *testing.B, nodes int, consolidation *fleet.Consolidation) fleet.Ledger {
+	config, replyBytes := largeCluster(b, nodes, consolidation)
+	timer := &tickTimer{}
+	config.Clock = timer
+	check(b, autoscale.Run(b.Context(), config))
+	docs := store.Cluster{Store: config.Store, Name: config.Head.Tags.Cluster.Name}
+	report, _, err := docs.Report().Read(b.Context())
+	if err != nil || report.Stalled != "" || len(report.Nodes) < nodes {
+		b.Fatalf("the loop reported %d nodes: %s %v", len(report.Nodes), report.Stalled, err)
+	}
+	// The first tick has no listing yet, and decides nothing.
+	ticks := slices.Sorted(slices.Values(timer.ticks[1:]))
+	b.ReportMetric(float64(ticks[len(ticks)/2].Milliseconds()), "median-ms/tick")
+	b.ReportMetric(float64(ticks[len(ticks)-1].Milliseconds()), "max-ms/tick")
+	b.ReportMetric(float64(timer.peakBytes)/1e6, "peak-MB")
+	b.ReportMetric(float64(replyBytes)/1e6, "reply-MB")
+	ledger, _, err := docs.Ledger().Read(b.Context())
+	check(b, err)
+	return ledger
 }
 
 func check(b *testing.B, err error) {
@@ -105,7 +114,7 @@ func putSpec[T any](b *testing.B, document store.Document[T], value T) {
 	check(b, err)
 }
 
-func largeCluster(b *testing.B, nodes int) (config autoscale.Config, replyBytes int) {
+func largeCluster(b *testing.B, nodes int, consolidation *fleet.Consolidation) (config autoscale.Config, replyBytes int) {
 	owner, vms := cloudtest.NewOwner(), &cloudtest.Fake{Remote: true}
 	docs := store.Cluster{Store: dir.New(b.TempDir()), Name: owner.Cluster.Name}
 	identity := func(name string) fleet.Identity { return fleet.Identity{ClusterID: owner.Cluster.ID, Name: name} }
@@ -119,7 +128,7 @@ func largeCluster(b *testing.B, nodes int) (config autoscale.Config, replyBytes 
 		nodeType := fleet.NodeTypeSpec{Identity: identity(name), InstanceTypeInfo: fleet.InstanceTypeInfo{Defaults: fleet.Shape{Resources: resources}}, HourlyPrice: new(float64(1 + i))}
 		putSpec(b, docs.NodeType(name), nodeType)
 		putSpec(b, docs.Group(name), fleet.GroupSpec{
-			Identity: identity(name), NodeType: name, Autoscaling: true, IdleTimeout: "1h", DrainTimeout: "1h", BootTimeout: "1h",
+			Identity: identity(name), NodeType: name, Autoscaling: true, IdleTimeout: "1h", DrainTimeout: "1h", BootTimeout: "1h", Consolidation: consolidation,
 		})
 		template, err := nodeType.Template(cluster)
 		check(b, err)
@@ -130,14 +139,22 @@ func largeCluster(b *testing.B, nodes int) (config autoscale.Config, replyBytes 
 	}
 	listed, _ := vms.VMs()
 	fake, server := &replayingServer{}, grpc.NewServer()
+	var actors *replayingActors
 	for round := range 3 {
-		encoded, err := proto.Marshal(&wire.StateReply{State: largeState(listed, shapes, round)})
+		state := largeState(listed, shapes, round)
+		if consolidation != nil {
+			actors = withActors(b, state)
+		}
+		encoded, err := proto.Marshal(&wire.StateReply{State: state})
 		check(b, err)
 		fake.replies = append(fake.replies, encoded)
 	}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	check(b, err)
 	wire.RegisterAutoscalerStateServiceServer(server, fake)
+	if actors != nil {
+		wire.RegisterActorInfoGcsServiceServer(server, actors)
+	}
 	go func() { _ = server.Serve(listener) }()
 	b.Cleanup(server.Stop)
 	client, err := Dial(listener.Addr().String(), "token")

@@ -5,6 +5,9 @@ resource "rayfleet_worker_group" "gpu" {
   node_type    = rayfleet_node_type.gpu.name
   max_replicas = 8
   idle_timeout = "5m"
+
+  # Restart actors on cheaper nodes, if they allow restarts.
+  consolidation = { after = "10m" }
 }
 
 # Always has two nodes.

@@ -35,6 +35,18 @@ func TestARequestedDrainGoesAheadWithoutAReplacement(t *testing.T) {
 	s.expect(5*time.Minute, "terminate a1")
 }
 
+func TestARequestGivesAnEndlessDrainADeadline(t *testing.T) {
+	s := newFixture(t, "a")
+	s.busy("a1")
+	s.edit("a", func(g *fleet.GroupSpec) { g.Suspension.On = true })
+	s.expect(0, "drain a1")
+	s.acceptDrains()
+	s.Specs.Drains = map[string]fleet.DrainRequest{"a1": {}}
+	s.expect(time.Hour, "drain a1")
+	s.acceptDrains()
+	s.expect(5*time.Minute, "terminate a1")
+}
+
 // atRisk has a busy spot node whose replacement has joined after a rebalance recommendation.
 func atRisk(t *testing.T) *fixture {
 	s := newFixture(t, "a")

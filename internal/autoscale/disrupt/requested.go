@@ -12,9 +12,19 @@ func DrainRequested(c *view.Cluster, p Pending, failing map[string]bool) Pending
 		return p
 	}
 	why := reason{kind: Requested}
-	for _, w := range p.Pack.Removals.Staying(c.Workers) {
+	for _, w := range c.Workers {
 		g := c.Group(w.Group)
-		if !isRequested(c, w) || g == nil || p.Disruptions.Of(w) != nil || p.started >= maxStartsPerTick {
+		if !isRequested(c, w) || g == nil {
+			continue
+		}
+		removal, departing := p.Pack.Removals[w.ID]
+		if departing && removal.Deadline.IsZero() && !removal.IfIdle {
+			// The request puts an end to a drain that would otherwise wait for ever.
+			removal.Deadline, removal.Suspended, removal.RestartsActors = c.Now.Add(g.DrainTimeout.Length()), false, true
+			removal.Kind, removal.Reason = why.kind, why.String()
+			p.Pack.Removals = Record(p.Pack.Removals, []Command{{Worker: w, Removal: removal}})
+		}
+		if departing || p.Disruptions.Of(w) != nil || p.started >= maxStartsPerTick {
 			continue
 		}
 		replaced := false
