@@ -34,7 +34,7 @@ resource "rayfleet_worker_group" "cheap" {
   cluster      = rayfleet_cluster.main.id
   name         = "cheap"
   node_type    = rayfleet_node_type.all["cheap"].name
-  idle_timeout = "1s"
+  idle_timeout = "15s"
   %s
 }
 `, s.name, dear, cheap)
@@ -73,6 +73,8 @@ func TestConsolidationMovesOnlyActorsThatMayRestart(t *testing.T) {
 	defer w.run(succeeds, "destroy", "-auto-approve")
 	w.run(succeeds, "apply", "-auto-approve")
 	d := s.startDriver()
+	// The actors end with the driver. Otherwise destroy would wait for them.
+	defer d.stop()
 
 	// The burst leaves room for one actor on the first node, and for two on the second. The actors keep off the third.
 	const movable = "num_cpus=1, max_restarts=1, max_task_retries=-1"
@@ -121,6 +123,8 @@ func TestDrainReplacesANodeAndLetsItsTaskFinish(t *testing.T) {
 	defer w.run(succeeds, "destroy", "-auto-approve")
 	w.run(succeeds, "apply", "-auto-approve")
 	d := s.startDriver()
+	// The actors end with the driver. Otherwise destroy would wait for them.
+	defer d.stop()
 	before := d.startActor("a", "max_restarts=-1, max_task_retries=-1")
 	d.occupy("task", 1)
 	s.awaitStays(before.VM, fleet.StaysForTasks)

@@ -29,7 +29,7 @@ var mutations = []mutation{
 	{"idle nodes stay for a minimum", "autoscale/disrupt/idle.go", "surplus[g.Name] > 0 {", "surplus[g.Name] > -g.Minimum() {", holdsSteady},
 	{"an edited deadline is sent to Ray", "autoscale/disrupt/steps.go", "case needsDrain(w, removal):", "case !w.Is(raystate.Draining):", tellsDeadlines},
 	{"only actors that may restart are moved", "autoscale/disrupt/actors.go", "case has(raystate.NoMove):", "case false:", restartsOnlyAllowed},
-	{"a consolidation must save money", "autoscale/disrupt/savings.go", "s.hourly() - leastSaving*s.price", "s.hourly() + leastSaving*s.price", holdsSteady},
+	{"a consolidation must save money", "autoscale/disrupt/savings.go", "leastSaving = 0.1", "leastSaving = -0.1", holdsSteady},
 }
 
 // apply returns the file's absolute path, and its source without the safeguard.
