@@ -235,6 +235,22 @@ func TestConsolidationKeepsMinimumsAndCapacityRequests(t *testing.T) {
 	s.expectReclaimable(0)
 }
 
+func TestAnIdleNodeOfAMinimumStaysForThePlanThatUsesIt(t *testing.T) {
+	s := newFixture(t, "c", "d")
+	s.priced("c", 1, 0.1)
+	s.priced("d", 8, 8)
+	s.consolidate("d", 1)
+	s.edit("c", func(g *fleet.GroupSpec) { g.MinReplicas = 1 })
+	s.idle(time.Hour, "c1")
+	s.hold("d1", restartable("x", 1), restartable("y", 1))
+	s.expect(0, "")
+	s.expect(consolidateAfter, "launch 1 c")
+	s.launched("c2")
+	s.idle(0, "c2")
+	s.expect(time.Second, "")
+	s.expect(time.Second, "drain d1")
+}
+
 func TestAPlanThatRayCouldSpoilIsNotBegun(t *testing.T) {
 	s := newFixture(t, "d")
 	s.priced("d", 8, 8)

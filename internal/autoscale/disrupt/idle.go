@@ -79,8 +79,17 @@ func MakeRoom(c *view.Cluster, removals view.Removals, open Disruptions, idle Id
 }
 
 // surplusOf counts the joined workers that a group has above its minimum, without those that are about to be drained.
+// A consolidation's replacements do not count, because its plan may also need the idle workers that the minimum has kept so far.
 func surplusOf(g *view.Group, removals view.Removals, open Disruptions) int {
-	return g.Joined(removals) - open.undrained(g.Workers, removals) - g.Minimum()
+	surplus := g.Joined(removals) - open.undrained(g.Workers, removals) - g.Minimum()
+	for _, d := range open {
+		for _, w := range g.Workers {
+			if d.Kind == Consolidated && d.Replacements[w.LaunchToken] > 0 && w.InRay() && !removals.Has(w) {
+				surplus--
+			}
+		}
+	}
+	return surplus
 }
 
 func surplusByGroup(c *view.Cluster, removals view.Removals, open Disruptions) map[string]int {
