@@ -36,7 +36,7 @@ const (
 
 // ConsolidationAttempt keeps a consolidation that saved less than planned from being repeated at once.
 type ConsolidationAttempt struct {
-	// Actors identifies the actors that the cluster had. Once they change, the attempt no longer delays another.
+	// Actors identifies the restartable actors that the cluster had. Once they change, the attempt no longer delays another.
 	Actors string `json:"actors"`
 	// HourlyCost is what the workers were to cost afterwards.
 	HourlyCost float64 `json:"hourly_cost"`

@@ -78,3 +78,23 @@ func TestANodeTypeWithSeveralInstanceTypesGetsPricesAndAgents(t *testing.T) {
 		t.Fatalf("after an upgrade the agents are %v (%v), want %q", spec.Agents, err, agent)
 	}
 }
+
+func TestTheFirstReleasesAutoscalerGetsNoFirstPriceAndNoChoiceOfTypes(t *testing.T) {
+	f, vms := &fixture{T: t}, &oneFeeCloud{price: 1}
+	info := fleet.InstanceTypeInfo{Defaults: fleet.Shape{Resources: scheduling.Resources{scheduling.CPU: scheduling.One}}, Architecture: runtime.GOARCH}
+	vms.Sell(fleet.Catalog{"small": info, "large": info})
+	applier := NewApplier(Backend{Store: dir.New(t.TempDir()), Cloud: vms}, nil)
+	f.Cluster = applier.Cluster(cloudtest.NewOwner())
+	identity := fleet.Identity{ClusterID: f.Owner.Cluster.ID, Name: "any"}
+	write(f, f.Docs.Spec(), fleet.ClusterSpec{Identity: identity, Zones: []fleet.Zone{{Name: "a"}}, AgentVersion: firstRelease})
+	spec := fleet.NodeTypeSpec{Identity: identity, Machine: fleet.Machine{InstanceType: "small"}, InstanceTypeInfo: info}
+	write(f, f.Docs.NodeType("any"), spec)
+
+	if updated, err := NodeTypes.Update(t.Context(), applier, f.Cluster, spec); err != nil || len(updated.InstanceTypeInfo.Prices) > 0 {
+		t.Errorf("the prices are %v (%v)", updated.InstanceTypeInfo.Prices, err)
+	}
+	spec.Machine = fleet.Machine{InstanceTypes: []string{"small", "large"}}
+	if _, err := NodeTypes.Update(t.Context(), applier, f.Cluster, spec); err == nil || !strings.Contains(err.Error(), "first apply the cluster's configuration") {
+		t.Errorf("with several instance types, the error is %v", err)
+	}
+}

@@ -2,11 +2,15 @@ package lifecycle
 
 import (
 	"context"
+	"fmt"
 	"reflect"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
+
+// firstRelease is the version whose autoscaler knows neither several instance types nor prices that change.
+const firstRelease = "0.1.0"
 
 // storedMachine is what the store has of a machine that is being looked up again. It is zero for a new machine.
 type storedMachine struct {
@@ -107,13 +111,22 @@ func completeNodeType(ctx context.Context, in parent, spec, stored fleet.NodeTyp
 			return spec, err
 		}
 	}
+	// The node type may be in another configuration than its cluster, whose provider has not been upgraded yet.
+	oldAutoscaler := in.spec.AgentVersion == firstRelease
+	if oldAutoscaler && len(spec.Matches) > 0 {
+		return spec, fmt.Errorf("the cluster runs Rayfleet %s, which cannot choose among instance types; "+
+			"first apply the cluster's configuration with this version of the provider", firstRelease)
+	}
 	if err := checkPlacements(spec, in.spec); err != nil {
 		return spec, err
 	}
 	if err := in.uploadFiles(ctx, &spec.Machine.Settings, in.spec.Settings); err != nil {
 		return spec, AtAttribute("files", err)
 	}
-	in.applier.updatePrices(ctx, &spec, edited)
+	// The old autoscaler would drain busy nodes if a first price put the cost above max_hourly_cost.
+	if !oldAutoscaler || stored.Name == "" || len(stored.InstanceTypeInfo.Prices) > 0 {
+		in.applier.updatePrices(ctx, &spec, edited)
+	}
 	err := in.applier.uploadAgents(ctx, in.Cluster, &spec)
 	return spec, err
 }

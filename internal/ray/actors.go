@@ -20,7 +20,7 @@ func (c *Client) RestartActor(ctx context.Context, restart raystate.Restart) err
 		return fmt.Errorf("%q is not a Ray actor ID: %w", restart.Actor, err)
 	}
 	service := wire.NewActorInfoGcsServiceClient(c.conn)
-	found, err := service.GetAllActorInfo(ctx, &wire.ListActorsRequest{Limit: 1, Filters: &wire.ListActorsRequest_Filters{Id: id, State: wire.Actor_ALIVE}})
+	found, err := service.GetAllActorInfo(ctx, &wire.ListActorsRequest{Limit: 1, Filters: &wire.ListActorsRequest_Filters{Id: id, State: wire.Actor_ALIVE.Enum()}})
 	if err != nil {
 		return fmt.Errorf("looking up actor %s: %w", restart.Actor, err)
 	}

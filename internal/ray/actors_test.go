@@ -33,10 +33,10 @@ func TestHowAnActorCanBeMoved(t *testing.T) {
 
 func TestOnlyActorsThatAreNotDetachedKeepTheirOwnersNode(t *testing.T) {
 	idle := func(id string) *wire.Node { return &wire.Node{Id: []byte(id), InstanceId: id, Status: wire.Node_IDLE} }
-	work := workByVM([]*wire.Node{idle("a"), idle("b")}, []*wire.Actor{
+	work := workByVM([]*wire.Node{idle("a"), idle("b"), idle("c")}, []*wire.Actor{
 		{Owner: &wire.WorkerAddress{NodeId: []byte("a")}}, {Owner: &wire.WorkerAddress{NodeId: []byte("b")}, Detached: true},
-	})
-	if !work["a"].OwnsActors || work["b"].OwnsActors {
+	}, []*wire.Actor{{Owner: &wire.WorkerAddress{NodeId: []byte("c")}, NodeId: []byte("c")}})
+	if !work["a"].OwnsActors || work["b"].OwnsActors || !work["c"].OwnsActors || len(work["c"].Actors) > 0 {
 		t.Errorf("the work is %+v", work)
 	}
 }

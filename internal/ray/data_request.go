@@ -78,7 +78,7 @@ func (c *Client) addRayDataState(ctx context.Context, state *raystate.Cluster) e
 	if !state.DataIsActive || !asksForGPUs && len(state.Demands) == 0 {
 		return nil
 	}
-	request := &wire.ListActorsRequest{Filters: &wire.ListActorsRequest_Filters{State: wire.Actor_ALIVE}}
+	request := &wire.ListActorsRequest{Filters: &wire.ListActorsRequest_Filters{State: wire.Actor_ALIVE.Enum()}}
 	reply, err := wire.NewActorInfoGcsServiceClient(c.conn).GetAllActorInfo(ctx, request)
 	if err != nil {
 		return fmt.Errorf("listing Ray's actors: %w", err)

@@ -23,24 +23,43 @@ const (
 
 // Work returns what keeps each live node in use, by VM. It reads the nodes again, so that they and the actors are of the same moment.
 func (c *Client) Work(ctx context.Context) (map[string]raystate.NodeWork, error) {
+	// The order is that of an actor's life, so an actor that starts between two calls is listed twice and not missed.
+	waiting, err := c.listActors(ctx, wire.Actor_DEPENDENCIES_UNREADY, wire.Actor_RESTARTING, wire.Actor_PENDING_CREATION)
+	if err != nil {
+		return nil, err
+	}
 	state, err := c.service.GetClusterResourceState(ctx, &wire.StateRequest{})
 	if err != nil {
 		return nil, fmt.Errorf("reading Ray's state: %w", err)
 	}
-	request := &wire.ListActorsRequest{Limit: maxListedActors, Filters: &wire.ListActorsRequest_Filters{State: wire.Actor_ALIVE}}
-	reply, err := wire.NewActorInfoGcsServiceClient(c.conn).GetAllActorInfo(ctx, request)
+	alive, err := c.listActors(ctx, wire.Actor_ALIVE)
 	if err != nil {
-		return nil, fmt.Errorf("listing Ray's actors: %w", err)
+		return nil, err
 	}
-	return workByVM(state.GetState().GetNodes(), reply.GetActors()), nil
+	return workByVM(state.GetState().GetNodes(), alive, waiting), nil
 }
 
-func workByVM(nodes []*wire.Node, actors []*wire.Actor) map[string]raystate.NodeWork {
+func (c *Client) listActors(ctx context.Context, states ...wire.Actor_State) (actors []*wire.Actor, err error) {
+	for _, state := range states {
+		request := &wire.ListActorsRequest{Limit: maxListedActors, Filters: &wire.ListActorsRequest_Filters{State: state.Enum()}}
+		reply, err := wire.NewActorInfoGcsServiceClient(c.conn).GetAllActorInfo(ctx, request)
+		if err != nil {
+			return nil, fmt.Errorf("listing Ray's actors: %w", err)
+		}
+		actors = append(actors, reply.GetActors()...)
+	}
+	return actors, nil
+}
+
+// workByVM takes the live actors, and those that are waiting to start. Both kinds die with their owner, unless they are detached.
+func workByVM(nodes []*wire.Node, actors, waiting []*wire.Actor) map[string]raystate.NodeWork {
 	byNode, owners := map[string][]*wire.Actor{}, map[string]bool{}
-	for _, actor := range actors {
+	for _, actor := range slices.Concat(actors, waiting) {
 		if !actor.GetDetached() {
 			owners[string(actor.GetOwner().GetNodeId())] = true
 		}
+	}
+	for _, actor := range actors {
 		byNode[string(actor.GetNodeId())] = append(byNode[string(actor.GetNodeId())], actor)
 	}
 	// If the list of actors was truncated, resources that seem to be used by tasks may be used by unlisted actors.

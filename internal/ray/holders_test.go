@@ -48,7 +48,7 @@ func TestHolders(t *testing.T) {
 		{plain(3, 8e7), actors(maxListedActors, func(int) string { return "A" }), "tasks or actors, 10000 actors (A)"},
 	} {
 		test.node.InstanceId, test.node.Status = "vm", wire.Node_RUNNING
-		if got := workByVM([]*wire.Node{test.node}, test.actors)["vm"].Holders.String(); got != test.want {
+		if got := workByVM([]*wire.Node{test.node}, test.actors, nil)["vm"].Holders.String(); got != test.want {
 			t.Errorf("got %q, want %q", got, test.want)
 		}
 	}
@@ -65,6 +65,6 @@ func BenchmarkHolders(b *testing.B) {
 	}
 	b.ReportAllocs()
 	for b.Loop() {
-		workByVM(nodes, actors)
+		workByVM(nodes, actors, nil)
 	}
 }

@@ -52,8 +52,10 @@ type replayingActors struct {
 	reply []byte
 }
 
-func (s *replayingActors) GetAllActorInfo(context.Context, *wire.ListActorsRequest) (*wire.ListActorsReply, error) {
+func (s *replayingActors) GetAllActorInfo(_ context.Context, request *wire.ListActorsRequest) (*wire.ListActorsReply, error) {
 	reply := &wire.ListActorsReply{}
-	reply.ProtoReflect().SetUnknown(s.reply)
+	if request.GetFilters().GetState() == wire.Actor_ALIVE {
+		reply.ProtoReflect().SetUnknown(s.reply)
+	}
 	return reply, nil
 }

@@ -143,3 +143,17 @@ func TestAFailedLookupKeepsTheLastPriceAndGivesItsAge(t *testing.T) {
 	s.expectWarning("3 hours ago", "timed out")
 	s.expectHourlyCost(2)
 }
+
+func TestARollWaitsWhileALatePriceKeepsTheCostAboveTheLimit(t *testing.T) {
+	s := newFixture(t, "a")
+	s.Specs.Cluster.MaxHourlyCost = new(1.5)
+	s.busy("a1", "a2", "a3")
+	s.expect(0, "")
+	s.quote("a", fleet.Quote{Prices: onDemand(1)})
+	s.expect(time.Minute, "")
+	s.editType("a", func(spec *fleet.NodeTypeSpec) { spec.Machine.SetupCommands = []string{"true"} })
+	s.expect(time.Second, "")
+	s.expect(time.Hour, "")
+	s.Specs.Cluster.MaxHourlyCost = new(3.0)
+	s.expect(time.Second, "drain a1")
+}

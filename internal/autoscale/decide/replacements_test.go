@@ -82,3 +82,34 @@ func TestARebalanceMovesActorsIfTheGroupHasConsolidation(t *testing.T) {
 	s.drained()
 	s.expect(time.Second, "restart x")
 }
+
+func TestARebalanceLeavesActorsThatItsReplacementHasNoRoomFor(t *testing.T) {
+	s := atRisk(t)
+	s.busy("a2")
+	s.consolidate("a", 1)
+	s.expect(time.Second, "")
+}
+
+func TestTheReplacementOfARebalanceIsNotRebalanced(t *testing.T) {
+	s := atRisk(t)
+	s.vm("a2").Market, s.AtRisk = fleet.Spot, []string{"a1", "a2"}
+	s.gone("a1")
+	s.hold("a2", restartable("x", 1))
+	for range 3 {
+		s.expect(time.Minute, "")
+	}
+}
+
+func TestARollGivesARebalancesDrainADeadline(t *testing.T) {
+	s := atRisk(t)
+	s.consolidate("a", 1)
+	s.expect(time.Second, "drain a1")
+	s.acceptDrains()
+	if s.expect(time.Second, ""); !s.Ledger.Removals["a1"].Deadline.IsZero() {
+		t.Fatalf("the drain has a deadline before the edit: %+v", s.Ledger.Removals)
+	}
+	s.editType("a", func(spec *fleet.NodeTypeSpec) { spec.Machine.DiskGB++ })
+	if s.expect(time.Second, "drain a1"); s.Ledger.Removals["a1"].Deadline.IsZero() {
+		t.Errorf("the drain has no deadline after the edit: %+v", s.Ledger.Removals)
+	}
+}

@@ -91,7 +91,7 @@ func stepBeforeDrain(c *view.Cluster, p Pending, d fleet.Disruption, nodes []*vi
 	case d.Kind == Consolidated:
 		return checkConsolidation(c, p, d, nodes)
 	case d.Kind == Rebalanced:
-		return checkRebalance(c, d, nodes[0])
+		return checkRebalance(c, p, d, nodes[0])
 	default:
 		return step{next: fleet.PhaseDraining}
 	}

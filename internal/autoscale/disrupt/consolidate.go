@@ -7,6 +7,7 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/provision"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/view"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
@@ -197,12 +198,14 @@ func nextAttempt(c *view.Cluster, last *fleet.ConsolidationAttempt, hourlyCost f
 	return &attempt
 }
 
-// actorsID identifies the cluster's actors, wherever they run.
+// actorsID identifies the actors that may restart, wherever they run. Others, such as each job's supervisor, come and go too often to count.
 func actorsID(c *view.Cluster) string {
 	var ids []string
 	for _, work := range c.Work.Nodes {
 		for _, actor := range work.Actors {
-			ids = append(ids, actor.ID)
+			if actor.Move == raystate.MoveByRestart {
+				ids = append(ids, actor.ID)
+			}
 		}
 	}
 	slices.Sort(ids)

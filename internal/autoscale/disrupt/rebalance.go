@@ -11,15 +11,19 @@ import (
 
 // Rebalance launches a replacement for each spot worker that the cloud is likely to reclaim, if it is busy or its group's minimum needs it.
 // It takes and returns the workers that have had their replacement. Each gets only one.
+// A replacement counts among them, or a pool in which every VM is at risk would be replaced for ever.
 func Rebalance(c *view.Cluster, p Pending, atRisk, earlier []string) (_ Pending, handled []string) {
 	if len(atRisk)+len(earlier) == 0 {
 		return p, nil
+	}
+	isReplacement := func(w *view.Worker) bool {
+		return slices.ContainsFunc(p.Disruptions, func(d fleet.Disruption) bool { return d.Kind == Rebalanced && d.Replacements[w.LaunchToken] > 0 })
 	}
 	full := map[string]bool{}
 	for _, w := range p.Pack.Removals.Staying(c.Workers) {
 		g := c.Group(w.Group)
 		switch {
-		case slices.Contains(earlier, w.ID):
+		case slices.Contains(earlier, w.ID) || isReplacement(w):
 			handled = append(handled, w.ID)
 		case !slices.Contains(atRisk, w.ID) || w.Market != fleet.Spot || !w.InRay() || g == nil || full[g.Name]:
 		// A replacement that is at risk itself would otherwise be replaced before it has taken any work.
@@ -38,12 +42,17 @@ func Rebalance(c *view.Cluster, p Pending, atRisk, earlier []string) (_ Pending,
 	return p, handled
 }
 
-// checkRebalance drains the worker only if that ends no work, or only actors that consolidation may restart.
+// checkRebalance drains the worker only if that ends no work, or only actors that consolidation may restart and that fit on the other nodes.
 // The cloud may never reclaim the VM, and a drain cannot be undone.
-func checkRebalance(c *view.Cluster, d fleet.Disruption, w *view.Worker) step {
-	mayMove := w.Is(raystate.Idle) || c.Group(w.Group).Consolidation != nil
+func checkRebalance(c *view.Cluster, p Pending, d fleet.Disruption, w *view.Worker) step {
+	mayMove := func() bool {
+		if w.Is(raystate.Idle) {
+			return blockerOf(c, w) == ""
+		}
+		return c.Group(w.Group).Consolidation != nil && checkConsolidation(c, p, d, []*view.Worker{w}).next == fleet.PhaseDraining
+	}
 	switch {
-	case hasFreshWork(c, d) && mayMove && blockerOf(c, w) == "":
+	case hasFreshWork(c, d) && mayMove():
 		return step{next: fleet.PhaseDraining}
 	case isRequested(c, w):
 		return step{cancel: "the drain command takes over its removal"}

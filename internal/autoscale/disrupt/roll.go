@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/view"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 )
 
 // RollDelay lets an apply that edits both a cluster and a node type finish, so that nodes are replaced only once.
@@ -65,6 +66,10 @@ func Roll(c *view.Cluster, p Pending, in RollInput) Rolled {
 					if p, hasRoom = p.replace(c, w, why); hasRoom {
 						continue
 					}
+				}
+				// The cloud's prices can put the cost above the limit. A node that was drained then might not be replaced.
+				if limit := c.Spec.MaxHourlyCost; limit != nil && stayingCost(c, p) > *limit+fleet.CostTolerance {
+					break
 				}
 			}
 			commands = append(commands, drain(c.Now, w, g, why))

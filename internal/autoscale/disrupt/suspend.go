@@ -8,7 +8,7 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 )
 
-// UpdateDeadlines makes the open removals follow a suspension that has begun, changed or ended, and a deletion of their group.
+// UpdateDeadlines makes the open removals follow a suspension that has begun, changed or ended, and a deletion or a roll of their group.
 func UpdateDeadlines(c *view.Cluster, removals view.Removals) view.Removals {
 	if len(removals) == 0 {
 		return removals
@@ -17,14 +17,14 @@ func UpdateDeadlines(c *view.Cluster, removals view.Removals) view.Removals {
 	for _, g := range c.Groups {
 		for _, w := range g.Workers {
 			if removal, departing := removals[w.ID]; departing {
-				removals[w.ID] = withCurrentDeadline(c.Now, g, removal)
+				removals[w.ID] = withCurrentDeadline(c.Now, g, w, removal)
 			}
 		}
 	}
 	return removals
 }
 
-func withCurrentDeadline(now time.Time, g *view.Group, removal fleet.Removal) fleet.Removal {
+func withCurrentDeadline(now time.Time, g *view.Group, w *view.Worker, removal fleet.Removal) fleet.Removal {
 	switch {
 	case g.Suspended == nil && removal.Suspended:
 		why := reason{kind: SuspensionEnded}
@@ -34,6 +34,9 @@ func withCurrentDeadline(now time.Time, g *view.Group, removal fleet.Removal) fl
 		// Ray may yet refuse this removal, so it has no deadline. Suspend replaces it with one that Ray cannot refuse.
 	case g.Deleting && removal.Deadline.IsZero():
 		// A drain that had no deadline must not make the deletion outlast drain_timeout.
+		removal.Deadline = now.Add(g.DrainTimeout.Length())
+	case g.Suspended == nil && removal.Deadline.IsZero() && (removal.Kind == Consolidated || removal.Kind == Rebalanced) && g.CanLaunch() && g.Outdated(w):
+		// The roll waits for this node, so it gets the deadline that the roll would have given it.
 		removal.Deadline = now.Add(g.DrainTimeout.Length())
 	case g.Suspended != nil && removal.Suspended:
 		removal.Deadline = g.Suspended.Deadline

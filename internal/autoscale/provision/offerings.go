@@ -83,7 +83,11 @@ func (b Backoffs) spotIsOverQuota(now time.Time, g *view.Group) bool {
 // offerTypes describes a group's instance types and their offerings to the packer.
 func (p *problem) offerTypes(c *view.Cluster, in PackInput, g *view.Group) []binpack.InstanceType {
 	b, nodes := in.Backoffs, countNodes(c, in, g)
-	hasFailed := func(t *view.InstanceType) bool { return b.inForce(c.Now, failedTypeKey(g.Name, t.Template)) }
+	// A failed type is avoided until its failure is forgotten. Its back-off alone would end while the next type is still booting.
+	hasFailed := func(t *view.InstanceType) bool {
+		_, failed := b.Offerings[failedTypeKey(g.Name, t.Template)]
+		return failed
+	}
 	// If every type has failed, the cause is not the type, and the group's own back-off is enough.
 	avoidFailed := slices.ContainsFunc(g.InstanceTypes, func(t *view.InstanceType) bool { return !hasFailed(t) })
 	avoidSpot := b.spotIsOverQuota(c.Now, g)

@@ -26,18 +26,24 @@ type Actor_State int32
 
 const (
 	Actor_DEPENDENCIES_UNREADY Actor_State = 0
+	Actor_PENDING_CREATION     Actor_State = 1
 	Actor_ALIVE                Actor_State = 2
+	Actor_RESTARTING           Actor_State = 3
 )
 
 // Enum value maps for Actor_State.
 var (
 	Actor_State_name = map[int32]string{
 		0: "DEPENDENCIES_UNREADY",
+		1: "PENDING_CREATION",
 		2: "ALIVE",
+		3: "RESTARTING",
 	}
 	Actor_State_value = map[string]int32{
 		"DEPENDENCIES_UNREADY": 0,
+		"PENDING_CREATION":     1,
 		"ALIVE":                2,
+		"RESTARTING":           3,
 	}
 )
 
@@ -625,7 +631,7 @@ func (x *ListDriversReply) GetDrivers() []*ListDriversReply_Driver {
 type ListActorsRequest_Filters struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Id            []byte                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	State         Actor_State            `protobuf:"varint,3,opt,name=state,proto3,enum=ray.rpc.Actor_State" json:"state,omitempty"`
+	State         *Actor_State           `protobuf:"varint,3,opt,name=state,proto3,enum=ray.rpc.Actor_State,oneof" json:"state,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -668,8 +674,8 @@ func (x *ListActorsRequest_Filters) GetId() []byte {
 }
 
 func (x *ListActorsRequest_Filters) GetState() Actor_State {
-	if x != nil {
-		return x.State
+	if x != nil && x.State != nil {
+		return *x.State
 	}
 	return Actor_DEPENDENCIES_UNREADY
 }
@@ -730,7 +736,7 @@ var File_internal_ray_wire_actors_proto protoreflect.FileDescriptor
 
 const file_internal_ray_wire_actors_proto_rawDesc = "" +
 	"\n" +
-	"\x1einternal/ray/wire/actors.proto\x12\aray.rpc\"\xd2\x04\n" +
+	"\x1einternal/ray/wire/actors.proto\x12\aray.rpc\"\xf8\x04\n" +
 	"\x05Actor\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\fR\x02id\x12!\n" +
 	"\fmax_restarts\x18\a \x01(\x03R\vmaxRestarts\x12\x1a\n" +
@@ -750,23 +756,27 @@ const file_internal_ray_wire_actors_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01\x1a@\n" +
 	"\x12LabelSelectorEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\",\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"R\n" +
 	"\x05State\x12\x18\n" +
-	"\x14DEPENDENCIES_UNREADY\x10\x00\x12\t\n" +
-	"\x05ALIVE\x10\x02\"(\n" +
+	"\x14DEPENDENCIES_UNREADY\x10\x00\x12\x14\n" +
+	"\x10PENDING_CREATION\x10\x01\x12\t\n" +
+	"\x05ALIVE\x10\x02\x12\x0e\n" +
+	"\n" +
+	"RESTARTING\x10\x03\"(\n" +
 	"\rWorkerAddress\x12\x17\n" +
 	"\anode_id\x18\x01 \x01(\fR\x06nodeId\"D\n" +
 	"\x10FindActorRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1c\n" +
 	"\tnamespace\x18\x02 \x01(\tR\tnamespace\"6\n" +
 	"\x0eFindActorReply\x12$\n" +
-	"\x05actor\x18\x02 \x01(\v2\x0e.ray.rpc.ActorR\x05actor\"\xae\x01\n" +
+	"\x05actor\x18\x02 \x01(\v2\x0e.ray.rpc.ActorR\x05actor\"\xbd\x01\n" +
 	"\x11ListActorsRequest\x12\x14\n" +
 	"\x05limit\x18\x02 \x01(\x03R\x05limit\x12<\n" +
-	"\afilters\x18\x03 \x01(\v2\".ray.rpc.ListActorsRequest.FiltersR\afilters\x1aE\n" +
+	"\afilters\x18\x03 \x01(\v2\".ray.rpc.ListActorsRequest.FiltersR\afilters\x1aT\n" +
 	"\aFilters\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\fR\x02id\x12*\n" +
-	"\x05state\x18\x03 \x01(\x0e2\x14.ray.rpc.Actor.StateR\x05state\"9\n" +
+	"\x02id\x18\x01 \x01(\fR\x02id\x12/\n" +
+	"\x05state\x18\x03 \x01(\x0e2\x14.ray.rpc.Actor.StateH\x00R\x05state\x88\x01\x01B\b\n" +
+	"\x06_state\"9\n" +
 	"\x0fListActorsReply\x12&\n" +
 	"\x06actors\x18\x02 \x03(\v2\x0e.ray.rpc.ActorR\x06actors\"W\n" +
 	"\x10KillActorRequest\x12\x0e\n" +
@@ -851,6 +861,7 @@ func file_internal_ray_wire_actors_proto_init() {
 	if File_internal_ray_wire_actors_proto != nil {
 		return
 	}
+	file_internal_ray_wire_actors_proto_msgTypes[12].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
