@@ -118,7 +118,6 @@ func TestInstanceTypesOnEachCloudCostTheirRefreshedSpotPrice(t *testing.T) {
 		w.run(succeeds, "apply", "-auto-approve")
 		s.eventually("status shows the head's price", func() bool {
 			text, _ := s.rayfleet("status", s.name)
-			s.Log(text)
 			return strings.Contains(text, "Estimated cost")
 		})
 		d := s.startDriver()
