@@ -26,7 +26,8 @@ func (n *node) awaitTurn(ctx context.Context) (unlock func(), err error) {
 	}
 	n.log.Info("letting smaller workers join Ray first", "at_most", fleet.MaxJoinHold)
 	err = n.step("join order", func() error {
-		for pause(holding, holdPoll) == nil && n.isHeld(holding) {
+		for held := true; held; {
+			held = pause(holding, holdPoll) == nil && n.isHeld(holding)
 		}
 		return ctx.Err()
 	})
