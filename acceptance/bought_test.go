@@ -149,7 +149,8 @@ func (s *site) runBurst(connected func(args ...string) *exec.Cmd, draw binpack.P
 		_ = command.Process.Kill()
 		_ = command.Wait()
 		output, _ := os.ReadFile(log.Name())
-		s.Fatalf("not every task of %s ran: %v\n%s", encoded, err, output)
+		status, _ := s.rayfleet("status", s.name)
+		s.Fatalf("not every task of %s ran: %v\n%s\n%s\n%s", encoded, err, output, status, s.headLog())
 	}
 	return result, func() {
 		s.must(input.Close())
