@@ -62,9 +62,11 @@ func (u *user) consolidateAtRest() {
 		}
 	}
 	costBefore, runningBefore := rest()
+	// A minimum that a limit blocks takes the room that consolidation frees, and its node may cost more than was saved.
+	minimumWaits := slices.ContainsFunc(slices.Collect(maps.Values(u.specs().Groups)), func(g fleet.GroupSpec) bool { return u.sizeOf(g.Name) < minimumOf(g) })
 	u.setConsolidation(u.drawConsolidation)
 	u.movedAt = time.Now()
-	if cost, running := rest(); cost > costBefore+fleet.CostTolerance || running < runningBefore {
+	if cost, running := rest(); cost > costBefore+fleet.CostTolerance && !minimumWaits || running < runningBefore {
 		u.violate(lowersCost, "%d pieces of work ran at %.2f an hour, and now %d run at %.2f", runningBefore, costBefore, running, cost)
 	}
 	const steadyFor = 25 * time.Minute
