@@ -78,7 +78,7 @@ func (e *executor) due(wanted decide.Actions) decide.Actions {
 		Drains:   slices.DeleteFunc(slices.Clone(wanted.Drains), func(d raystate.Drain) bool { return notDue(drainKey(d), repeatAfter) }),
 		Restarts: slices.DeleteFunc(slices.Clone(wanted.Restarts), func(r raystate.Restart) bool { return notDue(restartKey(r), repeatAfter) }),
 		Terminations: slices.DeleteFunc(slices.Clone(wanted.Terminations), func(vm string) bool {
-			return notDue(terminationKey(vm), cloud.TerminationPatience)
+			return notDue(terminationKey(vm), cloud.TerminationTimeout)
 		}),
 		Jobs: slices.DeleteFunc(slices.Clone(wanted.Jobs), func(action jobs.Action) bool {
 			if action.Verb == jobs.CopyLog {

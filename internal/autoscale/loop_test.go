@@ -309,7 +309,7 @@ func TestAThousandVMsTakeFewLaunchCalls(t *testing.T) {
 func TestZoneWithoutCapacityIsSkippedAtOnce(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.cloud.Remote = true
-		r.cloud.Inject(cloudtest.Faults{SoldOut: []fleet.Placement{{Zone: fleet.Zone{Name: "a"}, Market: fleet.OnDemand}}})
+		r.cloud.Inject(cloudtest.Faults{NoCapacity: []fleet.Placement{{Zone: fleet.Zone{Name: "a"}, Market: fleet.OnDemand}}})
 		r.setMinimum("a", 1)
 		r.start()
 		r.after(0, 1, 1)

@@ -46,8 +46,8 @@ type PriceList interface {
 // MaxBatch is the most VMs in one launch.
 const MaxBatch = 100
 
-// TerminationPatience is how long a VM may stay listed, after Terminate has succeeded, before it is worth another call.
-const TerminationPatience = 30 * time.Second
+// TerminationTimeout is how long a VM may stay listed, after Terminate has succeeded, before it is worth another call.
+const TerminationTimeout = 30 * time.Second
 
 // Traits are the differences between clouds that callers must handle.
 type Traits struct {

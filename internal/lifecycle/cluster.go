@@ -107,7 +107,7 @@ func withID(vms []cloud.VM, id string) cloud.VM {
 func (c Cluster) terminateMatching(ctx context.Context, chosen func(cloud.VM) bool) error {
 	terminatedAt := map[string]time.Time{}
 	underWay := func(vm cloud.VM) bool {
-		return vm.Ending || time.Since(terminatedAt[vm.ID]) < cloud.TerminationPatience
+		return vm.Ending || time.Since(terminatedAt[vm.ID]) < cloud.TerminationTimeout
 	}
 	progress := c.startWait(ctx, "the cloud to terminate VMs")
 	return c.poll(ctx, func() (bool, error) {

@@ -232,7 +232,7 @@ func TestDestroyKeepsTheDocumentsOfAClusterThatAnApplyRestored(t *testing.T) {
 func TestAHeadIsLaunchedInTheNextZoneAndIsNotDeadWhileUnlisted(t *testing.T) {
 	withFixture(t, func(f *fixture) {
 		time.Sleep(time.Hour)
-		f.fake.Inject(cloudtest.Faults{ListingDelay: 2 * headStartTimeout, SoldOut: []fleet.Placement{{Zone: fleet.Zone{Name: "a"}, Market: fleet.OnDemand}}})
+		f.fake.Inject(cloudtest.Faults{ListingDelay: 2 * headStartTimeout, NoCapacity: []fleet.Placement{{Zone: fleet.Zone{Name: "a"}, Market: fleet.OnDemand}}})
 		f.must(f.launchHead())
 		if vms, _ := f.fake.VMs(); len(vms) != 1 || vms[0].Zone != "b" {
 			f.Fatalf("the VMs are %+v", vms)

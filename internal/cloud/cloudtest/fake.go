@@ -18,7 +18,7 @@ type Faults struct {
 	BeforeLaunch, AfterLaunch, BeforeList func(context.Context) error
 	// ListingDelay hides a new VM from List.
 	ListingDelay time.Duration
-	SoldOut      []fleet.Placement
+	NoCapacity   []fleet.Placement
 	// FailedStarts, by zone, make a new VM pending for StartTime and then terminated for that reason.
 	FailedStarts map[string]cloud.StopReason
 }
@@ -106,8 +106,8 @@ func (f *Fake) Launch(ctx context.Context, request cloud.LaunchRequest) ([]strin
 	if err := f.fault(ctx, func(faults Faults) func(context.Context) error { return faults.BeforeLaunch }); err != nil {
 		return nil, err
 	}
-	if f.soldOut(request.Placement) {
-		return nil, cloud.Refuse(cloud.NoCapacity, "%v is sold out", request.Placement)
+	if f.lacksCapacity(request.Placement) {
+		return nil, cloud.Refuse(cloud.NoCapacity, "%v has no capacity", request.Placement)
 	}
 	ids := f.create(request)
 	if err := f.fault(ctx, func(faults Faults) func(context.Context) error { return faults.AfterLaunch }); err != nil {
@@ -116,10 +116,10 @@ func (f *Fake) Launch(ctx context.Context, request cloud.LaunchRequest) ([]strin
 	return ids, nil
 }
 
-func (f *Fake) soldOut(placement fleet.Placement) bool {
+func (f *Fake) lacksCapacity(placement fleet.Placement) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return slices.Contains(f.faults.SoldOut, placement)
+	return slices.Contains(f.faults.NoCapacity, placement)
 }
 
 func (f *Fake) create(request cloud.LaunchRequest) []string {

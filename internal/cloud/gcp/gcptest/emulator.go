@@ -54,7 +54,7 @@ type Emulator struct {
 	instances   []*instance
 	operations  map[string]*computepb.Operation
 	byRequestID map[string]string
-	soldOut     map[offering]bool
+	noCapacity  map[offering]bool
 	overQuota   map[fleet.Market]bool
 	shortfalls  []shortfall
 	disabled    bool
@@ -98,7 +98,7 @@ func Start(t testing.TB) *Emulator {
 		t: t, api: api, grants: grants, storage: storage,
 		faults: map[string][]Fault{}, secrets: map[string]string{}, templates: map[string]*computepb.InstanceProperties{},
 		operations: map[string]*computepb.Operation{}, byRequestID: map[string]string{},
-		images: publicImages(), soldOut: map[offering]bool{}, overQuota: map[fleet.Market]bool{},
+		images: publicImages(), noCapacity: map[offering]bool{}, overQuota: map[fleet.Market]bool{},
 	}
 	server := httptest.NewServer(http.HandlerFunc(e.serve))
 	t.Cleanup(server.Close)

@@ -38,7 +38,7 @@ func (e *Emulator) FallShort(made, status int, codes ...string) {
 
 // SellOut implements vmtest.Emulator.
 func (e *Emulator) SellOut(zone string, market fleet.Market) {
-	e.locked(func() { e.soldOut[offering{zone, market}] = true })
+	e.locked(func() { e.noCapacity[offering{zone, market}] = true })
 }
 
 // ExceedQuota implements vmtest.Emulator.

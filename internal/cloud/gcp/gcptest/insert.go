@@ -73,7 +73,7 @@ func (e *Emulator) outcomeOf(batch *computepb.BulkInsertInstanceResource, zone s
 		outcome, e.shortfalls = e.shortfalls[0], e.shortfalls[1:]
 	case e.overQuota[market]:
 		outcome = shortfall{status: http.StatusForbidden, codes: []string{"QUOTA_EXCEEDED"}}
-	case e.soldOut[offering{zone, market}]:
+	case e.noCapacity[offering{zone, market}]:
 		outcome = shortfall{status: http.StatusServiceUnavailable, codes: []string{"VM_MIN_COUNT_NOT_REACHED", "ZONE_RESOURCE_POOL_EXHAUSTED_WITH_DETAILS"}}
 	}
 	least := batch.GetCount()
