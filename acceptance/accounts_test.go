@@ -26,9 +26,9 @@ import (
 // cloudClusterName is what the sweeper removes from a real account, so no user would choose it.
 const cloudClusterName = "rayfleet-acceptance"
 
-// cloudSite is a site on a cloud. Its emulator is nil on a real account.
-type cloudSite struct {
-	*site
+// cloudFixture is a fixture on a cloud. Its emulator is nil on a real account.
+type cloudFixture struct {
+	*fixture
 	emulator vmtest.Emulator
 	// cloud names the emulated cloud, and docs is its store.
 	cloud string
@@ -37,8 +37,8 @@ type cloudSite struct {
 
 var emulatedClouds = []string{"aws", "gcp"}
 
-func newEmulatedSite(t testing.TB, cloud string) cloudSite {
-	s := cloudSite{site: newSite(t), cloud: cloud}
+func newEmulatedFixture(t testing.TB, cloud string) cloudFixture {
+	s := cloudFixture{fixture: newFixture(t), cloud: cloud}
 	var (
 		docs store.Store
 		err  error
@@ -58,12 +58,12 @@ func newEmulatedSite(t testing.TB, cloud string) cloudSite {
 }
 
 // onEachEmulator runs a test against each emulated cloud, and requires that it leaves nothing there.
-func onEachEmulator(t *testing.T, test func(cloudSite)) {
+func onEachEmulator(t *testing.T, test func(cloudFixture)) {
 	t.Parallel()
 	for _, name := range emulatedClouds {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := newEmulatedSite(t, name)
+			s := newEmulatedFixture(t, name)
 			test(s)
 			if instances, objects := s.emulator.Instances(), s.emulator.Objects(); len(instances) > 0 || !slices.Equal(objects, []string{"store.json"}) {
 				t.Errorf("%d VMs are left, and the objects %v", len(instances), objects)
@@ -73,13 +73,13 @@ func onEachEmulator(t *testing.T, test func(cloudSite)) {
 }
 
 // onEachAccount runs a test on the real account if one is asked for, and else on the emulators.
-func onEachAccount(t *testing.T, test func(cloudSite)) {
+func onEachAccount(t *testing.T, test func(cloudFixture)) {
 	if *realCloud == "" {
 		onEachEmulator(t, test)
 		return
 	}
-	patience = 30 * time.Minute
-	s := cloudSite{site: newSite(t)}
+	waitTimeout = 30 * time.Minute
+	s := cloudFixture{fixture: newFixture(t)}
 	s.name, s.account = cloudClusterName, vmtest.Account{
 		Provider: *realCloud + " = {}", Network: os.Getenv("RAYFLEET_TEST_NETWORK"),
 		SmallType: map[string]string{"aws": "m6i.large", "gcp": "n2-standard-2"}[*realCloud],
@@ -104,7 +104,7 @@ func sweep(ctx context.Context) error {
 }
 
 // cluster declares one. Off a real account its VMs share this machine, so they need ports of their own and little memory.
-func (s cloudSite) cluster(attributes string) string {
+func (s cloudFixture) cluster(attributes string) string {
 	head := ""
 	if s.emulator != nil {
 		attributes += `
@@ -128,7 +128,7 @@ resource "rayfleet_cluster" "main" {
 }
 
 // group declares a node type and a group of that name.
-func (s cloudSite) group(name, instanceType, group string) string {
+func (s cloudFixture) group(name, instanceType, group string) string {
 	return fmt.Sprintf(`
 resource "rayfleet_node_type" "%[1]s" {
   cluster       = rayfleet_cluster.main.id
@@ -146,7 +146,7 @@ resource "rayfleet_worker_group" "%[1]s" {
 }
 
 // freePort counts up from below the ports that the kernel and the local cloud hand out.
-func (s cloudSite) freePort() int32 {
+func (s cloudFixture) freePort() int32 {
 	for {
 		port := 15000 + portsTaken.Add(1)
 		if listener, err := net.Listen("tcp", fmt.Sprint(":", port)); err == nil {
@@ -158,13 +158,13 @@ func (s cloudSite) freePort() int32 {
 
 var portsTaken atomic.Int32
 
-func (s cloudSite) bootVMs() {
+func (s cloudFixture) bootVMs() {
 	if s.emulator != nil {
 		s.emulator.BootVMs("RAY_enable_worker_prestart=0")
 	}
 }
 
-func (s cloudSite) instance(id string) vmtest.Instance {
+func (s cloudFixture) instance(id string) vmtest.Instance {
 	s.Helper()
 	for _, instance := range s.emulator.Instances() {
 		if instance.ID == id {

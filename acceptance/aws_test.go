@@ -13,7 +13,7 @@ import (
 
 func TestVMsThatEC2EndsAfterTheLaunchAreExplainedAndMoveOn(t *testing.T) {
 	t.Parallel()
-	s := newEmulatedSite(t, "aws")
+	s := newEmulatedFixture(t, "aws")
 	ec2 := s.emulator.(*awstest.Emulator)
 	s.bootVMs()
 	base := s.cluster("") + s.group("cpu", s.account.SmallType, "min_replicas = 1")
@@ -42,7 +42,7 @@ func TestVMsThatEC2EndsAfterTheLaunchAreExplainedAndMoveOn(t *testing.T) {
 
 func TestPlanChecksTheImageThatANodeTypeInherits(t *testing.T) {
 	t.Parallel()
-	s := newEmulatedSite(t, "aws")
+	s := newEmulatedFixture(t, "aws")
 	config := func(clusterImage, instanceType, nodeType string) string {
 		cluster := s.cluster("wait_for_ready = false\n" + clusterImage)
 		return strings.Replace(cluster, "head = {", fmt.Sprintf("head = {\n image = %q", awstest.UbuntuImage), 1) + fmt.Sprintf(`

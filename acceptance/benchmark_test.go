@@ -23,7 +23,7 @@ const (
 
 // BenchmarkAutoscaler measures the real autoscaler of a local cluster.
 func BenchmarkAutoscaler(b *testing.B) {
-	s := newSite(b)
+	s := newFixture(b)
 	w := s.newWorkspace(s.oneGroup("", `idle_timeout = "1s"`))
 	defer w.run(succeeds, "destroy", "-auto-approve")
 	w.run(succeeds, "apply", "-auto-approve")
@@ -64,7 +64,7 @@ func BenchmarkAutoscaler(b *testing.B) {
 func BenchmarkIdleGroups(b *testing.B) {
 	for _, groups := range []int{30, 300} {
 		b.Run(strconv.Itoa(groups), func(b *testing.B) {
-			s := newSite(b)
+			s := newFixture(b)
 			w := s.newWorkspace(s.config(`
 resource "rayfleet_cluster" "main" { name = %q }
 resource "rayfleet_node_type" "each" {
@@ -92,7 +92,7 @@ resource "rayfleet_worker_group" "each" {
 func BenchmarkIdleCloudCluster(b *testing.B) {
 	for _, cloud := range emulatedClouds {
 		b.Run(cloud, func(b *testing.B) {
-			s := newEmulatedSite(b, cloud)
+			s := newEmulatedFixture(b, cloud)
 			s.bootVMs()
 			w := s.newWorkspace(s.cluster("") + s.group("cpu", s.account.SmallType, "min_replicas = 1"))
 			defer w.run(succeeds, "destroy", "-auto-approve")
@@ -101,14 +101,14 @@ func BenchmarkIdleCloudCluster(b *testing.B) {
 			time.Sleep(time.Minute)
 
 			before := s.emulator.Calls()
-			watchIdle(b, s.site, s.autoscaler())
+			watchIdle(b, s.fixture, s.autoscaler())
 			b.ReportMetric(float64(s.emulator.Calls()-before)/idleWindow.Minutes(), "calls/min")
 		})
 	}
 }
 
 // autoscaler returns the process on the emulator's first VM, which is the head.
-func (s cloudSite) autoscaler() procfs.Proc {
+func (s cloudFixture) autoscaler() procfs.Proc {
 	all, err := procfs.AllProcs()
 	s.must(err)
 	agent := filepath.Join(s.emulator.Instances()[0].Machine.Root, "opt", "rayfleet", "agent")
@@ -118,7 +118,7 @@ func (s cloudSite) autoscaler() procfs.Proc {
 	})]
 }
 
-func watchIdle(b *testing.B, s *site, autoscaler procfs.Proc) {
+func watchIdle(b *testing.B, s *fixture, autoscaler procfs.Proc) {
 	before := cpuTime(s, autoscaler)
 	time.Sleep(idleWindow)
 	used := cpuTime(s, autoscaler) - before
@@ -140,7 +140,7 @@ func launchDelay(d *driver, client *ray.Client, submit string) time.Duration {
 	before := vms()
 	d.do("%s", submit)
 	var appeared time.Time
-	for deadline := time.Now().Add(patience); vms() == before; time.Sleep(5 * time.Millisecond) {
+	for deadline := time.Now().Add(waitTimeout); vms() == before; time.Sleep(5 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			d.Fatal("nothing was launched")
 		}
@@ -158,7 +158,7 @@ func launchDelay(d *driver, client *ray.Client, submit string) time.Duration {
 	return time.Since(appeared)
 }
 
-func cpuTime(s *site, proc procfs.Proc) float64 {
+func cpuTime(s *fixture, proc procfs.Proc) float64 {
 	stat, err := proc.Stat()
 	s.must(err)
 	return stat.CPUTime()

@@ -22,7 +22,7 @@ const (
 )
 
 // startRaysAutoscaler starts a head with Ray's own autoscaler, version 2, whose workers are processes on this machine.
-func (s *site) startRaysAutoscaler(groups []binpack.Group) (connected func(args ...string) *exec.Cmd, stop func()) {
+func (s *fixture) startRaysAutoscaler(groups []binpack.Group) (connected func(args ...string) *exec.Cmd, stop func()) {
 	// The directory holds Unix sockets, so its path must be short.
 	dir, err := os.MkdirTemp("", "ray")
 	s.must(err)
@@ -68,7 +68,7 @@ func (s *site) startRaysAutoscaler(groups []binpack.Group) (connected func(args 
 	return connected, stop
 }
 
-func (s *site) raysClusterFile(groups []binpack.Group, address string) []byte {
+func (s *fixture) raysClusterFile(groups []binpack.Group, address string) []byte {
 	type object = map[string]any
 	types, maxWorkers := object{fakeHeadType: object{"resources": object{"CPU": 0}, "node_config": object{}, "max_workers": 0}}, 0
 	for _, g := range groups {

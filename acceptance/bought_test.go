@@ -28,7 +28,7 @@ var (
 // It reports the hourly cost of the workers that exist when every task runs, and that of the packer's plan.
 func BenchmarkBought(b *testing.B) {
 	b.Run("rayfleet", func(b *testing.B) {
-		s := newSite(b)
+		s := newFixture(b)
 		groups := generate.Burst(*firstDraw).Groups
 		w := s.newWorkspace(s.burstConfig(groups, false))
 		defer w.run(succeeds, "destroy", "-auto-approve", "-parallelism=50")
@@ -48,7 +48,7 @@ func BenchmarkBought(b *testing.B) {
 		})
 	})
 	b.Run("ray", func(b *testing.B) {
-		s := newSite(b)
+		s := newFixture(b)
 		measureDraws(b, func(draw binpack.Problem) burstResult {
 			connected, stop := s.startRaysAutoscaler(draw.Groups)
 			defer stop()
@@ -95,7 +95,7 @@ func measureDraws(b *testing.B, run func(binpack.Problem) burstResult) {
 }
 
 // burstConfig has Ray's default idle timeout, so that neither autoscaler's timeout ends during a draw.
-func (s *site) burstConfig(groups []binpack.Group, suspend bool) string {
+func (s *fixture) burstConfig(groups []binpack.Group, suspend bool) string {
 	var config strings.Builder
 	for _, g := range groups {
 		resources, err := json.Marshal(g.Resources)
@@ -120,7 +120,7 @@ resource "rayfleet_worker_group" %[1]q {
 }
 
 // runBurst returns once every task of the draw runs.
-func (s *site) runBurst(connected func(args ...string) *exec.Cmd, draw binpack.Problem) (result burstResult, endTasks func()) {
+func (s *fixture) runBurst(connected func(args ...string) *exec.Cmd, draw binpack.Problem) (result burstResult, endTasks func()) {
 	type shape struct {
 		Resources scheduling.Resources `json:"resources"`
 		Count     int                  `json:"count"`
@@ -144,7 +144,7 @@ func (s *site) runBurst(connected func(args ...string) *exec.Cmd, draw binpack.P
 	s.must(err)
 	s.must(command.Start())
 	s.must(answering.Close())
-	s.must(answers.SetReadDeadline(time.Now().Add(patience)))
+	s.must(answers.SetReadDeadline(time.Now().Add(waitTimeout)))
 	if err := json.NewDecoder(answers).Decode(&result); err != nil {
 		_ = command.Process.Kill()
 		_ = command.Wait()

@@ -22,7 +22,7 @@ import (
 
 // TestACloudCluster needs nothing but Terraform and the store, so it also runs against real accounts, from outside their network.
 func TestACloudCluster(t *testing.T) {
-	onEachAccount(t, func(s cloudSite) {
+	onEachAccount(t, func(s cloudFixture) {
 		s.bootVMs()
 		file := s.script("greet", "echo hello")
 		base := s.cluster(fmt.Sprintf(`
@@ -62,7 +62,7 @@ resource "rayfleet_capacity_request" "warm" {
 }
 
 func TestSpotWorkersScaleFallBackAndNeverLeak(t *testing.T) {
-	onEachEmulator(t, func(s cloudSite) {
+	onEachEmulator(t, func(s cloudFixture) {
 		s.bootVMs()
 		s.emulator.SellOut(s.account.Zones[0], fleet.Spot)
 		base := s.cluster(fmt.Sprintf(`
@@ -134,7 +134,7 @@ func TestSpotWorkersScaleFallBackAndNeverLeak(t *testing.T) {
 }
 
 func TestCloudMistakesFailThePlan(t *testing.T) {
-	onEachEmulator(t, func(s cloudSite) {
+	onEachEmulator(t, func(s cloudFixture) {
 		base := s.cluster("wait_for_ready = false\n tags = { team = \"ml\" }")
 		w := s.newWorkspace(base + s.group("cpu", "m6i.lrage", ""))
 		s.requireContains(w.run(fails, "plan"), "m6i.lrage")
@@ -178,7 +178,7 @@ func TestSweeping(t *testing.T) {
 		}
 		return
 	}
-	s := newEmulatedSite(t, "aws")
+	s := newEmulatedFixture(t, "aws")
 	s.newWorkspace(s.cluster("wait_for_ready = false")).run(succeeds, "apply", "-auto-approve")
 	for _, variable := range s.account.Env {
 		name, value, _ := strings.Cut(variable, "=")

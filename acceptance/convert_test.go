@@ -18,7 +18,7 @@ const clusterFiles = "../internal/convert/testdata"
 
 func TestConvertedFilesAreValid(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newFixture(t)
 	paths, err := filepath.Glob(filepath.Join(clusterFiles, "*.yaml"))
 	if err != nil || len(paths) == 0 {
 		t.Fatalf("found %d cluster files: %v", len(paths), err)
@@ -27,7 +27,7 @@ func TestConvertedFilesAreValid(t *testing.T) {
 	for _, path := range paths {
 		config, err := s.rayfleet("convert", path)
 		s.must(err)
-		if w.site == nil {
+		if w.fixture == nil {
 			w = s.newWorkspace(config)
 		}
 		t.Log(path)
@@ -42,7 +42,7 @@ func TestConvertedFilesAreValid(t *testing.T) {
 
 func TestAConvertedFileApplies(t *testing.T) {
 	t.Parallel()
-	s := newEmulatedSite(t, "aws")
+	s := newEmulatedFixture(t, "aws")
 	account := s.emulator.(*awstest.Emulator)
 
 	file, err := os.Open(filepath.Join(clusterFiles, "aws-typical.yaml"))

@@ -9,7 +9,7 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 )
 
-func (s *site) cpuAndGPUGroups(cluster string) string {
+func (s *fixture) cpuAndGPUGroups(cluster string) string {
 	return s.config(`
 resource "rayfleet_cluster" "main" {
   name = %q
@@ -32,7 +32,7 @@ resource "rayfleet_worker_group" "main" {
 }
 
 // startDataDriver returns a driver that has run sum and groupby, which both shuffle.
-func (s *site) startDataDriver() *driver {
+func (s *fixture) startDataDriver() *driver {
 	d := s.startDriver()
 	// Data would otherwise make its first request after 10 seconds.
 	d.do(`os.environ["RAY_DATA_MIN_GAP_BETWEEN_AUTOSCALING_REQUESTS"] = "1"; import ray.data`)
@@ -43,7 +43,7 @@ func (s *site) startDataDriver() *driver {
 
 func TestRayDataAndTrainScaleFromZero(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newFixture(t)
 	requireGPULaunches := func(want int, after string) {
 		t.Helper()
 		// Data's request in Ray 2.52 cannot be told from a user's, so it may launch a GPU node once the CPU group is full.

@@ -13,7 +13,7 @@ import (
 
 func TestServeReplicasAndLongQueuesAreSeen(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newFixture(t)
 	holdBoots := s.slowBoots()
 	w := s.newWorkspace(s.oneGroup("", "max_replicas = 3"))
 	defer w.run(succeeds, "destroy", "-auto-approve")

@@ -13,7 +13,7 @@ import (
 )
 
 // dearAndCheap has a group of 8-CPU nodes at 8.00 an hour, and one of 4-CPU nodes at 0.10.
-func (s *site) dearAndCheap(dear, cheap string) string {
+func (s *fixture) dearAndCheap(dear string) string {
 	return s.config(`
 resource "rayfleet_cluster" "main" { name = %q }
 resource "rayfleet_node_type" "all" {
@@ -35,9 +35,8 @@ resource "rayfleet_worker_group" "cheap" {
   name         = "cheap"
   node_type    = rayfleet_node_type.all["cheap"].name
   idle_timeout = "15s"
-  %s
 }
-`, s.name, dear, cheap)
+`, s.name, dear)
 }
 
 // startActor returns the VM and the process of a new Resident.
@@ -57,7 +56,7 @@ func (d *driver) findActor(name string) resident {
 	return ask[resident](d, "get(%s.where.remote())", name)
 }
 
-func (s *site) awaitStays(vm string, reason fleet.StayReason) (status lifecycle.Status) {
+func (s *fixture) awaitStays(vm string, reason fleet.StayReason) (status lifecycle.Status) {
 	s.Helper()
 	s.eventually(vm+" stays for the reason "+string(reason), func() bool {
 		status = s.status()
@@ -68,8 +67,8 @@ func (s *site) awaitStays(vm string, reason fleet.StayReason) (status lifecycle.
 
 func TestConsolidationMovesOnlyActorsThatMayRestart(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
-	w := s.newWorkspace(s.dearAndCheap("min_replicas = 3", ""))
+	s := newFixture(t)
+	w := s.newWorkspace(s.dearAndCheap("min_replicas = 3"))
 	defer w.run(succeeds, "destroy", "-auto-approve")
 	w.run(succeeds, "apply", "-auto-approve")
 	d := s.startDriver()
@@ -87,12 +86,12 @@ func TestConsolidationMovesOnlyActorsThatMayRestart(t *testing.T) {
 		d.startActor(name, movable+", "+on("!"+dear[2]))
 	}
 	d.do("ray.kill(first); ray.kill(second)")
-	w.write(s.dearAndCheap("", ""))
+	w.write(s.dearAndCheap(""))
 	w.run(succeeds, "apply", "-auto-approve")
 	s.eventually("status shows the saving", func() bool { return math.Abs(s.status().Cost.ReclaimableHourly-15.9) < 1e-6 })
 	s.awaitStays(dear[0], fleet.StaysNotEnabled)
 
-	w.write(s.dearAndCheap(`consolidation = { after = "3s" }`, ""))
+	w.write(s.dearAndCheap(`consolidation = { after = "3s" }`))
 	w.run(succeeds, "apply", "-auto-approve")
 	s.awaitSize("dear", 1)
 	cheap := s.awaitSize("cheap", 1)[0]
@@ -118,8 +117,8 @@ func TestConsolidationMovesOnlyActorsThatMayRestart(t *testing.T) {
 
 func TestDrainReplacesANodeAndLetsItsTaskFinish(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
-	w := s.newWorkspace(s.dearAndCheap("max_replicas = 0", ""))
+	s := newFixture(t)
+	w := s.newWorkspace(s.dearAndCheap("max_replicas = 0"))
 	defer w.run(succeeds, "destroy", "-auto-approve")
 	w.run(succeeds, "apply", "-auto-approve")
 	d := s.startDriver()
@@ -157,7 +156,7 @@ func TestDrainReplacesANodeAndLetsItsTaskFinish(t *testing.T) {
 
 func TestARebalanceRecommendationReplacesASpotNode(t *testing.T) {
 	t.Parallel()
-	s := newEmulatedSite(t, "aws")
+	s := newEmulatedFixture(t, "aws")
 	s.bootVMs()
 	w := s.newWorkspace(s.cluster(`market = "spot"`) + s.group("cpu", s.account.SmallType, "min_replicas = 1"))
 	defer w.run(succeeds, "destroy", "-auto-approve")

@@ -13,13 +13,13 @@ import (
 )
 
 // connected returns a command that has the cluster's variables, set as the manual says.
-func (s *site) connected(args ...string) *exec.Cmd {
+func (s *fixture) connected(args ...string) *exec.Cmd {
 	command := exec.Command("sh", append([]string{"-c", `eval "$("$0" env ` + s.name + `)" && exec "$@"`, rayfleetPath}, args...)...)
 	command.Env = append(os.Environ(), s.account.Env...)
 	return command
 }
 
-func (s *site) rayCommand(args ...string) string {
+func (s *fixture) rayCommand(args ...string) string {
 	s.Helper()
 	output, err := s.connected(append([]string{rayPath}, args...)...).CombinedOutput()
 	if err != nil {
@@ -30,16 +30,16 @@ func (s *site) rayCommand(args ...string) string {
 
 // driver is a Python program on the cluster that runs the statements it is sent.
 type driver struct {
-	*site
+	*fixture
 	input   io.Writer
 	answers *json.Decoder
 	log     string
 	stop    func()
 }
 
-func (s *site) startDriver() *driver {
+func (s *fixture) startDriver() *driver {
 	signals := s.TempDir()
-	d := &driver{site: s, log: filepath.Join(signals, "driver.log")}
+	d := &driver{fixture: s, log: filepath.Join(signals, "driver.log")}
 	log, err := os.Create(d.log)
 	s.must(err)
 	answers, answering, err := os.Pipe()

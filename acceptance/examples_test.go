@@ -29,7 +29,7 @@ func (w workspace) validate() error {
 
 func TestTheExamplesAreValid(t *testing.T) {
 	t.Parallel()
-	s, examples := newSite(t), os.DirFS("../examples")
+	s, examples := newFixture(t), os.DirFS("../examples")
 	var roots []string
 	var reference strings.Builder
 	s.must(fs.WalkDir(examples, ".", func(path string, entry fs.DirEntry, err error) error {
@@ -57,7 +57,7 @@ func TestTheExamplesAreValid(t *testing.T) {
 	s.newWorkspace(reference.String()).run(succeeds, "validate")
 	for _, root := range roots {
 		t.Run(root, func(t *testing.T) {
-			w := workspace{newSite(t), t.TempDir()}
+			w := workspace{newFixture(t), t.TempDir()}
 			w.must(os.CopyFS(w.path, os.DirFS(filepath.Join("..", "examples", root))))
 			w.must(w.validate())
 		})
@@ -66,7 +66,7 @@ func TestTheExamplesAreValid(t *testing.T) {
 
 func TestTheManualsHCLIsValid(t *testing.T) {
 	t.Parallel()
-	s, blocks := newSite(t), 0
+	s, blocks := newFixture(t), 0
 	guides, err := filepath.Glob("../docs/guides/*.md")
 	s.must(err)
 	for _, page := range append(guides, "../README.md") {
@@ -86,7 +86,7 @@ func TestTheManualsHCLIsValid(t *testing.T) {
 
 func TestAnExcerptsContextHidesNoMistake(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newFixture(t)
 	for excerpt, want := range map[string]string{
 		"idle_timeout = var.idle\nnode_type = rayfleet_node_type.gpu.name\nmin_replicas = local.least": "",
 		`output "a" { value = [data.rayfleet_cluster_status.a.phase, aws_subnet.a.id] }`:               "",

@@ -40,7 +40,7 @@ func resourceWith(kind, name, text string, attributes hclsyntax.Attributes) stri
 
 // validateExcerpt takes a whole configuration as it is, and gives anything less the context that it lacks.
 // Bare attributes must be valid in the provider block or in one kind of resource.
-func (s *site) validateExcerpt(text string) error {
+func (s *fixture) validateExcerpt(text string) error {
 	body, err := parseHCL(text)
 	if err != nil {
 		return err

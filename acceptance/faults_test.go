@@ -18,14 +18,14 @@ import (
 
 const clusterAddress = "rayfleet_cluster.main"
 
-func (s *site) awaitPhase(phase lifecycle.Phase) {
+func (s *fixture) awaitPhase(phase lifecycle.Phase) {
 	s.Helper()
 	s.eventually("the cluster is "+string(phase), func() bool { return s.status().Phase == phase })
 }
 
 func TestCrashesAreRepaired(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newFixture(t)
 	var before lifecycle.Status
 	const group = "min_replicas = 1"
 	requireNewRay := func() {
@@ -94,7 +94,7 @@ func TestCrashesAreRepaired(t *testing.T) {
 
 func TestUnusableRayIsNamed(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newFixture(t)
 	s.ray = filepath.Join(s.dir, "no-such-ray")
 	missing := s.oneGroup("", "")
 	s.ray = s.script("old-ray", "echo ray, version 2.49.2")
@@ -109,7 +109,7 @@ func TestUnusableRayIsNamed(t *testing.T) {
 
 func TestAnInterruptedCreateIsFinishedOrCleared(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newFixture(t)
 	holdBoots := s.slowBoots()
 	w := s.newWorkspace(s.oneGroup("", ""))
 	headBoots := func() bool { return s.status().Phase == lifecycle.Starting }
@@ -144,7 +144,7 @@ func TestAnInterruptedCreateIsFinishedOrCleared(t *testing.T) {
 
 func TestDeletingTheStoreEndsItsVMs(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newFixture(t)
 	s.slowBoots()(true)
 	w := s.newWorkspace(s.oneGroup("wait_for_ready = false", ""))
 	w.run(succeeds, "apply", "-auto-approve")

@@ -25,7 +25,7 @@ import (
 const privateFilesWarning = "Files that may be private are uploaded"
 
 // project uploads the directory of its own configuration. The cluster is suspended, so that it needs no Ray.
-func (s *site) project(cluster, job string) string {
+func (s *fixture) project(cluster, job string) string {
 	return s.config(`
 resource "rayfleet_cluster" "main" {
   name    = %q
@@ -55,7 +55,7 @@ resource "rayfleet_job" "job" {
 }
 
 // uploadedFiles returns, for the head and each node type, the sorted paths of the files that its nodes get.
-func (s *site) uploadedFiles(nodeTypes ...string) map[string]string {
+func (s *fixture) uploadedFiles(nodeTypes ...string) map[string]string {
 	docs := store.Cluster{Store: dir.New(s.store), Name: s.name}
 	cluster, _, err := docs.Spec().Read(s.Context())
 	s.must(err)
@@ -86,7 +86,7 @@ func (s *site) uploadedFiles(nodeTypes ...string) map[string]string {
 
 func TestFilesAreFilteredAndNeverBlockADestroy(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newFixture(t)
 	w := s.newWorkspace(s.project("", ""))
 	w.must(os.CopyFS(w.path, fstest.MapFS{
 		".gitignore": {Data: []byte(".gitignore\n.env\nruns/\n")},

@@ -38,7 +38,7 @@ func TestRecordedStatesPlanOnlyAnUpgrade(t *testing.T) {
 	for _, state := range formattest.Find(t, "state.json") {
 		recorded := filepath.Dir(state)
 		t.Run(filepath.Base(recorded), func(t *testing.T) {
-			s := newSite(t)
+			s := newFixture(t)
 			w := workspace{s, t.TempDir()}
 			s.must(os.CopyFS(w.path, os.DirFS(recorded)))
 			local := strings.HasSuffix(recorded, "-local")

@@ -17,7 +17,7 @@ import (
 )
 
 // gc returns "ID REASON VMS" for each cluster that the command lists.
-func (s *site) gc(args ...string) (listed []string) {
+func (s *fixture) gc(args ...string) (listed []string) {
 	s.Helper()
 	output, err := s.rayfleet(append([]string{"gc", "--json"}, args...)...)
 	s.must(err)
@@ -34,7 +34,7 @@ func (s *site) gc(args ...string) (listed []string) {
 	return listed
 }
 
-func (s *site) requireGarbage(listed []string, want ...string) {
+func (s *fixture) requireGarbage(listed []string, want ...string) {
 	s.Helper()
 	if !slices.Equal(listed, want) {
 		s.Fatalf("gc lists %q, want %q", listed, want)
@@ -43,7 +43,7 @@ func (s *site) requireGarbage(listed []string, want ...string) {
 
 func TestGCRemovesAKilledCreateAndNoRunningOne(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newFixture(t)
 	s.slowBoots()(true)
 	w := s.newWorkspace(s.oneGroup("", ""))
 	w.interrupt("apply", syscall.SIGKILL, "gc has passed over a create that runs", func() bool {
@@ -60,7 +60,7 @@ func TestGCRemovesAKilledCreateAndNoRunningOne(t *testing.T) {
 }
 
 func TestGCRemovesTheVMsOfAClusterThatIsGone(t *testing.T) {
-	onEachEmulator(t, func(s cloudSite) {
+	onEachEmulator(t, func(s cloudFixture) {
 		// No VM boots here, so the cluster may have every setting.
 		only := map[string]string{"aws": "spot_max_price = 0.5\n  ssh_key = \"mine\"", "gcp": `ssh_key = "me:ssh-ed25519 AAAA"`}[s.cloud]
 		w := s.newWorkspace(s.cluster(fmt.Sprintf(`wait_for_ready  = false

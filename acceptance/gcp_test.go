@@ -14,11 +14,11 @@ import (
 
 func TestAProjectWithNoAPIEnabledCanPlan(t *testing.T) {
 	t.Parallel()
-	s := newEmulatedSite(t, "gcp")
+	s := newEmulatedFixture(t, "gcp")
 	google := s.emulator.(*gcptest.Emulator)
 	google.DisableAPIs(true)
 
-	example := workspace{s.site, t.TempDir()}
+	example := workspace{s.fixture, t.TempDir()}
 	s.must(os.CopyFS(filepath.Join(example.path, "cluster"), os.DirFS("../examples/gcp/modules/cluster")))
 	config := s.config(`
 resource "terraform_data" "foundation" {
@@ -88,7 +88,7 @@ run "existing_roles_keep_their_ids" {
 
 func TestTheGCPFoundationReusesNoRoleID(t *testing.T) {
 	t.Parallel()
-	w := workspace{newSite(t), t.TempDir()}
+	w := workspace{newFixture(t), t.TempDir()}
 	w.must(os.CopyFS(w.path, os.DirFS("../examples/gcp/modules/foundation")))
 	w.must(os.WriteFile(filepath.Join(w.path, "roles.tftest.hcl"), []byte(rolesTest), 0o600))
 	w.must(w.validate())

@@ -30,7 +30,7 @@ resource "rayfleet_worker_group" "any" {
 }
 
 // awaitTypes returns the nodes by instance type, once there is just one ready node of each of these types.
-func (s *site) awaitTypes(want ...string) map[string]string {
+func (s *fixture) awaitTypes(want ...string) map[string]string {
 	s.Helper()
 	found := map[string]string{}
 	s.eventually(fmt.Sprint("the nodes are ", want), func() bool {
@@ -51,7 +51,7 @@ func (s *site) awaitTypes(want ...string) map[string]string {
 	return found
 }
 
-func (s *site) awaitHourlyCost(group string, want float64) {
+func (s *fixture) awaitHourlyCost(group string, want float64) {
 	s.Helper()
 	s.eventually(fmt.Sprintf("group %s costs %g an hour", group, want), func() bool {
 		for _, load := range s.status().Usage {
@@ -65,7 +65,7 @@ func (s *site) awaitHourlyCost(group string, want float64) {
 
 func TestInstanceTypesOnTheLocalCloud(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newFixture(t)
 	config := func(moreTypes, types string) string {
 		s.account.Provider = fmt.Sprintf(`local = { store = %q, ray_path = %q, instance_types = {
   small = { resources = { CPU = 2 }, hourly_price = 0.10 }
@@ -109,7 +109,7 @@ func TestInstanceTypesOnTheLocalCloud(t *testing.T) {
 }
 
 func TestInstanceTypesOnEachCloudCostTheirRefreshedSpotPrice(t *testing.T) {
-	onEachEmulator(t, func(s cloudSite) {
+	onEachEmulator(t, func(s cloudFixture) {
 		s.bootVMs()
 		// On AWS that is the price in the cheaper zone, which only the autoscaler looks up.
 		spotPrice := map[string]float64{"m6i.large": 0.0288, "e2-standard-2": 0.016}[s.account.SmallType]

@@ -16,7 +16,7 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/store/formattest"
 )
 
-func (s *site) jobLog(name string) string {
+func (s *fixture) jobLog(name string) string {
 	s.Helper()
 	log, err := s.rayfleet("logs", "--job", name, s.name)
 	s.must(err)
@@ -25,7 +25,7 @@ func (s *site) jobLog(name string) string {
 
 func TestJobsKeepTheirFilesAndLogs(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newFixture(t)
 	// Ray 2.52 unpacks no modes, whoever submits the job.
 	start := "./run.sh"
 	if strings.Contains(rayVersion, "version 2.52.") {
@@ -67,7 +67,7 @@ func TestJobsKeepTheirFilesAndLogs(t *testing.T) {
 // The recording is edited to what version 0.1.0 stores for an executable, an empty directory and a pattern that it matched against nothing.
 func TestAJobOfTheFirstReleaseRunsAgainOnlyAfterAChange(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newFixture(t)
 	w := workspace{s, t.TempDir()}
 	s.must(os.CopyFS(w.path, os.DirFS(filepath.Join(formattest.Root(), "v0.1-local"))))
 	in := func(name string) string { return filepath.Join(w.path, name) }
@@ -106,7 +106,7 @@ func TestAJobOfTheFirstReleaseRunsAgainOnlyAfterAChange(t *testing.T) {
 // BenchmarkLongJobLogs measures the autoscaler while it copies logs of 300 MB.
 func BenchmarkLongJobLogs(b *testing.B) {
 	const bytes = " | head -c 300000000"
-	s := newSite(b)
+	s := newFixture(b)
 	w := s.newWorkspace(s.oneGroup("", ""))
 	defer w.run(succeeds, "destroy", "-auto-approve")
 	for _, c := range []struct{ name, command string }{

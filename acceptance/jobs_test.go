@@ -28,7 +28,7 @@ resource "rayfleet_job" %[1]q {
 `, name, entrypoint, attributes)
 }
 
-func (s *site) job(name string) lifecycle.JobStatus {
+func (s *fixture) job(name string) lifecycle.JobStatus {
 	for _, job := range s.status().Jobs {
 		if job.Name == name {
 			return job
@@ -37,14 +37,14 @@ func (s *site) job(name string) lifecycle.JobStatus {
 	return lifecycle.JobStatus{}
 }
 
-func (s *site) awaitJob(name string, status fleet.JobStatus) lifecycle.JobStatus {
+func (s *fixture) awaitJob(name string, status fleet.JobStatus) lifecycle.JobStatus {
 	s.Helper()
 	s.eventually(fmt.Sprintf("job %s is %s", name, status), func() bool { return s.job(name).Status == status })
 	return s.job(name)
 }
 
 // counted returns an entrypoint that notes each of its starts before it goes on, and a check on their number.
-func (s *site) counted(name, then string) (entrypoint string, require func(starts int)) {
+func (s *fixture) counted(name, then string) (entrypoint string, require func(starts int)) {
 	file := filepath.Join(s.dir, name+".starts")
 	return fmt.Sprintf("echo >>%s; %s", file, then), func(starts int) {
 		s.Helper()
@@ -60,13 +60,13 @@ func (s *site) counted(name, then string) (entrypoint string, require func(start
 }
 
 // gate returns a command that waits, and the function that ends the wait.
-func (s *site) gate(name string) (command string, open func()) {
+func (s *fixture) gate(name string) (command string, open func()) {
 	return fmt.Sprintf("until [ -e %s ]; do sleep 0.1; done", filepath.Join(s.dir, name)), func() { s.script(name, "") }
 }
 
 func TestAJobGrowsTheClusterOnceAndCleansUp(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newFixture(t)
 	source := s.TempDir()
 	s.must(os.CopyFS(source, os.DirFS("testdata")))
 	base := s.oneGroup("", "min_replicas = 1\n replicas = 1\n max_replicas = 2\n idle_timeout = \"1s\"")
@@ -142,7 +142,7 @@ func TestAJobGrowsTheClusterOnceAndCleansUp(t *testing.T) {
 
 func TestJobsFailRetryAndStop(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newFixture(t)
 	base := s.oneGroup(`labels = { team = "ml" }`, "")
 	w := s.newWorkspace(base + job("lost", "true", `cluster_selector = { team = "web" }`))
 	defer w.run(succeeds, "destroy", "-auto-approve")
@@ -196,7 +196,7 @@ func TestJobsFailRetryAndStop(t *testing.T) {
 
 func TestTheNightlyExampleLeavesNoVM(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newFixture(t)
 	s.name = "nightly"
 	w := workspace{s, t.TempDir()}
 	s.must(os.CopyFS(w.path, os.DirFS("../examples/nightly")))

@@ -17,8 +17,8 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/lifecycle"
 )
 
-// killVM ends every process of one of the site's VMs, all stopped first so that none sees another die.
-func (s *site) killVM(vm string) {
+// killVM ends every process of one of the fixture's VMs, all stopped first so that none sees another die.
+func (s *fixture) killVM(vm string) {
 	for _, signal := range []syscall.Signal{syscall.SIGSTOP, syscall.SIGKILL} {
 		for _, p := range s.processes() {
 			if p.vm == vm {
@@ -30,7 +30,7 @@ func (s *site) killVM(vm string) {
 }
 
 // vms returns those that the local cloud has, running or not.
-func (s *site) vms() (ids []string) {
+func (s *fixture) vms() (ids []string) {
 	records, err := filepath.Glob(filepath.Join(s.store, "vms", "*", "vm.json"))
 	s.must(err)
 	for _, record := range records {
@@ -39,7 +39,7 @@ func (s *site) vms() (ids []string) {
 	return ids
 }
 
-func (s *site) head() string {
+func (s *fixture) head() string {
 	autoscaler, _ := s.findProcess("", "rayfleet autoscaler")
 	return autoscaler.vm
 }
@@ -66,7 +66,7 @@ func (w workspace) awaitProvidersEnd() {
 
 func TestKillsInMidFlightLeaveNothingAndLeakNoToken(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newFixture(t)
 	holdBoots := s.slowBoots()
 	sized := func(bounds string) string { return s.oneGroup("", bounds+"\n"+`idle_timeout = "1h"`) }
 	w := s.newWorkspace(sized("max_replicas = 3"))

@@ -16,14 +16,14 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/backend"
 )
 
-// process is one that runs on a VM of the site.
+// process is one that runs on a VM of the fixture.
 type process struct {
 	procfs.Proc
 	vm, command string
 }
 
 // processes finds them by their working directory or environment, and not by what the store says.
-func (s *site) processes() []process {
+func (s *fixture) processes() []process {
 	all, err := procfs.AllProcs()
 	s.must(err)
 	var found []process
@@ -42,7 +42,7 @@ func (s *site) processes() []process {
 	return found
 }
 
-func (s *site) findProcess(vm, commandPart string) (process, bool) {
+func (s *fixture) findProcess(vm, commandPart string) (process, bool) {
 	for _, p := range s.processes() {
 		if (vm == "" || p.vm == vm) && strings.Contains(p.command, commandPart) {
 			return p, true
@@ -51,8 +51,8 @@ func (s *site) findProcess(vm, commandPart string) (process, bool) {
 	return process{}, false
 }
 
-// kill ends one of the site's own processes as a crash would.
-func (s *site) kill(vm, commandPart string) process {
+// kill ends one of the fixture's own processes as a crash would.
+func (s *fixture) kill(vm, commandPart string) process {
 	s.Helper()
 	p, found := s.findProcess(vm, commandPart)
 	if !found {
@@ -62,7 +62,7 @@ func (s *site) kill(vm, commandPart string) process {
 	return p
 }
 
-func (s *site) headLog() string {
+func (s *fixture) headLog() string {
 	p, found := s.findProcess("", "rayfleet autoscaler")
 	if !found {
 		return ""
@@ -72,7 +72,7 @@ func (s *site) headLog() string {
 }
 
 // files returns the paths of the store's files, relative to it.
-func (s *site) files() []string {
+func (s *fixture) files() []string {
 	var files []string
 	_ = fs.WalkDir(os.DirFS(s.store), ".", func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {
@@ -83,7 +83,7 @@ func (s *site) files() []string {
 	return files
 }
 
-func (s *site) requireNothingLeft() {
+func (s *fixture) requireNothingLeft() {
 	left := s.processes()
 	if files := slices.DeleteFunc(s.files(), func(path string) bool { return path == "store.json" }); len(files) > 0 {
 		s.Errorf("files were left in the store: %v", files[:min(len(files), 20)])

@@ -16,7 +16,7 @@ import (
 )
 
 // awaitEvent returns once `rayfleet events` prints an event of a node whose reason has all the phrases.
-func (s *site) awaitEvent(node string, what fleet.EventKind, phrases ...string) {
+func (s *fixture) awaitEvent(node string, what fleet.EventKind, phrases ...string) {
 	s.Helper()
 	s.eventually(fmt.Sprintf("%s has the event %q with %q", node, what, phrases), func() bool {
 		output, err := s.rayfleet("events", "--json", "--node", node, s.name)
@@ -31,7 +31,7 @@ func (s *site) awaitEvent(node string, what fleet.EventKind, phrases ...string) 
 
 func TestNodesOutliveAFailedStartAndTheDeathOfRaysHelpers(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newFixture(t)
 	// The first start of each VM fails. The head's has started all of Ray by then, and holds its ports.
 	s.ray = s.script("flaky-ray", fmt.Sprintf(`[ "$1" = start ] && [ ! -e tried ] || exec %[1]q "$@"
 touch tried
@@ -81,7 +81,7 @@ exit 1`, rayPath))
 
 func TestTheHeadRunsTasksInTheUsersEnvironmentWithTheEditedFiles(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newFixture(t)
 	s.ray = filepath.Join(s.dir, "no-such-ray")
 	config := func(greeting string) string {
 		return s.config(`

@@ -13,15 +13,15 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/report"
 )
 
-// printed returns the output of a command on the site's cluster, which must succeed.
-func (s *site) printed(args ...string) string {
+// printed returns the output of a command on the fixture's cluster, which must succeed.
+func (s *fixture) printed(args ...string) string {
 	s.Helper()
 	output, err := s.rayfleet(append(args, s.name)...)
 	s.must(err)
 	return output
 }
 
-func (s *site) events() (events []fleet.Event) {
+func (s *fixture) events() (events []fleet.Event) {
 	for line := range strings.Lines(s.printed("events", "--json")) {
 		var event fleet.Event
 		s.must(json.Unmarshal([]byte(line), &event))
@@ -30,7 +30,7 @@ func (s *site) events() (events []fleet.Event) {
 	return events
 }
 
-func (s *site) fetch(url string) string {
+func (s *fixture) fetch(url string) string {
 	response, err := http.Get(url)
 	s.must(err)
 	defer response.Body.Close()
@@ -40,7 +40,7 @@ func (s *site) fetch(url string) string {
 }
 
 // operateOn tries the operator's commands on a cluster whose one worker is idle, of the group cheap, and costs 1 an hour.
-func operateOn(s *site, worker string) {
+func operateOn(s *fixture, worker string) {
 	s.eventually("the idle worker has cost something", func() bool {
 		cost := s.status().Cost
 		return cost.IdleHourly == 1 && cost.IdleSpend > 0

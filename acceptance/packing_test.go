@@ -16,7 +16,7 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
-func (s *site) zones(more string) string {
+func (s *fixture) zones(more string) string {
 	config := s.config(`resource "rayfleet_cluster" "main" { name = %q }`, clusterName)
 	for _, nodeType := range []struct {
 		name       string
@@ -47,7 +47,7 @@ resource "rayfleet_worker_group" "%[1]s" {
 }
 
 // launches counts, from the stored events, the VMs launched for each group so far.
-func (s *site) launches() map[string]int {
+func (s *fixture) launches() map[string]int {
 	counts := map[string]int{}
 	for _, event := range s.events() {
 		if event.Kind == fleet.EventLaunching {
@@ -58,7 +58,7 @@ func (s *site) launches() map[string]int {
 }
 
 // fromZero runs a case on an empty cluster, and requires just these launches of it.
-func (s *site) fromZero(name string, want map[string]int, run func()) {
+func (s *fixture) fromZero(name string, want map[string]int, run func()) {
 	s.Helper()
 	before := s.launches()
 	run()
@@ -79,7 +79,7 @@ func (s *site) fromZero(name string, want map[string]int, run func()) {
 
 func TestLabelsAndPlacementGroupsScaleFromZero(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newFixture(t)
 	s.steps(resource.TestStep{Config: s.zones(""), PostApplyFunc: func() {
 		d := s.startDriver()
 		s.fromZero("a label selector", map[string]int{"dear": 1}, func() {
@@ -122,7 +122,7 @@ func TestLabelsAndPlacementGroupsScaleFromZero(t *testing.T) {
 
 func TestCapacityRequestsAndUnmetDemand(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newFixture(t)
 	var d *driver
 	s.steps(resource.TestStep{Config: s.zones(""), PostApplyFunc: func() {
 		d = s.startDriver()
@@ -179,7 +179,7 @@ resource "rayfleet_capacity_request" "warm" {
 	})
 }
 
-func snapshotExplainsTheSame(s *site) {
+func snapshotExplainsTheSame(s *fixture) {
 	file := filepath.Join(s.dir, "snapshot.json")
 	s.eventually("simulate gives a snapshot the same reasons", func() bool {
 		snapshot, err := s.rayfleet("status", "--snapshot", clusterName)

@@ -15,7 +15,7 @@ import (
 
 func TestAPriceThatIsFoundLateKeepsTheRunningNode(t *testing.T) {
 	t.Parallel()
-	s := newEmulatedSite(t, "aws")
+	s := newEmulatedFixture(t, "aws")
 	ec2 := s.emulator.(*awstest.Emulator)
 	s.bootVMs()
 	ec2.Fail("GetProducts", slices.Repeat([]awstest.Fault{{Status: http.StatusBadRequest, Code: "AccessDeniedException"}}, 100)...)

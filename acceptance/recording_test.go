@@ -89,7 +89,7 @@ var sampled struct {
 var fieldName = regexp.MustCompile(`^[a-z_]+$`)
 
 // sampleDocuments watches the local store until the test ends, and keeps each passing document that shows a field for the first time.
-func (s *site) sampleDocuments() {
+func (s *fixture) sampleDocuments() {
 	var watching sync.WaitGroup
 	s.Cleanup(watching.Wait)
 	watching.Go(func() {
@@ -103,7 +103,7 @@ func (s *site) sampleDocuments() {
 	})
 }
 
-func (s *site) sample(key string) {
+func (s *fixture) sample(key string) {
 	var document any
 	content, err := os.ReadFile(filepath.Join(s.store, key))
 	if err != nil || json.Unmarshal(content, &document) != nil {

@@ -17,7 +17,7 @@ import (
 const groupAddress = "rayfleet_worker_group.cpu"
 
 // oneGroup is a cluster with the group cpu, whose nodes have one CPU.
-func (s *site) oneGroup(cluster, group string) string {
+func (s *fixture) oneGroup(cluster, group string) string {
 	return s.config(`
 resource "rayfleet_cluster" "main" {
   name = %q
@@ -38,7 +38,7 @@ resource "rayfleet_worker_group" "cpu" {
 
 func TestScalingNeverShowsInAPlan(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newFixture(t)
 	var (
 		d   *driver
 		vms []string
@@ -80,7 +80,7 @@ resource "terraform_data" "switch" { input = true }
 
 func TestAFixedGroupHasExactlyItsReplicas(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newFixture(t)
 	var (
 		d   *driver
 		vms []string
@@ -127,7 +127,7 @@ variable "replicas" { type = number }
 
 func TestAGroupFollowsItsBounds(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newFixture(t)
 	holdBoots := s.slowBoots()
 	var (
 		d          *driver

@@ -14,7 +14,7 @@ import (
 )
 
 // everything sets each attribute, in forms that a careless round trip would change.
-func (s *site) everything(nodeType string, maxWorkers, minimum int) string {
+func (s *fixture) everything(nodeType string, maxWorkers, minimum int) string {
 	return s.config(`
 resource "rayfleet_cluster" "main" {
   name            = %q
@@ -59,7 +59,7 @@ resource "rayfleet_capacity_request" "warm" {
 // The plans, imports and errors of these resources are tested on the fake cloud, in internal/provider.
 func TestRealNodesFollowEditsAndExplainFailedBoots(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newFixture(t)
 	w := s.newWorkspace(s.everything("first", 1, 1) + `
 data "rayfleet_cluster_status" "main" { cluster = rayfleet_cluster.main.id }
 output "has_address" { value = length(data.rayfleet_cluster_status.main.head_address) > 0 }
@@ -106,7 +106,7 @@ resource "rayfleet_worker_group" "big" {
 }`, bytes)
 }
 
-func jobsRunWithTheToken(s *site) {
+func jobsRunWithTheToken(s *fixture) {
 	s.requireContains(s.rayCommand("job", "submit", "--submission-id", "greet", "--", "printenv", "GREETING", "HOME"), "succeeded")
 	// Ray 2.52 sends no token when it follows a log, so submit shows none.
 	s.requireContains(s.rayCommand("job", "logs", "greet")+" .", `it's "$(here)" é `+os.Getenv("HOME")+" ")

@@ -19,7 +19,7 @@ func (w workspace) apply(config string) string {
 	return w.run(succeeds, "apply", "-auto-approve")
 }
 
-func (s *site) awaitDraining(vm, reason string) {
+func (s *fixture) awaitDraining(vm, reason string) {
 	s.Helper()
 	s.eventually(vm+" drains, and status says "+reason, func() bool {
 		return slices.ContainsFunc(s.status().Nodes, func(node fleet.NodeReport) bool { return node.ID == vm && strings.Contains(node.Reason, reason) })
@@ -41,7 +41,7 @@ func (d *driver) awaitDrainDeadline(away time.Duration) {
 	})
 }
 
-func (s *site) awaitNoVM(phase lifecycle.Phase) {
+func (s *fixture) awaitNoVM(phase lifecycle.Phase) {
 	s.Helper()
 	s.awaitPhase(phase)
 	s.eventually("no VM is left", func() bool {
@@ -51,7 +51,7 @@ func (s *site) awaitNoVM(phase lifecycle.Phase) {
 
 func TestSuspendingAndRolling(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newFixture(t)
 	const fixed, floating = "autoscaling = false\n replicas = 1\n", "min_replicas = 1\n idle_timeout = \"1h\"\n"
 	w := s.newWorkspace(s.oneGroup("", fixed))
 	defer w.run(succeeds, "destroy", "-auto-approve")

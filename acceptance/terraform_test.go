@@ -22,7 +22,7 @@ const (
 )
 
 // steps runs the steps and destroys what they made. After each, the library checks that the plan is empty.
-func (s *site) steps(steps ...resource.TestStep) {
+func (s *fixture) steps(steps ...resource.TestStep) {
 	s.Helper()
 	resource.UnitTest(s.TB.(*testing.T), resource.TestCase{
 		WorkingDir:        s.dir,
@@ -33,12 +33,12 @@ func (s *site) steps(steps ...resource.TestStep) {
 
 // workspace runs Terraform directly, for what the testing library does not show: warnings, exit codes and signals.
 type workspace struct {
-	*site
+	*fixture
 	path string
 }
 
 // stepsWorkspace is the directory in which steps is working.
-func (s *site) stepsWorkspace() workspace {
+func (s *fixture) stepsWorkspace() workspace {
 	matches, err := filepath.Glob(filepath.Join(s.dir, "work*"))
 	if err != nil || len(matches) != 1 {
 		s.Fatalf("looking for the steps' directory found %v: %v", matches, err)
@@ -46,7 +46,7 @@ func (s *site) stepsWorkspace() workspace {
 	return workspace{s, matches[0]}
 }
 
-func (s *site) newWorkspace(config string) workspace {
+func (s *fixture) newWorkspace(config string) workspace {
 	w := workspace{s, s.TempDir()}
 	w.write(config)
 	w.run(succeeds, "init")

@@ -23,7 +23,7 @@ const (
 // TestAwkwardTextStaysText follows it through Terraform, the store, a VM, set-up, Ray, a job and the env command.
 func TestAwkwardTextStaysText(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newFixture(t)
 	folder := filepath.Join(s.dir, awkwardText)
 	s.store, s.ray = filepath.Join(folder, "store"), filepath.Join(folder, "bin", "ray")
 	s.account.Env = []string{"RAYFLEET_STORE=" + s.store}
@@ -75,10 +75,10 @@ resource "rayfleet_job" "text" {
 func TestAwkwardTagsStayTextOrFailThePlan(t *testing.T) {
 	t.Parallel()
 	tags := fmt.Sprintf("wait_for_ready = false\n tags = { (%q) = %q }", awkwardLine, awkwardText)
-	google := newEmulatedSite(t, "gcp")
+	google := newEmulatedFixture(t, "gcp")
 	google.requireContains(google.newWorkspace(google.cluster(tags)).run(fails, "plan"), "cannot be a Compute Engine label")
 
-	amazon := newEmulatedSite(t, "aws")
+	amazon := newEmulatedFixture(t, "aws")
 	w := amazon.newWorkspace(amazon.cluster(tags))
 	defer w.run(succeeds, "destroy", "-auto-approve")
 	w.run(succeeds, "apply", "-auto-approve")

@@ -30,14 +30,14 @@ func (w workspace) tracedApply() string {
 	return string(output)
 }
 
-func (s *site) token() string {
+func (s *fixture) token() string {
 	token, err := s.connected("printenv", "RAY_AUTH_TOKEN").Output()
 	s.must(err)
 	return strings.TrimSpace(string(token))
 }
 
-// requireRayRefusesStrangers calls the site's own control service and dashboard with no token, a wrong one and the right one.
-func (s *site) requireRayRefusesStrangers() {
+// requireRayRefusesStrangers calls the fixture's own control service and dashboard with no token, a wrong one and the right one.
+func (s *fixture) requireRayRefusesStrangers() {
 	cluster, right := s.status(), s.token()
 	conn, err := grpc.NewClient(cluster.HeadAddress, grpc.WithTransportCredentials(insecure.NewCredentials()))
 	s.must(err)
@@ -63,7 +63,7 @@ func (s *site) requireRayRefusesStrangers() {
 }
 
 // requireTokenIsKept looks for it in Terraform's log, state and plan, the store, the VMs' files, Ray's logs and the process list.
-func (s *site) requireTokenIsKept(w workspace, terraformLog string) {
+func (s *fixture) requireTokenIsKept(w workspace, terraformLog string) {
 	token := s.token()
 	w.run(succeeds, "plan", "-out", "saved.plan")
 	statusJSON, err := s.rayfleet("status", "--json", s.name)
@@ -99,7 +99,7 @@ func (s *site) requireTokenIsKept(w workspace, terraformLog string) {
 }
 
 // rayScratch returns the directory that has the logs of all the cluster's Ray processes.
-func (s *site) rayScratch() string {
+func (s *fixture) rayScratch() string {
 	gcs, _ := s.findProcess("", "gcs_server")
 	env, err := gcs.Environ()
 	s.must(err)
@@ -113,7 +113,7 @@ func (s *site) rayScratch() string {
 }
 
 // walk passes over links, and over what is deleted meanwhile.
-func (s *site) walk(root string, visit func(string, fs.FileInfo)) {
+func (s *fixture) walk(root string, visit func(string, fs.FileInfo)) {
 	s.must(filepath.Walk(root, func(path string, info fs.FileInfo, err error) error {
 		if os.IsNotExist(err) {
 			return nil

@@ -16,7 +16,7 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/lifecycle"
 )
 
-func (s *site) requireCheck(want int) {
+func (s *fixture) requireCheck(want int) {
 	s.Helper()
 	output, err := s.rayfleet("status", "--check", s.name)
 	code := 0
@@ -29,7 +29,7 @@ func (s *site) requireCheck(want int) {
 }
 
 // freezeWithLock starts a process that takes the store's lock and stops. It belongs to the VM, if one is given. Once resumed, it exits.
-func (s *site) freezeWithLock(vm string) *os.Process {
+func (s *fixture) freezeWithLock(vm string) *os.Process {
 	holder := exec.Command("flock", "--no-fork", s.store, "sh", "-c", "kill -STOP $$")
 	holder.Env, holder.SysProcAttr = append(os.Environ(), "RAYFLEET_VM="+vm), &syscall.SysProcAttr{Setsid: true}
 	s.must(holder.Start())
@@ -43,7 +43,7 @@ func (s *site) freezeWithLock(vm string) *os.Process {
 
 func TestTroubleIsNamed(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newFixture(t)
 	const running = "min_replicas = 1\n max_replicas = 1\n"
 	w := s.newWorkspace(s.oneGroup("", running))
 	defer w.run(succeeds, "destroy", "-auto-approve")

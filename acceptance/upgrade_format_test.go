@@ -61,7 +61,7 @@ func (w workspace) use(r release) {
 }
 
 // formats returns the formats that a stored document holds, and the data of the outer one.
-func (s *site) formats(key string) ([]int, string) {
+func (s *fixture) formats(key string) ([]int, string) {
 	data, err := os.ReadFile(filepath.Join(s.store, key))
 	s.must(err)
 	var stored struct {
@@ -77,7 +77,7 @@ func (s *site) formats(key string) ([]int, string) {
 	return formats, string(stored.Data)
 }
 
-func (s *site) awaitFormats(key string, want ...int) (data string) {
+func (s *fixture) awaitFormats(key string, want ...int) (data string) {
 	s.Helper()
 	s.eventually(fmt.Sprintf("%s has the formats %v", key, want), func() bool {
 		var formats []int
@@ -100,12 +100,12 @@ func TestABusyClusterIsUpgradedToFormat2(t *testing.T) {
 	for name, old := range map[string]release{"from 0.1.0": released, "from today": today} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			upgradeToFormat2(newSite(t), old, later)
+			upgradeToFormat2(newFixture(t), old, later)
 		})
 	}
 }
 
-func upgradeToFormat2(s *site, old release, later format2Releases) {
+func upgradeToFormat2(s *fixture, old release, later format2Releases) {
 	const (
 		specKey   = "spec/" + clusterName + "/cluster.json"
 		groupKey  = "spec/" + clusterName + "/groups/cpu.json"

@@ -47,14 +47,14 @@ func (w workspace) switchTo(version string) fleet.Digest {
 	return store.DigestOf(program)
 }
 
-func (s *site) digestOf(file string) fleet.Digest {
+func (s *fixture) digestOf(file string) fleet.Digest {
 	data, err := os.ReadFile(file)
 	s.must(err)
 	return store.DigestOf(data)
 }
 
 // requireAutoscaler checks the program of the one autoscaler that runs from below a directory.
-func (s *site) requireAutoscaler(dir string, want fleet.Digest) {
+func (s *fixture) requireAutoscaler(dir string, want fleet.Digest) {
 	s.Helper()
 	var running []fleet.Digest
 	s.eventually("an autoscaler runs", func() bool {
@@ -99,8 +99,8 @@ func fullJob() string {
 
 func TestAnUpgradeChangesOnlyTheAutoscaler(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
-	metrics := fmt.Sprintf("metrics_address = \"127.0.0.1:%d\"", cloudSite{site: s}.freePort())
+	s := newFixture(t)
+	metrics := fmt.Sprintf("metrics_address = \"127.0.0.1:%d\"", cloudFixture{fixture: s}.freePort())
 	config := func(minimum int, cluster string) string {
 		return strings.Replace(s.everything("cpu", 2, minimum), "max_workers", metrics+"\n  "+cluster+"\n  max_workers", 1) + fullJob()
 	}

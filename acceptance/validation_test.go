@@ -95,7 +95,7 @@ func TestBadInputIsRefusedAtPlanTime(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newSite(t)
+			s := newFixture(t)
 			config := s.config("")
 			wanted, lineOfResource := map[int]badInput{}, map[int]int{}
 			nextLine := func() int { return strings.Count(config, "\n") + 1 }

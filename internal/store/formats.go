@@ -121,7 +121,7 @@ func (c Cluster) oldestFormat(ctx context.Context) (int, error) {
 		return 0, fmt.Errorf("reading %s: %w", key, err)
 	}
 	var head envelope
-	if json.Unmarshal(data, &head) != nil || head.Format < 1 {
+	if usable := json.Unmarshal(data, &head) == nil && head.Format >= 1; !usable {
 		return 1, nil
 	}
 	if err := head.checkFormat(); err != nil {

@@ -23,11 +23,11 @@ import (
 
 const clusterName = "test"
 
-// patience only bounds a wait that has gone wrong.
-var patience = 3 * time.Minute
+// waitTimeout only bounds a wait that has gone wrong.
+var waitTimeout = 3 * time.Minute
 
-// site is one test's store. When the test ends, it must hold no cluster.
-type site struct {
+// fixture is one test's store. When the test ends, it must hold no cluster.
+type fixture struct {
 	testing.TB
 	dir, store string
 	// ray is the provider's ray_path.
@@ -37,8 +37,8 @@ type site struct {
 	account vmtest.Account
 }
 
-func newSite(t testing.TB) *site {
-	s := &site{TB: t, dir: t.TempDir(), store: filepath.Join(t.TempDir(), "store"), ray: rayPath, name: clusterName}
+func newFixture(t testing.TB) *fixture {
+	s := &fixture{TB: t, dir: t.TempDir(), store: filepath.Join(t.TempDir(), "store"), ray: rayPath, name: clusterName}
 	s.account.Env = []string{"RAYFLEET_STORE=" + s.store}
 	t.Cleanup(s.requireNothingLeft)
 	if *recording != "" {
@@ -47,7 +47,7 @@ func newSite(t testing.TB) *site {
 	return s
 }
 
-func (s *site) must(err error) {
+func (s *fixture) must(err error) {
 	s.Helper()
 	if err != nil {
 		s.Fatal(err)
@@ -55,7 +55,7 @@ func (s *site) must(err error) {
 }
 
 // config puts the provider block before some HCL.
-func (s *site) config(format string, args ...any) string {
+func (s *fixture) config(format string, args ...any) string {
 	return fmt.Sprintf(`
 terraform {
   required_providers {
@@ -69,14 +69,14 @@ provider "rayfleet" {
 }
 
 // script writes a shell script and returns its path.
-func (s *site) script(name, body string) string {
+func (s *fixture) script(name, body string) string {
 	path := filepath.Join(s.dir, name)
 	s.must(os.WriteFile(path, []byte("#!/bin/sh\n"+body+"\n"), 0o700))
 	return path
 }
 
 // slowBoots puts a gate before the real Ray, and returns the function that closes and opens it.
-func (s *site) slowBoots() func(closed bool) {
+func (s *fixture) slowBoots() func(closed bool) {
 	gate := filepath.Join(s.dir, "gate")
 	s.ray = s.script("gated-ray", fmt.Sprintf(`while [ -e %q ]; do sleep 0.1; done; exec %q "$@"`, gate, rayPath))
 	return func(closed bool) {
@@ -88,8 +88,8 @@ func (s *site) slowBoots() func(closed bool) {
 	}
 }
 
-// rayfleet runs one of the program's commands on the site's store, and returns its output.
-func (s *site) rayfleet(args ...string) (string, error) {
+// rayfleet runs one of the program's commands on the fixture's store, and returns its output.
+func (s *fixture) rayfleet(args ...string) (string, error) {
 	command := exec.Command(rayfleetPath, args...)
 	command.Env = append(os.Environ(), s.account.Env...)
 	var stderr bytes.Buffer
@@ -101,7 +101,7 @@ func (s *site) rayfleet(args ...string) (string, error) {
 	return string(output), err
 }
 
-func (s *site) status() lifecycle.Status {
+func (s *fixture) status() lifecycle.Status {
 	s.Helper()
 	output, err := s.rayfleet("status", "--json", s.name)
 	var status lifecycle.Status
@@ -111,9 +111,9 @@ func (s *site) status() lifecycle.Status {
 	return status
 }
 
-func (s *site) eventually(what string, holds func() bool) {
+func (s *fixture) eventually(what string, holds func() bool) {
 	s.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(200 * time.Millisecond) {
+	for deadline := time.Now().Add(waitTimeout); !holds(); time.Sleep(200 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			status, _ := s.rayfleet("status", s.name)
 			s.Fatalf("never saw that %s\n%s\n%s", what, status, s.headLog())
@@ -134,7 +134,7 @@ func nodes(status lifecycle.Status, group string, states ...fleet.NodeState) []s
 }
 
 // awaitSize returns a group's nodes once it has this many, all ready.
-func (s *site) awaitSize(group string, size int) (ready []string) {
+func (s *fixture) awaitSize(group string, size int) (ready []string) {
 	s.Helper()
 	s.eventually(fmt.Sprintf("group %s has just %d ready nodes", group, size), func() bool {
 		status := s.status()
@@ -144,7 +144,7 @@ func (s *site) awaitSize(group string, size int) (ready []string) {
 	return ready
 }
 
-func (s *site) awaitUnmet(reason scheduling.Reason) (found fleet.Unmet) {
+func (s *fixture) awaitUnmet(reason scheduling.Reason) (found fleet.Unmet) {
 	s.Helper()
 	s.eventually(fmt.Sprintf("demand waits with the reason %s", reason), func() bool {
 		return slices.ContainsFunc(s.status().Unmet, func(unmet fleet.Unmet) bool {
@@ -155,7 +155,7 @@ func (s *site) awaitUnmet(reason scheduling.Reason) (found fleet.Unmet) {
 	return found
 }
 
-func (s *site) requireNodes(group string, want ...string) {
+func (s *fixture) requireNodes(group string, want ...string) {
 	s.Helper()
 	status := s.status()
 	if all, ready := nodes(status, group), nodes(status, group, fleet.NodeReady); !slices.Equal(all, want) || !slices.Equal(ready, want) {
@@ -163,7 +163,7 @@ func (s *site) requireNodes(group string, want ...string) {
 	}
 }
 
-func (s *site) requireContains(text string, wanted ...string) {
+func (s *fixture) requireContains(text string, wanted ...string) {
 	s.Helper()
 	// Terraform wraps its messages.
 	flat := strings.Join(strings.Fields(text), " ")
