@@ -168,7 +168,7 @@ func upgradeToFormat2(s *fixture, old release, later format2Releases) {
 		s.Fatalf("want one new VM beside %v, got %v", vms, added)
 	}
 	vms = s.vms()
-	s.requireContains(s.awaitFormats(groupKey, 2), `"cluster":`)
+	s.requireContains(s.awaitFormats(groupKey, 2), `"owner_id":`)
 	s.requireContains(s.awaitFormats(ledgerKey, 2), `"job_records":`)
 
 	// The old provider and the old command refuse the cluster, and the old gc leaves it alone.

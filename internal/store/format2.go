@@ -10,7 +10,7 @@ import (
 // The build tag format2 makes a release with a format 2, for make test-upgrade. No real release has it.
 // A program that read this format as format 1 would lose every spec and run finished jobs again.
 func init() {
-	spec := renameField("cluster_id", "cluster")
+	spec := renameField("cluster_id", "owner_id")
 	formats = append(formats, format{
 		clusterSpecKind: spec, nodeTypeKind: spec, groupKind: spec, requestKind: spec, jobKind: spec,
 		ledgerKind: renameField("jobs", "job_records"),
