@@ -36,7 +36,7 @@ func acquireLease(ctx context.Context, docs store.Cluster, config Config) (*leas
 	if err != nil {
 		return nil, err
 	}
-	l := &lease{docs: docs, mine: fleet.Lease{Epoch: head.Epoch, Holder: fleet.NewID(), HeadAddress: config.Endpoints.Ray}}
+	l := &lease{docs: docs, mine: fleet.Lease{Epoch: head.Epoch, Holder: fleet.NewID(), HeadAddress: config.Endpoints.Ray, HighAvailability: record.HighAvailability()}}
 	if l.ledger, l.version, err = docs.Ledger().ReadOrZero(ctx); err != nil {
 		return nil, err
 	}

@@ -90,6 +90,8 @@ type Boot struct {
 	Placement fleet.Placement `json:"placement"`
 	// HeadAddress is the HOST:PORT that a worker joins.
 	HeadAddress string `json:"head_address,omitzero"`
+	// HighAvailability says that another head may take over, so that a worker must follow the head record.
+	HighAvailability bool `json:"high_availability,omitzero"`
 }
 
 // LaunchRequest asks for identical VMs.
@@ -98,11 +100,13 @@ type LaunchRequest struct {
 	Tags        Tags
 	HeadAddress string
 	Count       int
+
+	HighAvailability bool
 }
 
 // Boot returns the data to pass to the request's VMs.
 func (r LaunchRequest) Boot() Boot {
-	return Boot{Tags: r.Tags, Placement: r.Placement, HeadAddress: r.HeadAddress}
+	return Boot{Tags: r.Tags, Placement: r.Placement, HeadAddress: r.HeadAddress, HighAvailability: r.HighAvailability}
 }
 
 // RequestFor builds the request for a launch in the ledger. The lease identifies the head that the VMs will join.
@@ -111,7 +115,7 @@ func RequestFor(owner Owner, lease fleet.Lease, launch fleet.Launch) LaunchReque
 		lease = *launch.Lease
 	}
 	tags := Tags{Owner: owner, Epoch: lease.Epoch, Group: launch.Group, LaunchHash: launch.Template.Hash(), LaunchToken: launch.Token}
-	return LaunchRequest{Order: launch.Order, Tags: tags, HeadAddress: lease.HeadAddress, Count: launch.Count}
+	return LaunchRequest{Order: launch.Order, Tags: tags, HeadAddress: lease.HeadAddress, Count: launch.Count, HighAvailability: lease.HighAvailability}
 }
 
 // VM is a machine that the cloud lists.

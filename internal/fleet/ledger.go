@@ -55,6 +55,8 @@ type Lease struct {
 	Holder string `json:"holder"`
 	// HeadAddress is what the holder's launches join.
 	HeadAddress string `json:"head_address"`
+	// HighAvailability tells the holder's launches that another head may take over.
+	HighAvailability bool `json:"high_availability,omitzero"`
 }
 
 // Launch is the intent to launch VMs. With the lease it is the whole request.

@@ -189,22 +189,3 @@ func (s Specs) CheckMinimums() error {
 	}
 	return nil
 }
-
-// HeadRecord says which head is the cluster's. It is written before that head is launched.
-type HeadRecord struct {
-	ClusterID string `json:"cluster_id"`
-	// Epoch rises with each launch. VMs of an older one belong to a Ray that is gone.
-	Epoch int `json:"epoch"`
-	// Launch is written again when the cloud has answered, with the head as its one unlisted VM.
-	Launch Launch `json:"launch"`
-	// EarlierEvents are the last events of the heads before this one. A head that dies has no autoscaler to record that, so the next one does.
-	EarlierEvents []Event `json:"earlier_events,omitempty"`
-}
-
-// VM returns the ID of the head, which may be gone, or "" if none was made.
-func (r HeadRecord) VM() string {
-	if len(r.Launch.Unlisted) == 0 {
-		return ""
-	}
-	return r.Launch.Unlisted[0]
-}

@@ -74,6 +74,8 @@ type Template struct {
 	Ray RayVersion `json:"ray,omitzero"`
 	// BootDisk comes from the InstanceTypeInfo.
 	BootDisk BootDisk `json:"boot_disk,omitzero"`
+	// HighAvailability makes a head run with Valkey, as the active head or as the standby. A worker learns of it from its lease instead.
+	HighAvailability bool `json:"high_availability,omitzero"`
 }
 
 // BootDisk is what a launch needs to know of the boot disk, beside the settings.

@@ -34,6 +34,11 @@ func (c Cluster) LaunchHead(ctx context.Context, replaced Head, spec fleet.Clust
 	if _, err := c.Docs.Token().Write(ctx, fleet.NewSecret(), store.Absent); err != nil && !errors.Is(err, store.ErrConflict) {
 		return err
 	}
+	if template.HighAvailability {
+		if _, err := c.Docs.ValkeyPassword().Write(ctx, fleet.NewSecret(), store.Absent); err != nil && !errors.Is(err, store.ErrConflict) {
+			return err
+		}
+	}
 	if err := c.Docs.PutTemplate(ctx, template); err != nil {
 		return err
 	}
@@ -87,7 +92,15 @@ func (c Cluster) launchRecorded(ctx context.Context, record *fleet.HeadRecord, e
 		return version, cmp.Or(err, cloud.Refuse(cloud.NoCapacity, "the cloud created no VM, and gave no reason"))
 	}
 	record.Launch.AnsweredAt = time.Now()
-	return c.Docs.Head().Write(ctx, *record, version)
+	if version, err = c.Docs.Head().Write(ctx, *record, version); !errors.Is(err, store.ErrConflict) || !record.HighAvailability() {
+		return version, err
+	}
+	// The head's agent may have booted first. It then records the answer itself.
+	stored, version, readErr := c.Docs.Head().Read(ctx)
+	if readErr != nil || stored.Epoch == record.Epoch && stored.VM() == record.VM() {
+		return version, readErr
+	}
+	return version, err
 }
 
 // awaitStart waits while the cloud may still refuse the head that it has accepted. If the cloud does, awaitStart

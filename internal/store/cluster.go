@@ -60,13 +60,16 @@ func (c Cluster) Drain(vm string) Document[fleet.DrainRequest] {
 	return documentIn[fleet.DrainRequest](c, "spec", drainsFolder+vm)
 }
 
-// Head is written by whoever launches a head.
+// Head is written by whoever launches a head, and with high availability by the heads themselves.
 func (c Cluster) Head() Document[fleet.HeadRecord] {
 	return documentIn[fleet.HeadRecord](c, "heads", "head").ofKind(headKind)
 }
 
 // Token is Ray's authentication token, written once before the first head is launched.
 func (c Cluster) Token() Document[string] { return documentIn[string](c, "secrets", "token") }
+
+// ValkeyPassword is written once, before the first head with high availability is launched.
+func (c Cluster) ValkeyPassword() Document[string] { return documentIn[string](c, "secrets", "valkey") }
 
 // Ledger is written by the autoscaler.
 func (c Cluster) Ledger() Document[fleet.Ledger] {
