@@ -69,10 +69,26 @@ func TestAHeldWorkerLetsOthersHaveTheLockForRaysStart(t *testing.T) {
 		m.Host, m.self.Tags.LaunchToken = lockingHost{lock: lock}, "own"
 		m.hold("own")
 		lockedWhileHeld := make(chan bool, 1)
-		time.AfterFunc(time.Second, func() { lockedWhileHeld <- len(lock) > 0 })
+		time.AfterFunc(time.Second-time.Millisecond, func() { lockedWhileHeld <- len(lock) > 0 })
 		_, err := m.awaitTurn(t.Context())
 		if before := <-lockedWhileHeld; err != nil || before || len(lock) == 0 {
 			t.Errorf("it had the lock while held: %t, and afterwards: %t (%v)", before, len(lock) > 0, err)
+		}
+	})
+}
+
+func TestTheTimeInWhichOthersStartRayIsNoPartOfAHold(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m, lock := newMachine(t, "2.54.0"), make(chan struct{}, 1)
+		m.Host, m.self.Tags.LaunchToken = lockingHost{lock: lock}, "own"
+		m.hold("own")
+		time.AfterFunc(time.Second-time.Millisecond, func() {
+			lock <- struct{}{}
+			time.AfterFunc(time.Minute+time.Millisecond, func() { <-lock })
+		})
+		started := time.Now()
+		if _, err := m.awaitTurn(t.Context()); err != nil || time.Since(started) != time.Minute+fleet.MaxJoinHold {
+			t.Errorf("it waited %s (%v)", time.Since(started), err)
 		}
 	})
 }
