@@ -3,8 +3,8 @@ package ray
 import (
 	"context"
 	"encoding/hex"
-	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -78,12 +78,11 @@ func (c *Client) addRayDataState(ctx context.Context, state *raystate.Cluster) e
 	if !state.DataIsActive || !asksForGPUs && len(state.Demands) == 0 {
 		return nil
 	}
-	request := &wire.ListActorsRequest{Filters: &wire.ListActorsRequest_Filters{State: wire.Actor_ALIVE.Enum()}}
-	reply, err := wire.NewActorInfoGcsServiceClient(c.conn).GetAllActorInfo(ctx, request)
+	actors, err := c.listActors(ctx, math.MaxInt32, wire.Actor_ALIVE)
 	if err != nil {
-		return fmt.Errorf("listing Ray's actors: %w", err)
+		return err
 	}
-	byNode := actorsByNode(reply.GetActors())
+	byNode := actorsByNode(actors)
 	for i := range state.Nodes {
 		state.Nodes[i].Actors = byNode[state.Nodes[i].ID]
 	}

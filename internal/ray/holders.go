@@ -24,7 +24,7 @@ const (
 // Work returns what keeps each live node in use, by VM. It reads the nodes again, so that they and the actors are of the same moment.
 func (c *Client) Work(ctx context.Context) (map[string]raystate.NodeWork, error) {
 	// The order is that of an actor's life, so an actor that starts between two calls is listed twice and not missed.
-	waiting, err := c.listActors(ctx, wire.Actor_DEPENDENCIES_UNREADY, wire.Actor_RESTARTING, wire.Actor_PENDING_CREATION)
+	waiting, err := c.listActors(ctx, maxListedActors, wire.Actor_DEPENDENCIES_UNREADY, wire.Actor_RESTARTING, wire.Actor_PENDING_CREATION)
 	if err != nil {
 		return nil, err
 	}
@@ -32,16 +32,17 @@ func (c *Client) Work(ctx context.Context) (map[string]raystate.NodeWork, error)
 	if err != nil {
 		return nil, fmt.Errorf("reading Ray's state: %w", err)
 	}
-	alive, err := c.listActors(ctx, wire.Actor_ALIVE)
+	alive, err := c.listActors(ctx, maxListedActors, wire.Actor_ALIVE)
 	if err != nil {
 		return nil, err
 	}
 	return workByVM(state.GetState().GetNodes(), alive, waiting), nil
 }
 
-func (c *Client) listActors(ctx context.Context, states ...wire.Actor_State) (actors []*wire.Actor, err error) {
+// listActors returns up to limit actors of each state.
+func (c *Client) listActors(ctx context.Context, limit int64, states ...wire.Actor_State) (actors []*wire.Actor, err error) {
 	for _, state := range states {
-		request := &wire.ListActorsRequest{Limit: maxListedActors, Filters: &wire.ListActorsRequest_Filters{State: state.Enum()}}
+		request := &wire.ListActorsRequest{Limit: limit, Filters: &wire.ListActorsRequest_Filters{State: state.Enum()}}
 		reply, err := wire.NewActorInfoGcsServiceClient(c.conn).GetAllActorInfo(ctx, request)
 		if err != nil {
 			return nil, fmt.Errorf("listing Ray's actors: %w", err)
