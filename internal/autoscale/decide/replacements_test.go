@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
 )
@@ -59,6 +60,18 @@ func atRisk(t *testing.T) *fixture {
 	s.expect(time.Second, "")
 	s.expect(5*time.Minute, "")
 	return s
+}
+
+func TestARebalanceWhoseLaunchIsRefusedTriesAnotherType(t *testing.T) {
+	s := newFlexibleFixture(t, fleet.Spot, fleet.Catalog{"first": priced(1, 1), "second": priced(1, 1.2), "third": priced(1, 1.3)})
+	s.pending(1)
+	s.expectOfferings(0, "1 first x spot")
+	s.grantAll()
+	s.joinBusyWith("a1", cpus(1))
+	s.Ray.Demands, s.AtRisk = nil, []string{"a1"}
+	s.expectOfferings(time.Minute, "1 second x spot")
+	s.answer(refusal(cloud.NoCapacity))
+	s.expectOfferings(time.Second, "1 third x spot")
 }
 
 func TestARebalanceWithoutAnInterruptionDisturbsNothing(t *testing.T) {

@@ -16,30 +16,30 @@ func Rebalance(c *view.Cluster, p Pending, atRisk, earlier []string) (_ Pending,
 	if len(atRisk)+len(earlier) == 0 {
 		return p, nil
 	}
-	isReplacement := func(w *view.Worker) bool {
-		return slices.ContainsFunc(p.Disruptions, func(d fleet.Disruption) bool { return d.Kind == Rebalanced && d.Replacements[w.LaunchToken] > 0 })
-	}
 	full := map[string]bool{}
 	for _, w := range p.Pack.Removals.Staying(c.Workers) {
 		g := c.Group(w.Group)
 		switch {
-		case slices.Contains(earlier, w.ID) || isReplacement(w):
+		case slices.Contains(earlier, w.ID) || slices.ContainsFunc(p.Disruptions, func(d fleet.Disruption) bool { return isHandledBy(d, w) }):
 			handled = append(handled, w.ID)
 		case !slices.Contains(atRisk, w.ID) || w.Market != fleet.Spot || !w.InRay() || g == nil || full[g.Name]:
-		// A replacement that is at risk itself would otherwise be replaced before it has taken any work.
 		case p.Disruptions.Of(w) != nil || p.Disruptions.Keep(w) || p.started >= maxStartsPerTick:
 		case p.Disruptions.undrained(g.Workers, p.Pack.Removals) >= g.MaxUnavailable:
 		case w.Is(raystate.Busy) || surplusOf(g, p.Pack.Removals, p.Disruptions) <= 0:
 			var replaced bool
 			// The same pool would be at the same risk.
 			p.Pack.Backoffs = p.Pack.Backoffs.WithReclaimed(c, p.Pack.Backoffs.Reclaimed, []cloud.VM{w.VM})
-			if p, replaced = p.replace(c, w, reason{kind: Rebalanced}); replaced {
-				handled = append(handled, w.ID)
-			}
+			p, replaced = p.replace(c, w, reason{kind: Rebalanced})
 			full[g.Name] = !replaced
 		}
 	}
 	return p, handled
+}
+
+// isHandledBy reports whether a worker is a rebalance's replacement, or its old node once that replacement has joined.
+// Until then the launch can fail, and the old node needs another.
+func isHandledBy(d fleet.Disruption, w *view.Worker) bool {
+	return d.Kind == Rebalanced && (d.Replacements[w.LaunchToken] > 0 || d.Phase != fleet.PhaseLaunching && slices.Contains(d.Nodes, w.ID))
 }
 
 // checkRebalance drains the worker only if that ends no work, or only actors that consolidation may restart and that fit on the other nodes.
