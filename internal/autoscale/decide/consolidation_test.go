@@ -197,6 +197,23 @@ func TestAFailedConsolidationIsRetriedLaterAndLater(t *testing.T) {
 	}
 }
 
+func TestOnlyANewRestartableActorEndsTheWaitAfterAFailedConsolidation(t *testing.T) {
+	s := afterBurst(t)
+	s.consolidate("d", 3)
+	s.expect(0, "")
+	s.expect(consolidateAfter, "launch 1 c")
+	s.answer(refusal(cloud.NoCapacity))
+	s.expect(time.Second, "")
+
+	s.Work.Nodes["head"] = raystate.NodeWork{Actors: []raystate.Actor{{ID: "supervisor", Move: raystate.NoMove}}}
+	s.expect(7*time.Minute, "")
+	s.expectStays("d1", fleet.StaysForRetry)
+
+	s.hold("d2", restartable("new", 1))
+	s.expect(time.Second, "")
+	s.expect(consolidateAfter, "launch 1 c")
+}
+
 func TestConsolidationKeepsToItsBudget(t *testing.T) {
 	s := newFixture(t, "d")
 	s.priced("d", 8, 8)

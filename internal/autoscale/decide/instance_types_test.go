@@ -7,6 +7,7 @@ import (
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/view"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 func TestOnlyANodeWhoseTypeIsNoLongerAllowedIsOutdated(t *testing.T) {
@@ -60,6 +61,21 @@ func TestRequirementsLaunchATypeWithoutAPriceOnlyIfNoTypeHasOne(t *testing.T) {
 		s.expectOfferings(0, "1 "+want+" x on_demand")
 		s.expectWarning("prices", "access denied")
 	}
+}
+
+func TestInfeasibleDemandGetsAWarningOfTheTypesThatHaveNoPrice(t *testing.T) {
+	s := newFlexibleFixture(t, fleet.OnDemand, fleet.Catalog{"small": priced(1, 1), "huge": {Defaults: fleet.Shape{Resources: cpus(64)}}})
+	s.editType("a", func(spec *fleet.NodeTypeSpec) { spec.Machine.Requirements = &fleet.Requirements{} })
+	s.expectOfferings(0)
+	s.expectWarning()
+
+	s.Ray.Demands = []scheduling.Demand{{Resources: cpus(64), Count: 1}}
+	s.expectOfferings(time.Second)
+	s.expectWarning("no price: huge", "instance_types")
+
+	s.quote("huge", fleet.Quote{Prices: onDemand(64)})
+	s.expectOfferings(time.Second, "1 huge x on_demand")
+	s.expectWarning()
 }
 
 // BenchmarkIdleTickWith800InstanceTypes measures what a large node type adds to every tick.

@@ -152,6 +152,11 @@ func TestAFailedBootMovesToTheNextInstanceType(t *testing.T) {
 	s.expect(time.Second, "terminate a1")
 	s.gone("a1")
 	s.expectOfferings(firstGroupBackoff, "1 second x on_demand")
+
+	// The failure outlasts its back-off, which ends while the second type is still booting.
+	s.grantAll()
+	s.pending(2)
+	s.expectOfferings(3*time.Minute, "1 second x on_demand")
 }
 
 func TestSpotLaunchesSpreadAndAvoidAReclaimedPool(t *testing.T) {

@@ -60,6 +60,25 @@ func priceWarnings(c *view.Cluster, removals view.Removals, failure string) (war
 	return warnings
 }
 
+// skippedTypeWarnings names the instance types that groups leave out for lack of a price, if there is demand that no other type fits.
+func skippedTypeWarnings(c *view.Cluster, unmet []fleet.Unmet) (warnings []string) {
+	if !slices.ContainsFunc(unmet, func(u fleet.Unmet) bool { return u.Infeasible }) {
+		return nil
+	}
+	const mostNamed = 5
+	for _, g := range c.Groups {
+		if skipped := g.SkippedForPrice; len(skipped) > 0 && len(warnings) < maxWarnings {
+			names := strings.Join(skipped[:min(len(skipped), mostNamed)], ", ")
+			if len(skipped) > mostNamed {
+				names += fmt.Sprintf(" and %d more", len(skipped)-mostNamed)
+			}
+			warnings = append(warnings, fmt.Sprintf("group %s does not launch the matching instance types that have no price: %s. "+
+				"If the infeasible demand needs one of them, name it in instance_types", g.Name, names))
+		}
+	}
+	return warnings
+}
+
 // stalePriceWarnings says how old the prices are that a failed lookup has left in use, or that a choice among instance types has none.
 func stalePriceWarnings(c *view.Cluster, failure string) []string {
 	at, inUse := c.PricesAt()

@@ -27,6 +27,8 @@ type Group struct {
 	Type fleet.NodeTypeSpec
 	// InstanceTypes are those that the group may launch, sorted by name. There is at least one, unless the group is Unusable.
 	InstanceTypes []*InstanceType
+	// SkippedForPrice names the types that match instance_requirements, and that the group does not launch because they have no price.
+	SkippedForPrice []string
 
 	typesByHash map[string]*InstanceType
 }
@@ -70,6 +72,11 @@ func (g *Group) resolveNodeType(c *Cluster, earlier Templates, prices priceBook)
 	}
 	// A type without a price counts as free against max_hourly_cost. If the user has not named it, a type with a price is safer.
 	if g.Type.Machine.Requirements != nil && slices.ContainsFunc(g.InstanceTypes, func(t *InstanceType) bool { return !t.Unpriced() }) {
+		for _, t := range g.InstanceTypes {
+			if t.Unpriced() {
+				g.SkippedForPrice = append(g.SkippedForPrice, t.Template.InstanceType)
+			}
+		}
 		g.InstanceTypes = slices.DeleteFunc(g.InstanceTypes, (*InstanceType).Unpriced)
 	}
 	if len(g.InstanceTypes) == 0 {
