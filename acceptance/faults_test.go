@@ -59,9 +59,10 @@ func TestCrashesAreRepaired(t *testing.T) {
 		},
 	}, resource.TestStep{
 		PreConfig: func() {
-			s.kill("", "gcs_server")
+			agent, _ := s.findProcess(before.HeadID, "rayfleet node")
+			s.must(syscall.Kill(agent.PID, syscall.SIGTERM))
 			s.awaitPhase(lifecycle.Dead)
-			s.awaitEvent(before.HeadID, fleet.EventHeadDied, "the control service (GCS) of Ray died")
+			s.awaitEvent(before.HeadID, fleet.EventHeadDied, "the VM was told to shut down")
 			s.requireContains(s.stepsWorkspace().run(hasChanges, "plan", "-detailed-exitcode"),
 				"head_needs_repair = true -> false", "Warning: The cluster needs repair", "0 to add, 1 to change, 0 to destroy")
 		},

@@ -174,7 +174,7 @@ func TestJobsFailRetryAndStop(t *testing.T) {
 	requireForever(1)
 
 	// Losing the head fails one and retries the other.
-	s.kill("", "gcs_server")
+	s.killVM(s.head())
 	s.requireContains(s.awaitJob("slow", fleet.JobFailed).Message, "head was lost")
 	open()
 	w.run(succeeds, "apply", "-auto-approve")

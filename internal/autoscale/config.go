@@ -14,6 +14,8 @@ import (
 // Ray is the part of Ray's control service that the loop uses.
 type Ray interface {
 	State(ctx context.Context) (raystate.Cluster, error)
+	// Session is the Session of State, without the rest.
+	Session(ctx context.Context) (string, error)
 	// Work returns what keeps each node in use, by VM, and Drivers the Ray nodes on which a driver runs. Both may be slow.
 	Work(ctx context.Context) (map[string]raystate.NodeWork, error)
 	Drivers(ctx context.Context) ([]string, error)

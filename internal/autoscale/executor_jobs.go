@@ -70,6 +70,13 @@ func (e *executor) submit(ctx context.Context, action jobs.Action, spec fleet.Jo
 			return err
 		}
 	}
+	// Ray may have restarted since the decision. The attempt then counts as lost, and would run beside its retry.
+	switch session, err := e.Ray.Session(ctx); {
+	case err != nil:
+		return err
+	case session != action.Session:
+		return errors.New("the head has restarted Ray since the attempt began")
+	}
 	return e.Jobs.Submit(ctx, action.SubmissionID, spec.Run, workingDir)
 }
 

@@ -33,6 +33,21 @@ func (s *submissions) Submit(_ context.Context, _ string, _ fleet.JobRun, workin
 	return nil
 }
 
+type inSession struct {
+	Ray
+	session string
+}
+
+func (r inSession) Session(context.Context) (string, error) { return r.session, nil }
+
+func TestAnAttemptIsNotSubmittedToALaterSession(t *testing.T) {
+	ray := &submissions{}
+	e := newExecutor(&background{}, Config{Jobs: ray, Ray: inSession{session: "second"}}, &lease{}, func() {})
+	if err := e.submit(t.Context(), jobs.Action{Session: "first"}, fleet.JobSpec{}); err == nil || len(ray.workingDirs) > 0 {
+		t.Errorf("Ray has got %d submissions (%v)", len(ray.workingDirs), err)
+	}
+}
+
 func TestSlowPackageDownloadIsReusedByTheNextSubmission(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		docs, ray := store.Cluster{Store: slowStore{dir.New(t.TempDir())}, Name: "test"}, &submissions{}
@@ -41,7 +56,7 @@ func TestSlowPackageDownloadIsReusedByTheNextSubmission(t *testing.T) {
 		}
 		spec := fleet.JobSpec{Identity: fleet.Identity{Name: "job"}, Run: fleet.JobRun{Package: store.DigestOf([]byte("zip"))}}
 		calls := &background{Clock: systemClock{}, ctx: t.Context()}
-		a := newExecutor(calls, Config{Jobs: ray}, &lease{docs: docs}, func() {})
+		a := newExecutor(calls, Config{Jobs: ray, Ray: inSession{}}, &lease{docs: docs}, func() {})
 		wanted := decide.Actions{Jobs: []jobs.Action{{Verb: jobs.Submit, Job: "job", SubmissionID: "job-1"}}}
 		for try := range 2 {
 			a.start(a.due(wanted), decide.Snapshot{Now: time.Now(), Specs: fleet.Specs{Jobs: map[string]fleet.JobSpec{"job": spec}}})

@@ -53,6 +53,8 @@ func (a *historyRig) Put(ctx context.Context, key string, data []byte, expected 
 
 func (a *historyRig) Show(context.Context, raystate.Progress) error { return nil }
 
+func (a *historyRig) Session(context.Context) (string, error) { return "", nil }
+
 func (a *historyRig) ReportCapacity(context.Context, raystate.Capacity) error { return nil }
 
 func (a *historyRig) docs() store.Cluster { return store.Cluster{Store: a, Name: "demo"} }

@@ -132,6 +132,8 @@ func (r *rig) Drain(_ context.Context, drain raystate.Drain) (bool, error) {
 
 func (r *rig) Show(context.Context, raystate.Progress) error { return nil }
 
+func (r *rig) Session(context.Context) (string, error) { return "", nil }
+
 func (r *rig) ReportCapacity(_ context.Context, capacity raystate.Capacity) error {
 	if r.capacityRefused.Load() {
 		return errOutage

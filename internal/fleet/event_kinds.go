@@ -60,16 +60,21 @@ const (
 	EventFilesUpdated   EventKind = "files updated"
 	EventFilesFailed    EventKind = "file update failed"
 	EventPackagesDiffer EventKind = "packages differ"
+	// EventRayRestarting means that the head's Ray has died or frozen, and that the head will start it again. EventRayRestarted follows once Ray runs.
+	EventRayRestarting EventKind = "ray restarting"
+	EventRayRestarted  EventKind = "ray restarted"
+	// EventRejoining means that a worker restarts its Ray, because the head has done so.
+	EventRejoining EventKind = "rejoining"
 	// EventRebalance means that the cloud is likely to reclaim a spot VM soon. The autoscaler launches a replacement.
 	EventRebalance EventKind = "rebalance recommended"
 )
 
 var nodeEvents = []EventKind{
 	EventBooted, EventBootFailed, EventStartFailed, EventProcessDied, EventNodeDied, EventHeadDied, EventFilesUpdated, EventFilesFailed, EventPackagesDiffer,
-	EventRebalance,
+	EventRebalance, EventRayRestarting, EventRayRestarted, EventRejoining,
 }
 
 var failureEvents = []EventKind{
 	EventLaunchRefused, EventLaunchFailed, EventLost, EventWorkKilled, EventInfeasible, EventStalled, EventActionFailed, EventReportFailed,
-	EventJobFailed, EventBootFailed, EventStartFailed, EventProcessDied, EventNodeDied, EventHeadDied, EventFilesFailed,
+	EventJobFailed, EventBootFailed, EventStartFailed, EventProcessDied, EventNodeDied, EventHeadDied, EventFilesFailed, EventRayRestarting,
 }

@@ -162,7 +162,9 @@ type JobAttempt struct {
 	// SubmissionID makes the submission idempotent.
 	SubmissionID string `json:"submission_id"`
 	Epoch        int    `json:"epoch"`
-	// Ray is the ID of the head's Ray node, which is new if Ray has restarted and forgotten its jobs.
+	// Session is that of the Ray which the attempt is submitted to. Version 0.1.0 did not record it.
+	Session string `json:"session,omitzero"`
+	// Ray is the ID of the head's Ray node. It stands in for a missing Session.
 	Ray string `json:"ray,omitzero"`
 	// InFlightUntil is how long an earlier autoscaler may still submit the attempt.
 	InFlightUntil time.Time `json:"doubt_until,omitzero"`

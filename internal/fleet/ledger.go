@@ -12,6 +12,9 @@ type Ledger struct {
 	// Revision rises with each write, so that no two writes have the same bytes.
 	Revision int64 `json:"revision"`
 	Lease    Lease `json:"lease"`
+	// Session is the Ray session that the autoscaler last saw. Rejoining are the sorted workers that have not joined it since Ray restarted.
+	Session   string   `json:"session,omitzero"`
+	Rejoining []string `json:"rejoining,omitempty"`
 	// Launches count as capacity until the cloud lists their VMs.
 	Launches []Launch `json:"launches,omitempty"`
 	// Removals are keyed by VM.

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 )
@@ -19,7 +20,29 @@ type NodeLog struct {
 	Files *HeadFiles `json:"files,omitzero"`
 	// JobLogs are left by a worker that has been drained, by submission ID.
 	JobLogs map[string]JobLog `json:"job_logs,omitempty"`
+	// Restart is a head's latest restart of Ray. It is cleared once Ray has kept running for some minutes.
+	Restart *RayRestart `json:"restart,omitzero"`
 }
+
+// RayRestart is a head's start of Ray on a VM where Ray has run before.
+type RayRestart struct {
+	// Count is the number of restarts in a row, with this one.
+	Count int `json:"count"`
+	// Cause is why Ray stopped, or why the last restart failed.
+	Cause string `json:"cause"`
+	// Done says that Ray has started.
+	Done bool `json:"done,omitzero"`
+}
+
+// MaxRayRestarts is how many times in a row a head restarts Ray. After the next failure, the head terminates itself.
+const MaxRayRestarts = 5
+
+func (r RayRestart) String() string {
+	return fmt.Sprintf("%s (restart %d of at most %d)", r.Cause, r.Count, MaxRayRestarts)
+}
+
+// IsRestarting reports whether the head is starting Ray again, or waits to do so.
+func (l NodeLog) IsRestarting() bool { return l.Cause == "" && l.Restart != nil && !l.Restart.Done }
 
 // EventsOf returns the events of a VM's log. Users' code runs on that VM and can write the log, so unknown kinds are left out.
 func (l NodeLog) EventsOf(vm string) []Event {

@@ -103,7 +103,7 @@ type NodeReport struct {
 	IP    string    `json:"ip"`
 	// InstanceType is empty for a local node that names none.
 	InstanceType string `json:"instance_type,omitzero"`
-	// Reason says why a node is draining, or why it will be once its replacement has joined Ray.
+	// Reason says why a node is draining, why it will be once its replacement has joined Ray, or why it is pending again.
 	Reason string `json:"reason,omitzero"`
 	// HeldBy is what keeps the node in use. It may lag the rest by seconds.
 	HeldBy Holders `json:"held_by,omitzero"`

@@ -14,13 +14,13 @@ import (
 const keptHeadEvents = 40
 
 // Events returns the cluster's events, oldest first. With store.ErrDamaged it returns those that it could read.
-// The last events of a dead head come from its log and the head record, with the numbers that the next autoscaler will give them.
+// The last events of a dead or restarting head come from its log and the head record, with the numbers that the next autoscaler will give them.
 func (c Cluster) Events(ctx context.Context) ([]fleet.Event, error) {
 	record, _, recordErr := c.Docs.Head().ReadOrZero(ctx)
 	var unstored []fleet.Event
 	if record.ClusterID == c.Owner.Cluster.ID {
 		unstored = record.EarlierEvents
-		if log := c.logOf(ctx, record.VM()); log.Cause != "" {
+		if log := c.logOf(ctx, record.VM()); log.Cause != "" || log.IsRestarting() {
 			unstored = slices.Concat(unstored, log.EventsOf(record.VM()))
 		}
 	}

@@ -109,3 +109,19 @@ func TestApplyWaitsUntilTheHeadHasTheEditedFiles(t *testing.T) {
 		f.requireWarning("")
 	})
 }
+
+func TestAHeadThatRestartsRayIsDegradedAndNeedsNoRepair(t *testing.T) {
+	withFixture(t, func(f *fixture) {
+		f.report(fleet.Report{Stalled: "connection refused"})
+		event := fleet.Event{At: time.Now().UTC(), Kind: fleet.EventRayRestarting, Group: fleet.HeadGroup}
+		write(f, f.Docs.Log(f.headVM()), fleet.NodeLog{Restart: &fleet.RayRestart{Count: 2, Cause: "the raylet died"}, Events: []fleet.Event{event}})
+		status, err := f.Status(f.Context())
+		if err != nil || status.Phase != Degraded || !strings.HasSuffix(status.Detail, "needs no apply: the raylet died (restart 2 of at most 5)") {
+			f.Errorf("the status is %+v (%v)", status, err)
+		}
+		if head, err := f.Head(f.Context()); err != nil || !head.Runs {
+			f.Errorf("the head is %+v (%v)", head, err)
+		}
+		f.requireLastEvent(fleet.EventRayRestarting, "")
+	})
+}

@@ -193,6 +193,7 @@ func (s *Status) addCost(spent fleet.Tally) {
 }
 
 func (c Cluster) phase(ctx context.Context, specs fleet.Specs, seen observation) (Phase, string) {
+	headLog := c.logOf(ctx, seen.head.ID)
 	switch age := time.Since(seen.report.At); {
 	case specs.Cluster != nil && specs.Cluster.Deleting:
 		return Deleting, "a destroy is running or was interrupted"
@@ -201,7 +202,9 @@ func (c Cluster) phase(ctx context.Context, specs fleet.Specs, seen observation)
 	case seen.asleep(specs):
 		return Sleeping, "job " + seen.ledger.CleanUp.Job + " has cleaned up; a new or changed job wakes the cluster"
 	case !seen.headRuns():
-		return Dead, withCause(seen.head.StopReason.Explain("the head is gone"), c.logOf(ctx, seen.head.ID)) + "; terraform apply launches a new one"
+		return Dead, withCause(seen.head.StopReason.Explain("the head is gone"), headLog) + "; terraform apply launches a new one"
+	case headLog.IsRestarting():
+		return Degraded, "the head is restarting Ray, and needs no apply: " + headLog.Restart.String()
 	case !seen.reported():
 		return Starting, "the head is booting"
 	case age > autoscalerTimeout:

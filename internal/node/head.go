@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -16,11 +17,25 @@ const (
 	remoteSpecPoll = 15 * time.Second
 )
 
-// runHead starts what only a head runs, once Ray is up.
-func (n *node) runHead(ctx context.Context, group *errgroup.Group, sh shell, start ray.Start) {
+// runHead keeps Ray and the autoscaler running until the context ends, the cluster goes to sleep, or Ray has failed too often.
+// Both have stopped when it returns.
+func (n *node) runHead(ctx context.Context, ready readyNode) error {
+	group, ctx := errgroup.WithContext(ctx)
+	// The autoscaler keeps running while Ray restarts, so that it still reports, serves metrics and counts the spend.
+	onStart := sync.OnceFunc(func() {
+		n.recordFiles(fleet.HeadFiles{Archives: ready.start.Template.Archives})
+		// The autoscaler learns the head's Python from the log before it launches a worker. A write that fails is repeated by shipLog.
+		_ = n.writeLog(ctx)
+		n.startHeadServices(ctx, group, ready.sh, ready.start)
+	})
+	group.Go(func() error { return n.keepRayRunning(ctx, ready, onStart) })
+	return group.Wait()
+}
+
+// startHeadServices starts what only a head runs, once Ray is up.
+func (n *node) startHeadServices(ctx context.Context, group *errgroup.Group, sh shell, start ray.Start) {
 	trials := make(chan trial)
 	forUpgrades, forFiles := make(chan fleet.ClusterSpec, 1), make(chan fleet.ClusterSpec, 1)
-	group.Go(func() error { return watchHead(ctx, start.Endpoints().Ray) })
 	group.Go(func() error { return n.superviseAutoscaler(ctx, n.AutoscalerArgs(start.Endpoints()), trials) })
 	group.Go(func() error { return n.pollSpec(ctx, forUpgrades, forFiles) })
 	group.Go(func() error { return n.watchForUpgrades(ctx, forUpgrades, trials) })

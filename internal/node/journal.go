@@ -57,7 +57,11 @@ func (j *journal) bootTimes() string {
 func (n *node) step(name string, do func() error) error {
 	started := time.Now()
 	err := do()
-	n.journal.update(func() { n.journal.steps = append(n.journal.steps, bootStep{name, time.Since(started)}) })
+	n.journal.update(func() {
+		if !n.journal.booted {
+			n.journal.steps = append(n.journal.steps, bootStep{name, time.Since(started)})
+		}
+	})
 	return err
 }
 
@@ -85,10 +89,22 @@ func (n *node) recordEvent(what fleet.EventKind, reason string) {
 	})
 }
 
+// recordBoot does nothing after its first call.
 func (n *node) recordBoot(python fleet.Python) {
+	var first bool
 	var times string
-	n.journal.update(func() { n.journal.booted, n.journal.log.Python, times = true, python, n.journal.bootTimes() })
-	n.recordEvent(fleet.EventBooted, "it took "+times)
+	n.journal.update(func() {
+		first = !n.journal.booted
+		n.journal.booted, n.journal.log.Python, times = true, python, n.journal.bootTimes()
+	})
+	if first {
+		n.recordEvent(fleet.EventBooted, "it took "+times)
+	}
+}
+
+func (n *node) hasBooted() (booted bool) {
+	n.journal.update(func() { booted = n.journal.booted })
+	return booted
 }
 
 func (n *node) recordFiles(files fleet.HeadFiles) {

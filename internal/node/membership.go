@@ -28,6 +28,7 @@ func (n *node) drainOnNotice(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	n.reclaimed.Store(true)
 	n.log.Warn("the cloud will reclaim this spot VM", "at", deadline)
 	for accepted := false; !accepted; {
 		id, err := n.rayNode(ctx)

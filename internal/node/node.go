@@ -1,4 +1,7 @@
-// Package node boots a VM into a Ray node, watches it, and shuts the VM down when Ray has stopped.
+// Package node boots a VM into a Ray node, and keeps Ray running on it.
+//
+// The agent sets the VM up once, and may then run Ray many times. A head restarts a Ray that has died or frozen.
+// A worker restarts its Ray when the head has begun a new session. The agent shuts the VM down when it cannot go on.
 package node
 
 import (
@@ -6,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -46,6 +50,8 @@ type node struct {
 	journal journal
 	client  *ray.Client
 	log     hclog.Logger
+	// reclaimed is set once the cloud has sent a spot interruption notice.
+	reclaimed atomic.Bool
 }
 
 // Run boots the node and watches it. It then shuts the VM down, and returns the cause.
@@ -58,7 +64,11 @@ func Run(ctx context.Context, config Config) error {
 	n.log = hclog.New(&hclog.LoggerOptions{Name: "node", Output: n.output})
 	n.log.Info("booting", "vm", self.ID, "cluster", self.Tags.Cluster.Name, "group", self.Tags.Group)
 
-	group, running := errgroup.WithContext(ctx)
+	// The cause tells runRay that the whole VM is shutting down.
+	live, shutDown := context.WithCancelCause(context.WithoutCancel(ctx))
+	defer shutDown(nil)
+	defer context.AfterFunc(ctx, func() { shutDown(errShutDown) })()
+	group, running := errgroup.WithContext(live)
 	group.Go(func() error { return n.shipLog(running) })
 	group.Go(func() error { return n.Host.Watch(running) })
 	group.Go(func() error { return n.boot(running, group) })
@@ -78,7 +88,7 @@ func Run(ctx context.Context, config Config) error {
 	return errors.Join(cause, n.writeLog(ending), n.Host.End(ending))
 }
 
-// boot starts Ray and the goroutines that watch it. The VM shuts down when any of them fails.
+// boot sets the VM up and runs Ray on it. The VM shuts down when boot returns, or when a goroutine of the group fails.
 func (n *node) boot(ctx context.Context, group *errgroup.Group) (err error) {
 	start := ray.Start{Self: n.self}
 	if start.Settings, err = n.Host.Prepare(ctx); err != nil {
@@ -99,8 +109,9 @@ func (n *node) boot(ctx context.Context, group *errgroup.Group) (err error) {
 		return err
 	}
 	context.AfterFunc(ctx, func() { _ = n.client.Close() })
+	head := &headWatch{}
 	if !isHead {
-		group.Go(func() error { return watchHead(ctx, address) })
+		group.Go(func() error { return head.watch(ctx, address, token, n.headTimeout()) })
 	}
 	if !isHead && n.self.Placement.Market == fleet.Spot {
 		group.Go(func() error { return n.drainOnNotice(ctx) })
@@ -108,27 +119,14 @@ func (n *node) boot(ctx context.Context, group *errgroup.Group) (err error) {
 	}
 
 	n.recordVMStart(start.Settings)
-	sh, python, err := n.setUp(ctx, start)
-	if err != nil {
+	ready := readyNode{start: start, token: token}
+	if ready.sh, ready.python, err = n.setUp(ctx, start); err != nil {
 		return err
 	}
-	processes, err := n.startRay(ctx, sh, start, token)
-	if err != nil {
-		return err
-	}
-	n.recordBoot(python)
-	for _, process := range processes {
-		group.Go(func() error { return n.supervise(ctx, sh, start.Env(token), process) })
-	}
 	if isHead {
-		n.recordFiles(fleet.HeadFiles{Archives: start.Template.Archives})
+		return n.runHead(ctx, ready)
 	}
-	// The autoscaler learns the head's Python from the log before it launches a worker. A write that fails is repeated by shipLog.
-	_ = n.writeLog(ctx)
-	if isHead {
-		n.runHead(ctx, group, sh, start)
-	}
-	return nil
+	return n.runWorker(ctx, ready, head)
 }
 
 func pause(ctx context.Context, length time.Duration) error {

@@ -119,6 +119,16 @@ func (p rayProcess) ended() bool {
 	return err == nil && (stat.Starttime != p.started || stat.State == "Z")
 }
 
+// stopped reports whether a signal such as SIGSTOP has stopped the process.
+func (p rayProcess) stopped() bool {
+	proc, err := procfs.NewProc(p.pid)
+	if err != nil {
+		return false
+	}
+	stat, err := proc.Stat()
+	return err == nil && stat.Starttime == p.started && stat.State == "T"
+}
+
 func (p rayProcess) awaitEnd(ctx context.Context) error {
 	for !p.ended() {
 		if err := pause(ctx, processPoll); err != nil {

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
-	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/retry"
 )
 
@@ -23,46 +22,45 @@ const (
 // startRetries is for `ray start`. A first start often fails only because the disk is cold.
 var startRetries = retry.Policy{MaxAttempts: 3, FirstDelay: time.Second, Multiplier: 3}
 
-// startRay returns the processes to watch, once the node has joined Ray.
-func (n *node) startRay(ctx context.Context, sh shell, start ray.Start, token string) (processes []rayProcess, err error) {
+// startRay returns once the node has joined Ray. If it fails, it has killed what it started.
+func (n *node) startRay(ctx context.Context, ready readyNode) (started rayRun, err error) {
 	// The user's .bashrc and activate run with the token in their environment, and may print it.
-	n.output.hide(token)
-	args, err := start.Args()
+	n.output.hide(ready.token)
+	args, err := ready.start.Args()
 	if err != nil {
-		return nil, err
+		return started, err
 	}
 	unlock, err := n.awaitTurn(ctx)
 	if err != nil {
-		return nil, err
+		return started, err
 	}
 	if unlock != nil {
 		defer unlock()
 	}
 	err = n.step("ray start", func() error {
-		processes, err = n.startWithRetries(ctx, sh, start.Env(token), args)
+		started, err = n.startWithRetries(ctx, ready, args)
 		return err
 	})
-	return processes, err
+	return started, err
 }
 
-func (n *node) startWithRetries(ctx context.Context, sh shell, env, args []string) (processes []rayProcess, err error) {
+func (n *node) startWithRetries(ctx context.Context, ready readyNode, args []string) (started rayRun, err error) {
 	var last error
 	err = retryStep(ctx, startRetries, func() (worthRetrying bool, _ error) {
 		if last != nil {
 			n.recordEvent(fleet.EventStartFailed, last.Error()+", so it is tried again on the same VM")
 		}
-		// The marker finds what this try has started, and nothing that a set-up command or another VM on this machine has.
-		marker := "RAYFLEET_RAY_START=" + fleet.NewID()
+		started = newRayRun(ready)
 		n.log.Info("starting Ray", "arguments", strings.Join(args, " "))
-		if worthRetrying, last = n.runRayStart(ctx, sh, append(slices.Clone(env), marker), args); last == nil {
-			processes, last = n.startedProcesses(marker)
+		if worthRetrying, last = n.runRayStart(ctx, ready.sh, started.env, args); last == nil {
+			started.processes, last = n.startedProcesses(started.marker)
 		}
 		if last == nil {
 			return false, nil
 		}
-		return worthRetrying, errors.Join(last, killProcessesWith(ctx, marker))
+		return worthRetrying, errors.Join(last, started.kill(ctx))
 	})
-	return processes, err
+	return started, err
 }
 
 func (n *node) runRayStart(ctx context.Context, sh shell, env, args []string) (worthRetrying bool, err error) {

@@ -11,14 +11,13 @@ import (
 	"github.com/prometheus/procfs"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
-	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray"
 )
 
 // start runs a stand-in for `ray start`, and returns how often it ran.
 func (m *machine) start(body string) (tries int, err error) {
 	m.must(m.setUp(fleet.Template{}))
 	m.write("bin/ray", "#!/bin/bash\necho >>tries\n"+body)
-	_, err = m.startRay(m.Context(), m.sh, ray.Start{}, "token")
+	_, err = m.startRay(m.Context(), readyNode{sh: m.sh, token: "token"})
 	return len(m.read("tries")), err
 }
 

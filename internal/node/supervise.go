@@ -3,6 +3,7 @@ package node
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"strconv"
@@ -24,7 +25,9 @@ const (
 	logLinesShown  = 10
 )
 
-// supervise waits for a process to exit. The node cannot work without the GCS or the raylet, so their exit shuts it down. Any other process is restarted.
+var errDrained = errors.New("the node has been drained")
+
+// supervise waits for a process to exit. The node cannot work without the GCS or the raylet, so it returns an error for those. Any other process is restarted.
 func (n *node) supervise(ctx context.Context, sh shell, env []string, process rayProcess) error {
 	var logDir *os.Root
 	if process.kind == raylet {
@@ -45,7 +48,7 @@ func (n *node) supervise(ctx context.Context, sh shell, env []string, process ra
 		if logDir != nil {
 			n.leaveJobLogs(ctx, logDir)
 		}
-		return nil
+		return errDrained
 	case process.kind == raylet || process.kind == gcs:
 		n.showLog(process, log)
 		return fmt.Errorf("the %s of Ray died", process.kind)

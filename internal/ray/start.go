@@ -1,6 +1,7 @@
 package ray
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -42,7 +43,13 @@ type Start struct {
 	Self     cloud.Self
 	Template fleet.Template
 	Settings cloud.RaySettings
+	// NodeAddress is the IP address or host name by which other nodes know this one. If it is empty, that is the VM's IP address.
+	NodeAddress string
+	// ExtraEnv are further NAME=VALUE pairs for Ray's processes.
+	ExtraEnv []string
 }
+
+func (s Start) nodeAddress() string { return cmp.Or(s.NodeAddress, s.Self.IP) }
 
 // flag returns the value that the user gave a flag, or else the fallback.
 func (s Start) flag(name, fallback string) string {
@@ -61,7 +68,7 @@ func (s Start) Endpoints() fleet.Endpoints {
 		dashboardHost = s.Self.IP
 	}
 	return fleet.Endpoints{
-		Ray:          net.JoinHostPort(s.Self.IP, s.flag("--port", strconv.Itoa(s.Settings.Port))),
+		Ray:          net.JoinHostPort(s.nodeAddress(), s.flag("--port", strconv.Itoa(s.Settings.Port))),
 		DashboardURL: "http://" + net.JoinHostPort(dashboardHost, s.flag("--dashboard-port", strconv.Itoa(s.Settings.DashboardPort))),
 	}
 }
@@ -69,7 +76,7 @@ func (s Start) Endpoints() fleet.Endpoints {
 // Args returns the arguments of the ray command, which exits once Ray is running. If a flag is repeated, Ray uses the last.
 // They omit --block, because with it Ray would stop all its processes as soon as one of them died.
 func (s Start) Args() ([]string, error) {
-	args := []string{"start", "--disable-usage-stats", "--log-color=false", "--node-ip-address=" + s.Self.IP}
+	args := []string{"start", "--disable-usage-stats", "--log-color=false", "--node-ip-address=" + s.nodeAddress()}
 	if s.Self.Tags.IsHead() {
 		args = append(args, "--head", "--no-monitor", "--include-dashboard=true", "--dashboard-host="+s.Settings.DashboardHost,
 			"--port="+strconv.Itoa(s.Settings.Port),
@@ -103,7 +110,7 @@ var defaultEnv = map[string]string{
 func (s Start) Env(token string) []string {
 	defaults := maps.Clone(defaultEnv)
 	maps.DeleteFunc(defaults, func(name, _ string) bool { return s.Template.Env[name] != "" })
-	return append(append(fleet.Pairs(defaults), authEnv(token)...),
+	return append(slices.Concat(fleet.Pairs(defaults), s.ExtraEnv, authEnv(token)),
 		"RAY_enable_autoscaler_v2=1",
 		"RAY_CLOUD_INSTANCE_ID="+s.Self.ID,
 		"RAY_NODE_TYPE_NAME="+s.Self.Tags.Group,

@@ -29,7 +29,7 @@ func isBundleResource(name string) bool {
 
 // stateOf translates Ray's state. Ray's order varies between calls, so the result is sorted.
 func stateOf(state *wire.State) raystate.Cluster {
-	translated := raystate.Cluster{Demands: demandsOf(state.GetPending())}
+	translated := raystate.Cluster{Session: state.GetSessionName(), Demands: demandsOf(state.GetPending())}
 	implicit := scheduling.ImplicitNamesOf(translated.Demands)
 	for _, node := range state.GetNodes() {
 		translated.Nodes = append(translated.Nodes, withImplicit(nodeOf(node), implicit))

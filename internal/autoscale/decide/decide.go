@@ -70,6 +70,7 @@ func Decide(s Snapshot) Decision {
 	})
 
 	ledger := s.Ledger
+	ledger.Session, ledger.Rejoining = s.Ray.Session, c.Rejoining()
 	ledger.Jobs, ledger.CleanUp = stepped.Records, stepped.CleanUp
 	ledger.Measured, ledger.MeasuredAt, ledger.SuspendedSince = c.Measurements.Least, c.Measurements.Since, c.SuspendedSince
 	ledger.Groups = groupRecords(c, s.Ledger.Groups, settled.backoffs, down.targets)

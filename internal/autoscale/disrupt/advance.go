@@ -84,7 +84,7 @@ func stepBeforeDrain(c *view.Cluster, p Pending, d fleet.Disruption, nodes []*vi
 		return step{cancel: obstacle}
 	case failed:
 		return step{cancel: "its replacement did not join Ray"}
-	case !joined:
+	case !joined || slices.ContainsFunc(nodes, func(w *view.Worker) bool { return w.Rejoining }):
 		return step{}
 	case d.Phase == fleet.PhaseLaunching:
 		return step{next: fleet.PhaseChecking}
@@ -104,6 +104,8 @@ func obstacleTo(c *view.Cluster, d fleet.Disruption, nodes []*view.Worker) strin
 	}
 	for _, w := range nodes {
 		switch g := c.Group(w.Group); {
+		case d.Kind == Consolidated && c.RayRestarted:
+			return "the head has restarted Ray, which ended the work that was to be moved"
 		case g == nil || !g.CanLaunch():
 			return "its group cannot launch nodes"
 		case d.Kind == Outdated && !g.Outdated(w):

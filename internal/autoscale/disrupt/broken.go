@@ -13,6 +13,8 @@ import (
 const (
 	// A VM whose group has no spec, and so no boot_timeout, gets this long.
 	orphanBootTimeout fleet.Duration = "1h"
+	// minRejoinTimeout allows for a group whose boot_timeout is short, when all its workers start Ray at once.
+	minRejoinTimeout fleet.Duration = "5m"
 	// maxKeptLogs is how many of the latest failed VMs keep their logs in the store.
 	maxKeptLogs = 20
 )
@@ -31,10 +33,14 @@ type Broken struct {
 // RemoveBroken removes the VMs that will never take work again or belong to nothing, whatever their group's spec says.
 func RemoveBroken(c *view.Cluster, removals view.Removals, open Disruptions, bootingSince map[string]time.Time) Broken {
 	out := Broken{Replacing: map[string]int{}, BootingSince: map[string]time.Time{}}
+	if c.RayRestarted {
+		// No VM could join while Ray was down.
+		bootingSince = nil
+	}
 	add := func(command Command) { out.Commands = append(out.Commands, command) }
 	fail := func(w *view.Worker, why reason) {
 		command := terminate(c.Now, w, why)
-		command.FailedBoot = w.Node == nil
+		command.FailedBoot = w.Node == nil && !w.Rejoining
 		add(command)
 		// A VM that the cloud would not run has written no log.
 		if why.kind != StoppedByCloud {
@@ -45,6 +51,8 @@ func RemoveBroken(c *view.Cluster, removals view.Removals, open Disruptions, boo
 		switch {
 		case w.Epoch < c.Epoch:
 			add(terminate(c.Now, w, reason{kind: EarlierHead}))
+		case w.Stopped && w.Rejoining:
+			fail(w, reason{kind: Stopped, stop: w.StopReason})
 		case w.Stopped && w.Node == nil && w.StopReason.Kind != "":
 			fail(w, reason{kind: StoppedByCloud, stop: w.StopReason})
 		case w.Stopped && w.Node == nil:
@@ -62,16 +70,28 @@ func RemoveBroken(c *view.Cluster, removals view.Removals, open Disruptions, boo
 			// An autoscaler that was paused can complete a launch after the group has been deleted.
 			add(drainUntil(c.Now, w, reason{kind: GroupGone}, time.Time{}))
 		case w.Node == nil:
-			since, timeout := cmp.Or(bootingSince[w.ID], c.Now), orphanBootTimeout
-			if g := c.Group(w.Group); g != nil {
-				timeout = g.BootTimeout
-			}
-			if out.BootingSince[w.ID] = since; c.Now.Sub(since) > timeout.Length() {
-				fail(w, reason{kind: BootTimedOut, timeout: timeout})
+			since, late := cmp.Or(bootingSince[w.ID], c.Now), joinTimeout(c, w)
+			if out.BootingSince[w.ID] = since; c.Now.Sub(since) > late.timeout.Length() {
+				fail(w, late)
 			}
 		}
 	}
 	return out
+}
+
+// joinTimeout returns how long a worker has to join Ray, as the reason for its removal after that time.
+// A rejoining worker gets its boot_timeout too, because it may have been in its set-up when Ray restarted.
+func joinTimeout(c *view.Cluster, w *view.Worker) reason {
+	late := reason{kind: BootTimedOut, timeout: orphanBootTimeout}
+	if g := c.Group(w.Group); g != nil {
+		late.timeout = g.BootTimeout
+	}
+	if w.Rejoining {
+		if late.kind = RejoinTimedOut; late.timeout.Length() < minRejoinTimeout.Length() {
+			late.timeout = minRejoinTimeout
+		}
+	}
+	return late
 }
 
 // EndedByOthers reports whether the command only follows up on a worker that has stopped, died or been told to drain.

@@ -14,6 +14,7 @@ const (
 	StoppedByCloud  fleet.RemovalKind = "stopped_by_cloud"
 	StoppedBooting  fleet.RemovalKind = "stopped_booting"
 	BootTimedOut    fleet.RemovalKind = "boot_timed_out"
+	RejoinTimedOut  fleet.RemovalKind = "rejoin_timed_out"
 	Stopped         fleet.RemovalKind = "stopped"
 	RayNodeDied     fleet.RemovalKind = "ray_node_died"
 	DrainedByOthers fleet.RemovalKind = "drained_by_others"
@@ -56,6 +57,8 @@ func (r reason) String() string {
 		return r.stop.Explain("it stopped before it joined Ray")
 	case BootTimedOut:
 		return fmt.Sprintf("it did not join Ray within its boot_timeout of %s", r.timeout.Length())
+	case RejoinTimedOut:
+		return fmt.Sprintf("it did not join Ray within %s after the head restarted Ray", r.timeout.Length())
 	case Stopped:
 		return r.stop.Explain("the VM stopped")
 	case RayNodeDied:

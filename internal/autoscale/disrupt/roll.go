@@ -55,7 +55,8 @@ func Roll(c *view.Cluster, p Pending, in RollInput) Rolled {
 		hasRoom, why := true, reason{kind: Outdated}
 		var commands []Command
 		for _, w := range inRemovalOrder(outdated) {
-			if p.Disruptions.Of(w) != nil {
+			// Without this wait, a restart of Ray would remove every outdated worker at once.
+			if p.Disruptions.Of(w) != nil || w.Rejoining {
 				continue
 			}
 			if w.InRay() {

@@ -15,9 +15,9 @@ import (
 type Input struct {
 	Now   time.Time
 	Epoch int
-	// Ray is the ID of the head's Ray node.
-	Ray   string
-	Specs map[string]fleet.JobSpec
+	// Session is Ray's, and Ray is the ID of the head's Ray node.
+	Session, Ray string
+	Specs        map[string]fleet.JobSpec
 	// SpecsComplete is false while some spec is unreadable, and so may only seem to be missing.
 	SpecsComplete bool
 	// Paused says that the cluster is suspended. Running attempts continue, and no new one begins.
@@ -66,6 +66,8 @@ type Action struct {
 	Verb                     Verb
 	Job, RunID, SubmissionID string
 	Attempt                  int
+	// Session is the only one that the attempt may be submitted to.
+	Session string
 	// A log is read from its LogURL, or from what its VM has left.
 	LogURL, VM string
 }
@@ -157,7 +159,7 @@ func (s *step) advance(name string) fleet.JobRecord {
 	default:
 		record.Status, record.StartedAt, record.Attempts = fleet.JobPending, cmp.Or(record.StartedAt, s.Now), record.Attempts+1
 		id := fmt.Sprintf("%s%s-%s-%d", fleet.SubmissionPrefix, name, record.RunID, record.Attempts)
-		record.Attempt, record.LogGap = &fleet.JobAttempt{SubmissionID: id, Epoch: s.Epoch, Ray: s.Ray}, ""
+		record.Attempt, record.LogGap = &fleet.JobAttempt{SubmissionID: id, Epoch: s.Epoch, Session: s.Session, Ray: s.Ray}, ""
 		s.note(name, fleet.EventJobSubmitting, fmt.Sprintf("attempt %d", record.Attempts))
 		record = s.updateAttempt(name, spec, record)
 	}
@@ -183,14 +185,26 @@ func (s *step) reasonToStop(spec fleet.JobSpec, record fleet.JobRecord) fleet.St
 	}
 }
 
+// lossOf says why Ray has forgotten an attempt, or is empty if it has not.
+func (s *step) lossOf(attempt fleet.JobAttempt) string {
+	switch {
+	case attempt.Epoch != s.Epoch:
+		return "its head was lost"
+	case attempt.Session != "" && attempt.Session != s.Session, attempt.Session == "" && attempt.Ray != "" && attempt.Ray != s.Ray:
+		return "the head restarted Ray"
+	default:
+		return ""
+	}
+}
+
 // updateAttempt updates an attempt from its status in Ray.
 func (s *step) updateAttempt(name string, spec fleet.JobSpec, record fleet.JobRecord) fleet.JobRecord {
 	attempt := *record.Attempt
 	record.Attempt = &attempt
-	action := Action{Job: name, RunID: record.RunID, SubmissionID: attempt.SubmissionID, Attempt: record.Attempts}
+	action := Action{Job: name, RunID: record.RunID, SubmissionID: attempt.SubmissionID, Attempt: record.Attempts, Session: s.Session}
 	want := func(verb Verb) { s.out.Actions = append(s.out.Actions, action.with(verb)) }
-	if attempt.Epoch != s.Epoch || attempt.Ray != "" && attempt.Ray != s.Ray {
-		return s.conclude(name, spec, record, "its head was lost", fleet.LogHeadLost)
+	if loss := s.lossOf(attempt); loss != "" {
+		return s.conclude(name, spec, record, loss, fleet.LogHeadLost)
 	}
 	if answer, _ := s.answered(action.with(Submit)); answer.Rejection != "" && !attempt.Seen {
 		return s.conclude(name, spec, record, answer.Rejection, fleet.LogNeverStarted)

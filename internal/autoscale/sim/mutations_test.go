@@ -23,7 +23,7 @@ var mutations = []mutation{
 	{"the ledger is written only if it is unchanged", "autoscale/lease.go", "ledger, l.version)\n\tif l.writeUncertain", "ledger, store.Overwrite)\n\tif l.writeUncertain", ownersWrite},
 	{"a node is drained before it is terminated", "autoscale/disrupt/steps.go", "case !mayFinishWork(c.Now, w, removal):", "case w.InRay() || !mayFinishWork(c.Now, w, removal):", keepsBusyNodes},
 	{"a list of nodes without the head is not trusted", "autoscale/loop.go", "case snapshot.HeadNode() == nil:", "case false:", keepsBusyNodes},
-	{"an attempt belongs to one Ray", "autoscale/jobs/jobs.go", `attempt.Epoch != s.Epoch || attempt.Ray != "" && attempt.Ray != s.Ray`, "false", submitsOnce},
+	{"an attempt belongs to one Ray", "autoscale/jobs/jobs.go", `loss := s.lossOf(attempt); loss != ""`, `loss := ""; loss != ""`, submitsOnce},
 	{"a head reads the specs again before it sleeps", "autoscale/disrupt/head.go", "&fleet.Stopping{Epoch: c.Epoch}", "&fleet.Stopping{Epoch: c.Epoch, Final: true}", servesDemand},
 	{"destroy resolves launches in flight", "lifecycle/destroy.go", "ledger.Lease, ledger.Launches)", "ledger.Lease, nil)", leaksNothing},
 	{"idle nodes stay for a minimum", "autoscale/disrupt/idle.go", "surplus[g.Name] > 0 {", "surplus[g.Name] > -g.Minimum() {", holdsSteady},

@@ -56,11 +56,12 @@ func (k *work) suits(labels scheduling.Labels) bool {
 // ray is one head's Ray. It knows nothing of the packer, and puts work on any node that has room.
 type ray struct {
 	*world
-	head  *vm
-	nodes []*node
-	work  []*work
-	jobs  []*job
-	due   bool
+	head    *vm
+	session string
+	nodes   []*node
+	work    []*work
+	jobs    []*job
+	due     bool
 	// Until blankUntil it answers with no nodes, as while it reloads its tables.
 	blankUntil time.Time
 	// order, if set, replaces the random choice among the nodes that have room. onPlace, if set, is told of each placement.
@@ -70,7 +71,7 @@ type ray struct {
 
 func newRay(w *world, head *vm) *ray {
 	r := &ray{world: w, head: head}
-	r.join(head)
+	r.beginSession()
 	return r
 }
 
@@ -82,7 +83,12 @@ func (r *ray) restart() {
 		}
 	}
 	r.nodes, r.work, r.jobs = nil, nil, nil
+	r.beginSession()
+}
+
+func (r *ray) beginSession() {
 	r.join(r.head)
+	r.session = "session-" + r.head.node.id
 }
 
 func (r *ray) join(v *vm) {
@@ -245,6 +251,7 @@ func (r *ray) state() (state raystate.Cluster) {
 	if time.Now().Before(r.blankUntil) {
 		return state
 	}
+	state.Session = r.session
 	state.Nodes = make([]raystate.Node, len(r.nodes))
 	for i, n := range r.nodes {
 		state.Nodes[i] = n.report()
@@ -275,6 +282,10 @@ func (c rayClient) State(ctx context.Context) (raystate.Cluster, error) {
 		c.p.rayReadAt = time.Now()
 		return c.state(), nil
 	})
+}
+
+func (c rayClient) Session(ctx context.Context) (string, error) {
+	return read(ctx, c.p, &c.rayService, func() (string, error) { return c.session, nil })
 }
 
 func (c rayClient) Drain(ctx context.Context, drain raystate.Drain) (bool, error) {

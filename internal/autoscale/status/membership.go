@@ -13,7 +13,7 @@ type SeenWorkers map[string]seenWorker
 
 type seenWorker struct {
 	cloud.VM
-	joined bool
+	joined, rejoining bool
 }
 
 // Membership is the result of TrackWorkers.
@@ -31,7 +31,10 @@ func TrackWorkers(c *view.Cluster, before SeenWorkers, removals view.Removals) M
 	out := Membership{Seen: make(SeenWorkers, len(c.Workers))}
 	for _, w := range c.Workers {
 		hadJoined := before[w.ID].joined
-		out.Seen[w.ID] = seenWorker{VM: w.VM, joined: hadJoined || w.InRay()}
+		out.Seen[w.ID] = seenWorker{VM: w.VM, joined: hadJoined || w.InRay(), rejoining: w.Rejoining}
+		if hadJoined && w.InRay() && (before[w.ID].rejoining || c.RayRestarted) {
+			out.Events = append(out.Events, fleet.Event{Kind: fleet.EventJoined, Group: w.Group, Node: w.ID, Reason: "it joined the restarted Ray and can run work"})
+		}
 		if hadJoined || !w.InRay() {
 			continue
 		}

@@ -74,6 +74,8 @@ func nodes(c *view.Cluster, in Input) (nodes []fleet.NodeReport) {
 			if d := in.Disruptions.Of(w); d != nil {
 				node.Reason = d.Reason + disruptionProgress(*d)
 			}
+		} else if w.Rejoining {
+			node.Reason = "it is joining Ray again, because the head has restarted Ray"
 		}
 		nodes = append(nodes, node)
 	}

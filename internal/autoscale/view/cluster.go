@@ -44,6 +44,8 @@ type Cluster struct {
 	Ray   raystate.Cluster
 	Work  raystate.Work
 	Head  Head
+	// RayRestarted is true in the first tick of a new Ray session.
+	RayRestarted bool
 	// Workers are sorted by ID, and Groups by name. A worker's group is missing if its spec is.
 	Workers []*Worker
 	Groups  []*Group
@@ -86,6 +88,8 @@ func Build(in Input) *Cluster {
 	}
 	c.SuspendedSince = onSince(c.Spec.Suspension.On, in.Ledger.SuspendedSince, in.Now)
 	c.Workers = Workers(in.VMs, in.Ray, in.HeadVM, c.Epoch)
+	c.RayRestarted = in.Ledger.Session != "" && in.Ledger.Session != in.Ray.Session
+	c.markRejoining(in.Ledger.Rejoining)
 	c.Measurements = measure(in.Now, c.Workers, in.Ledger)
 
 	prices := priceBook{recorded: in.Ledger.Quotes, lookedUp: in.Lookups.Quotes}

@@ -15,6 +15,8 @@ type Worker struct {
 	cloud.VM
 	// Node is nil until the VM joins Ray.
 	Node *raystate.Node
+	// Rejoining says that the VM ran when the head restarted Ray, and has not joined since.
+	Rejoining bool
 }
 
 // Is reports whether the worker has joined Ray and has this status.
@@ -61,6 +63,24 @@ func Workers(vms []cloud.VM, ray raystate.Cluster, headVM string, epoch int) []*
 	}
 	slices.SortFunc(workers, func(a, b *Worker) int { return strings.Compare(a.ID, b.ID) })
 	return workers
+}
+
+// markRejoining takes the sorted VMs that the last tick waited for.
+func (c *Cluster) markRejoining(awaited []string) {
+	for _, w := range c.Workers {
+		_, found := slices.BinarySearch(awaited, w.ID)
+		w.Rejoining = w.Node == nil && w.Epoch == c.Epoch && (found || c.RayRestarted)
+	}
+}
+
+// Rejoining returns the sorted VMs that the next tick should still wait for.
+func (c *Cluster) Rejoining() (vms []string) {
+	for _, w := range c.Workers {
+		if w.Rejoining {
+			vms = append(vms, w.ID)
+		}
+	}
+	return vms
 }
 
 // CountByGroup counts workers by the name of their group.

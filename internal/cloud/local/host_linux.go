@@ -114,6 +114,10 @@ func (h *host) LockRayStart(ctx context.Context) (func(), error) {
 	if _, err := lock.TryLockContext(ctx, 5*lockRetry); err != nil {
 		return nil, err
 	}
+	if h.record.Boot.Tags.IsHead() {
+		// While this file names the head's address and a worker's raylet uses that, `ray start` says that the head is already running.
+		_ = os.Remove(filepath.Join(scratch, "ray", "ray_current_cluster"))
+	}
 	headIP, _, _ := strings.Cut(h.record.Boot.HeadAddress, ":")
 	stop := keepDriversOnHead(scratch, cmp.Or(headIP, h.dir.ip()))
 	return func() {

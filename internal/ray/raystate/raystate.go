@@ -11,6 +11,8 @@ import (
 
 // Cluster is Ray's view of its nodes and of the work that waits for them.
 type Cluster struct {
+	// Session is Ray's name for one life of its control store. A new session has none of the nodes, jobs and actors of the last.
+	Session         string
 	Nodes           []Node
 	Demands         []scheduling.Demand
 	PlacementGroups []scheduling.PlacementGroup

@@ -264,6 +264,7 @@ type State struct {
 	Pending                    []*CountedRequest            `protobuf:"bytes,4,rep,name=pending,proto3" json:"pending,omitempty"`
 	PendingPlacementGroups     []*PlacementGroup            `protobuf:"bytes,5,rep,name=pending_placement_groups,json=pendingPlacementGroups,proto3" json:"pending_placement_groups,omitempty"`
 	ClusterResourceConstraints []*ClusterResourceConstraint `protobuf:"bytes,6,rep,name=cluster_resource_constraints,json=clusterResourceConstraints,proto3" json:"cluster_resource_constraints,omitempty"`
+	SessionName                string                       `protobuf:"bytes,7,opt,name=session_name,json=sessionName,proto3" json:"session_name,omitempty"`
 	unknownFields              protoimpl.UnknownFields
 	sizeCache                  protoimpl.SizeCache
 }
@@ -331,6 +332,13 @@ func (x *State) GetClusterResourceConstraints() []*ClusterResourceConstraint {
 		return x.ClusterResourceConstraints
 	}
 	return nil
+}
+
+func (x *State) GetSessionName() string {
+	if x != nil {
+		return x.SessionName
+	}
+	return ""
 }
 
 type Node struct {
@@ -1569,13 +1577,14 @@ const file_internal_ray_wire_autoscaler_proto_rawDesc = "" +
 	"\fStateRequest\"=\n" +
 	"\n" +
 	"StateReply\x12/\n" +
-	"\x05state\x18\x01 \x01(\v2\x19.ray.rpc.autoscaler.StateR\x05state\"\xde\x02\n" +
+	"\x05state\x18\x01 \x01(\v2\x19.ray.rpc.autoscaler.StateR\x05state\"\x81\x03\n" +
 	"\x05State\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x03R\aversion\x12.\n" +
 	"\x05nodes\x18\x03 \x03(\v2\x18.ray.rpc.autoscaler.NodeR\x05nodes\x12<\n" +
 	"\apending\x18\x04 \x03(\v2\".ray.rpc.autoscaler.CountedRequestR\apending\x12\\\n" +
 	"\x18pending_placement_groups\x18\x05 \x03(\v2\".ray.rpc.autoscaler.PlacementGroupR\x16pendingPlacementGroups\x12o\n" +
-	"\x1ccluster_resource_constraints\x18\x06 \x03(\v2-.ray.rpc.autoscaler.ClusterResourceConstraintR\x1aclusterResourceConstraints\"\xf8\x05\n" +
+	"\x1ccluster_resource_constraints\x18\x06 \x03(\v2-.ray.rpc.autoscaler.ClusterResourceConstraintR\x1aclusterResourceConstraints\x12!\n" +
+	"\fsession_name\x18\a \x01(\tR\vsessionName\"\xf8\x05\n" +
 	"\x04Node\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\fR\x02id\x12\x1f\n" +
 	"\vinstance_id\x18\x02 \x01(\tR\n" +

@@ -1,0 +1,67 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+// scriptedGCS answers by the time since the watch began. An error stands for a call that gets no answer.
+type scriptedGCS struct {
+	began  time.Time
+	answer func(at time.Duration) (alive bool, err error)
+}
+
+func (g scriptedGCS) IsAlive(ctx context.Context, _ string) (bool, error) {
+	alive, err := g.answer(time.Since(g.began))
+	if err != nil {
+		<-ctx.Done()
+	}
+	return alive, err
+}
+
+func TestOnlyALongSilenceOrADeadRayletCountsAsAFreeze(t *testing.T) {
+	for name, c := range map[string]struct {
+		answer func(time.Duration) (bool, error)
+		want   string
+	}{
+		"a GCS that is busy for 100 s in every 120": {func(at time.Duration) (bool, error) {
+			if at%(2*time.Minute) < 100*time.Second {
+				return false, context.DeadlineExceeded
+			}
+			return true, nil
+		}, "context deadline exceeded"},
+		"a raylet that has yet to register": {func(at time.Duration) (bool, error) { return at > time.Minute, nil }, "context deadline exceeded"},
+		"a silent GCS":                      {func(time.Duration) (bool, error) { return false, context.DeadlineExceeded }, "has not answered for 2m"},
+		"a raylet that is declared dead":    {func(at time.Duration) (bool, error) { return at < time.Minute, nil }, "the raylet of Ray froze"},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
+			defer cancel()
+			err := watchForFreeze(ctx, scriptedGCS{time.Now(), c.answer}, rayRun{processes: []rayProcess{{kind: raylet}}})
+			if !strings.Contains(err.Error(), c.want) {
+				t.Errorf("with %s, the watch ended with %v", name, err)
+			}
+		})
+	}
+}
+
+func TestAWorkerWaitsForItsHeadForABoundedTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const lastAnswer = time.Hour
+		began := time.Now()
+		err := new(headWatch).follow(t.Context(), remoteHeadTimeout, func(context.Context) (string, error) {
+			// The head is away for four minutes in every five, and then for good.
+			if at := time.Since(began); at <= lastAnswer && at%(5*time.Minute) < time.Minute {
+				return "session", nil
+			}
+			return "", errors.New("refused")
+		})
+		if waited := time.Since(began) - lastAnswer; waited != remoteHeadTimeout || !strings.Contains(err.Error(), "has not come back within 5m") {
+			t.Errorf("the watch ended %s after the last answer, with %v", waited, err)
+		}
+	})
+}

@@ -1,0 +1,76 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+)
+
+// A worker terminates itself when its head has not answered for this long. A cloud's head may need that time to reboot.
+// A local head never reboots, and a VM that it leaves behind is a process on the user's machine.
+const (
+	remoteHeadTimeout = 5 * time.Minute
+	localHeadTimeout  = 2 * time.Minute
+)
+
+var errNewSession = errors.New("the head has restarted Ray")
+
+func (n *node) headTimeout() time.Duration {
+	if n.Remote {
+		return remoteHeadTimeout
+	}
+	return localHeadTimeout
+}
+
+// runWorker runs Ray once for each session of the head. It leaves Ray alone while the head does not answer, because the same session may come back.
+func (n *node) runWorker(ctx context.Context, ready readyNode, head *headWatch) error {
+	session, err := head.awaitSession(ctx, time.Time{})
+	if err != nil {
+		return err
+	}
+	for {
+		cause := n.runRay(ctx, ready, func(running context.Context, started rayRun) error {
+			// The head may have restarted again while this node was starting.
+			session = cmp.Or(started.raylet().flag("--session-name"), session)
+			joinedAt := time.Now()
+			// A write that fails is repeated by shipLog.
+			_ = n.writeLog(running)
+			return awaitOtherSession(running, head, session, joinedAt)
+		})
+		if errors.Is(cause, errDrained) {
+			// The node must take no work in a new session either. The autoscaler terminates it.
+			<-ctx.Done()
+		}
+		if ctx.Err() != nil || errors.Is(cause, errNotKilled) {
+			return cause
+		}
+		// A raylet also exits, and a start also fails, when the head is gone. Only the head's next answer shows whose fault it was.
+		current, err := head.awaitSession(ctx, time.Now())
+		switch {
+		case err != nil:
+			return err
+		case current == session:
+			return cause
+		case n.reclaimed.Load():
+			return errors.New("the head has restarted Ray, and this VM does not rejoin because it has had a spot interruption notice")
+		}
+		session = current
+		n.recordEvent(fleet.EventRejoining, errNewSession.Error()+", so this worker restarts its own")
+	}
+}
+
+func awaitOtherSession(ctx context.Context, head *headWatch, session string, after time.Time) error {
+	for {
+		current, err := head.awaitSession(ctx, after)
+		if err != nil {
+			return err
+		}
+		if current != session {
+			return errNewSession
+		}
+		after = time.Now()
+	}
+}
