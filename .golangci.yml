@@ -10,7 +10,7 @@ linters:
     presets: [std-error-handling]
     rules:
       - linters: [forbidigo]
-        path-except: internal/autoscale/(decide|disrupt|jobs|provision|status|view)/
+        path-except: internal/autoscale/(decide|disrupt|jobs|provision|standby|status|view)/
       - linters: [forbidigo]
         path: _test\.go
   settings:
@@ -61,7 +61,7 @@ linters:
           files: ["**/internal/fleet/**", "!$test"]
           allow: [$gostd, github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling]
         the-decision-is-pure:
-          files: ["**/internal/autoscale/decide/**", "**/internal/autoscale/disrupt/**", "**/internal/autoscale/jobs/**", "**/internal/autoscale/provision/**", "**/internal/autoscale/status/**", "**/internal/autoscale/view/**", "!$test"]
+          files: ["**/internal/autoscale/decide/**", "**/internal/autoscale/disrupt/**", "**/internal/autoscale/jobs/**", "**/internal/autoscale/provision/**", "**/internal/autoscale/standby/**", "**/internal/autoscale/status/**", "**/internal/autoscale/view/**", "!$test"]
           list-mode: strict
           allow:
             - cmp$
@@ -79,6 +79,7 @@ linters:
             - github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/disrupt$
             - github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/jobs$
             - github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/provision$
+            - github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/standby$
             - github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/status$
             - github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/view$
             - github.com/rayfleet/terraform-provider-rayfleet/internal/cloud$

@@ -5,6 +5,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/standby"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
@@ -43,6 +44,8 @@ type Config struct {
 	Ray       Ray
 	Jobs      RayJobs
 	Log       hclog.Logger
+	// Program identifies this program, which a standby head boots too. It is called once, and only with high availability.
+	Program func() (standby.Program, error)
 	// Monitor may be nil.
 	Monitor Monitor
 	// Clock is the machine's own if it is nil.

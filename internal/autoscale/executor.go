@@ -86,7 +86,11 @@ func (e *executor) due(wanted decide.Actions) decide.Actions {
 			}
 			return notDue(jobKey(action), repeatAfter)
 		}),
-		StaleLogs: wanted.StaleLogs,
+		Retirements: slices.DeleteFunc(slices.Clone(wanted.Retirements), func(vm string) bool { return notDue(retirementKey(vm), cloud.TerminationTimeout) }),
+		StaleLogs:   wanted.StaleLogs,
+	}
+	if vm := wanted.HandOverTo; vm != "" && !notDue(handoverKey(vm), cloud.TerminationTimeout) {
+		due.HandOverTo = vm
 	}
 	maps.DeleteFunc(e.attempts, func(key actionKey, last attempt) bool { return !stillWanted[key] && !last.endedAt.IsZero() })
 	maps.DeleteFunc(e.packages, func(key actionKey, _ []byte) bool { return !stillWanted[key] })
@@ -114,6 +118,12 @@ func (e *executor) start(due decide.Actions, decided decide.Snapshot) {
 			keys = append(keys, terminationKey(vm))
 		}
 		e.attempt(decided.Now, keys, func(ctx context.Context) error { return e.terminate(ctx, due.Terminations) })
+	}
+	for _, vm := range due.Retirements {
+		e.attempt(decided.Now, []actionKey{retirementKey(vm)}, func(ctx context.Context) error { return e.retire(ctx, vm) })
+	}
+	if vm := due.HandOverTo; vm != "" {
+		e.attempt(decided.Now, []actionKey{handoverKey(vm)}, func(ctx context.Context) error { return e.handOver(ctx, vm) })
 	}
 	if len(due.StaleLogs) > 0 {
 		e.calls.call(decided.Now, func(ctx context.Context) { e.deleteLogs(ctx, due.StaleLogs) })

@@ -7,12 +7,15 @@ import (
 	"time"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/decide"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/store"
 )
 
 // ErrSuperseded means that this autoscaler may no longer act.
 var ErrSuperseded = errors.New("this autoscaler no longer holds the cluster's lease")
+
+var errAnotherHead = fmt.Errorf("%w: the cluster has another head", ErrSuperseded)
 
 // ledgerCheckInterval is how often an idle autoscaler checks that its ledger is intact. The next autoscaler could not start from a damaged one.
 const ledgerCheckInterval = time.Minute
@@ -36,12 +39,14 @@ func acquireLease(ctx context.Context, docs store.Cluster, config Config) (*leas
 	if err != nil {
 		return nil, err
 	}
-	l := &lease{docs: docs, mine: fleet.Lease{Epoch: head.Epoch, Holder: fleet.NewID(), HeadAddress: config.Endpoints.Ray, HighAvailability: record.HighAvailability()}}
+	l := &lease{docs: docs, mine: fleet.Lease{
+		Epoch: head.Epoch, Term: record.Term, Holder: fleet.NewID(), HeadAddress: config.Endpoints.Ray, HighAvailability: record.HighAvailability(),
+	}}
 	if l.ledger, l.version, err = docs.Ledger().ReadOrZero(ctx); err != nil {
 		return nil, err
 	}
-	if record.ClusterID != head.Cluster.ID || record.Epoch != head.Epoch || l.ledger.Lease.Epoch > head.Epoch {
-		return nil, fmt.Errorf("%w: the cluster has another head", ErrSuperseded)
+	if holder := l.ledger.Lease; !namesHead(record, head) || holder.Epoch > head.Epoch || holder.Epoch == head.Epoch && holder.Term > record.Term {
+		return nil, errAnotherHead
 	}
 	if _, err := docs.LeaseBackup().Write(ctx, l.mine, store.Overwrite); err != nil {
 		return nil, err
@@ -52,6 +57,11 @@ func acquireLease(ctx context.Context, docs store.Cluster, config Config) (*leas
 		return nil, err
 	}
 	return l, nil
+}
+
+// namesHead reports whether the VM with these tags is the record's active head. Only with high availability can an epoch have several heads.
+func namesHead(record fleet.HeadRecord, head cloud.Tags) bool {
+	return record.ClusterID == head.Cluster.ID && record.Epoch == head.Epoch && (!record.HighAvailability() || record.Launch.Token == head.LaunchToken)
 }
 
 // record writes the ledger if it has changed. Before an action it writes in any case, as proof of the lease.

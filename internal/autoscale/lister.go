@@ -35,6 +35,9 @@ func (l *lister) await(decision decide.Decision) {
 			awaited[node.ID] = true
 		}
 	}
+	if standby := decision.Report.Standby; standby != nil && standby.State == fleet.StandbyBooting {
+		awaited[standby.VM] = true
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.awaited = awaited

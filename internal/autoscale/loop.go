@@ -8,6 +8,7 @@ import (
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/decide"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/jobs"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/standby"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/store"
@@ -45,6 +46,10 @@ type loop struct {
 	publisher *publisher
 	state     decide.TickState
 	idle      decide.IdleDecision
+
+	// headRecord is nil, and program zero, unless the head was launched with high availability.
+	headRecord *poller[fleet.HeadRecord]
+	program    standby.Program
 
 	logReader *nodeLogReader
 	logs      *poller[[]nodeLogUpdate]
@@ -90,6 +95,15 @@ func Run(ctx context.Context, config Config) error {
 	l.logReader = &nodeLogReader{docs: docs, headVM: config.Head.ID}
 	l.logs = newPoller(calls, l.logReader.read)
 	l.executor = newExecutor(calls, config, held, l.listing.refreshSoon)
+	if held.mine.HighAvailability {
+		if l.program, err = config.Program(); err != nil {
+			return err
+		}
+		l.headRecord = newPoller(calls, func(ctx context.Context) (fleet.HeadRecord, error) {
+			record, _, err := docs.Head().Read(ctx)
+			return record, err
+		})
+	}
 
 	for {
 		if held.ledger.HeadHasStopped(config.Head.Tags.Epoch) {
@@ -182,12 +196,33 @@ func (l *loop) failures(snapshot decide.Snapshot) (failures []string) {
 	if snapshot.NeedsJobs() {
 		errs = append(errs, l.jobs.failure())
 	}
+	if l.headRecord != nil {
+		errs = append(errs, l.headRecord.failure())
+	}
 	for _, err := range errs {
 		if err != nil {
 			failures = append(failures, err.Error())
 		}
 	}
 	return append(failures, l.executor.failures()...)
+}
+
+// readHeadRecord adds the latest head record to the snapshot, and fails once another head has taken over.
+// A later epoch is not enough for that, because Terraform restores the record if the cloud refuses the new head.
+func (l *loop) readHeadRecord(snapshot *decide.Snapshot) error {
+	if l.headRecord == nil {
+		return nil
+	}
+	interval := l.intervals.idleListing
+	if last := l.publisher.decided.Standby; last != nil && last.State != fleet.StandbyInSync {
+		interval = l.intervals.busyListing
+	}
+	record, at, err := l.headRecord.latest(interval)
+	if record.Epoch == l.lease.mine.Epoch && record.Term > l.lease.mine.Term {
+		return errAnotherHead
+	}
+	snapshot.HeadRecord, snapshot.HeadRecordReadAt, snapshot.Program = record, at, l.program
+	return err
 }
 
 // gather fails unless it has all that a decision needs. An old listing will do, because the ledger covers what it lacks.
@@ -197,17 +232,18 @@ func (l *loop) gather(ctx context.Context) (decide.Snapshot, error) {
 		Prices: l.prices.latest(),
 	}
 	listingInterval := l.intervals.idleListing
-	if len(snapshot.Ledger.Launches)+len(snapshot.Ledger.Removals) > 0 {
+	if len(snapshot.Ledger.Launches)+len(snapshot.Ledger.Removals)+len(snapshot.Ledger.OtherHeads.Removals) > 0 {
 		listingInterval = l.intervals.busyListing
 	}
 	var specsErr, listingErr, rayErr error
 	snapshot.Specs, snapshot.SpecsReadAt, specsErr = l.specs.latest(l.intervals.specs)
 	snapshot.Listing.VMs, snapshot.Listing.At, listingErr = l.listing.latest(listingInterval)
+	recordErr := l.readHeadRecord(&snapshot)
 	snapshot.Ray, rayErr = l.Ray.State(ctx)
 	snapshot.Now = l.Clock.Now()
 	l.headJoined = l.headJoined || snapshot.HeadNode() != nil
 
-	for _, err := range []error{rayErr, l.specs.failure(), specsErr, listingErr} {
+	for _, err := range []error{recordErr, rayErr, l.specs.failure(), specsErr, listingErr} {
 		if err != nil {
 			return snapshot, err
 		}

@@ -91,6 +91,7 @@ func (p *publisher) stalled(ctx context.Context, cause error) error {
 func (p *publisher) write(ctx context.Context) error {
 	report := p.decided
 	report.ClusterID, report.Epoch, report.Endpoints = p.Head.Tags.Cluster.ID, p.Head.Tags.Epoch, p.Endpoints
+	report.Term = p.lease.mine.Term
 	err := p.writeHistory(ctx)
 	if errors.Is(err, ErrSuperseded) {
 		return err

@@ -3,11 +3,13 @@ package cli
 import (
 	"errors"
 	"os"
+	"runtime"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/spf13/cobra"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/standby"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/backend"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
@@ -15,7 +17,18 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/metrics"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/node"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/store"
 )
+
+// ownProgram returns the blob that this VM downloaded this program from.
+func ownProgram() (standby.Program, error) {
+	path, err := os.Executable()
+	if err != nil {
+		return standby.Program{}, err
+	}
+	data, err := os.ReadFile(path)
+	return standby.Program{Digest: store.DigestOf(data), Architecture: runtime.GOARCH}, err
+}
 
 func newAutoscalerCommand() *cobra.Command {
 	var endpoints fleet.Endpoints
@@ -31,7 +44,7 @@ func newAutoscalerCommand() *cobra.Command {
 		monitor := metrics.NewServer()
 		err = autoscale.Run(cmd.Context(), autoscale.Config{
 			Head: host.Self(), Endpoints: endpoints, Store: b.Store, Cloud: b.Cloud, Ray: client, Jobs: ray.NewJobs(endpoints.DashboardURL, token, client),
-			Monitor: monitor, Log: hclog.New(&hclog.LoggerOptions{Name: "autoscaler", Output: cmd.ErrOrStderr()}),
+			Program: ownProgram, Monitor: monitor, Log: hclog.New(&hclog.LoggerOptions{Name: "autoscaler", Output: cmd.ErrOrStderr()}),
 		})
 		if errors.Is(err, autoscale.ErrAsleep) {
 			os.Exit(node.ExitAsleep)

@@ -65,6 +65,9 @@ func (s statusText) summary() []string {
 	if s.HeadAddress != "" {
 		lines = append(lines, "Ray at "+s.HeadAddress+", dashboard at "+s.DashboardURL)
 	}
+	if s.Standby != nil {
+		lines = append(lines, "Standby head: "+oneLine(s.Standby.Describe()))
+	}
 	if s.MetricsURL != "" {
 		lines = append(lines, "Metrics at "+s.MetricsURL+", served by the head "+s.HeadID)
 	}
@@ -85,6 +88,8 @@ func (s statusText) cost() []string {
 	switch {
 	case cost.UnpricedNodes == 1 && s.loadOf(fleet.HeadGroup).Unpriced == 1:
 		lines[0] += ", not counting the head, which has no price"
+	case cost.UnpricedNodes > 1 && cost.UnpricedNodes == s.loadOf(fleet.HeadGroup).Unpriced:
+		lines[0] += ", not counting the heads, which have no price"
 	case cost.UnpricedNodes > 0:
 		lines[0] += ", not counting " + pluralize(cost.UnpricedNodes, "node") + " of unknown price"
 	case cost.UnpricedHours > 0:

@@ -24,6 +24,10 @@ const (
 	EventWorkKilled EventKind = "work killed"
 	// EventStopping means that the head is terminating itself.
 	EventStopping EventKind = "stopping"
+	// EventStandbyInSync means that a new standby head could take over without losing work.
+	EventStandbyInSync EventKind = "standby in sync"
+	// EventHandingOver means that the standby is asked to become the active head, after an edit of the head.
+	EventHandingOver EventKind = "handing over"
 	// EventInfeasible means that some demand can never fit.
 	EventInfeasible EventKind = "infeasible demand"
 )

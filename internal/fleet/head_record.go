@@ -16,6 +16,8 @@ type HeadRecord struct {
 
 	// The rest is zero without high availability.
 
+	// Generation is that of the cluster's spec from which Terraform launched the epoch's first head. Terraform stores that spec only afterwards.
+	Generation int `json:"generation,omitzero"`
 	// Term rises with each takeover or handover, within an epoch.
 	Term int `json:"term,omitzero"`
 	// Renewals is the active head's lease. It rises with each write by an agent, and holds no time because the heads' clocks may differ.
@@ -28,6 +30,8 @@ type HeadRecord struct {
 	Standby *Standby `json:"standby,omitzero"`
 	// HandOverTo asks the active head to hand over to this VM once that is the standby and in sync. The next term clears it.
 	HandOverTo string `json:"hand_over_to,omitzero"`
+	// Retired are the latest heads that the autoscaler has decided to terminate. It writes this first, and none of them may take over.
+	Retired []string `json:"retired,omitempty"`
 	// Takeover is how the present term began. It is nil in term 0.
 	Takeover *Takeover `json:"takeover,omitzero"`
 }

@@ -48,13 +48,16 @@ type Ledger struct {
 	Jobs           map[string]JobRecord `json:"jobs,omitempty"`
 	CleanUp        *CleanUp             `json:"hold,omitzero"`
 	Stopping       *Stopping            `json:"stopping,omitzero"`
+	OtherHeads     OtherHeads           `json:"other_heads,omitzero"`
 	// KeptLogs are the latest VMs that failed, oldest first. Any other VM's log is deleted once the VM is terminated.
 	KeptLogs []string `json:"kept_logs,omitempty"`
 }
 
 // Lease names the one autoscaler process that may act.
 type Lease struct {
+	// Epoch and then Term order the heads. No autoscaler takes the lease from one of a later head.
 	Epoch  int    `json:"epoch"`
+	Term   int    `json:"term,omitzero"`
 	Holder string `json:"holder"`
 	// HeadAddress is what the holder's launches join.
 	HeadAddress string `json:"head_address"`
@@ -77,11 +80,11 @@ type Launch struct {
 	InFlightUntil time.Time `json:"doubt_until,omitzero"`
 	// An Abandoned launch is not repeated, and counts against the limits but not as capacity.
 	Abandoned bool `json:"abandoned,omitzero"`
-	// Lease is set, and stands in for the ledger's, if the launch was for an earlier head.
+	// Lease is set, and stands in for the ledger's, if the launch was recorded under an earlier head.
 	Lease *Lease `json:"lease,omitzero"`
 }
 
-// RemovalKind is why a VM is removed. Package disrupt declares the values.
+// RemovalKind is why a VM is removed. Packages disrupt and standby declare the values.
 type RemovalKind string
 
 // Removal is the intent to drain and terminate a VM.

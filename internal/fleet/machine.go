@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"maps"
+	"strconv"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
@@ -37,14 +38,14 @@ type Machine struct {
 func (m Machine) RunsTasks() bool { return orZero(m.RunTasks) }
 
 // Equivalent reports whether two declarations make the same VMs, as a null map and an empty one do. It ignores the content of files.
-func (m Machine) Equivalent(other Machine) bool {
-	hash := func(machine Machine) string {
-		machine.Archives = nil
-		// An invalid machine is reported when it is looked up.
-		template, _ := machine.Template(Settings{}, RayVersion{}, InstanceTypeInfo{})
-		return template.Hash()
-	}
-	return hash(m) == hash(other) && m.RunsTasks() == other.RunsTasks()
+func (m Machine) Equivalent(other Machine) bool { return m.declaration() == other.declaration() }
+
+// declaration is a hash of what is declared of a machine. Heads store it, so it must not change between releases.
+func (m Machine) declaration() string {
+	m.Archives = nil
+	// An invalid machine is reported when it is looked up.
+	template, _ := m.Template(Settings{}, RayVersion{}, InstanceTypeInfo{})
+	return DeriveID(template.Hash(), strconv.FormatBool(m.RunsTasks()))
 }
 
 // GPUs are attached to a GCE instance type that has none of its own.

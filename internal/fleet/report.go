@@ -13,6 +13,7 @@ const ReportInterval = 10 * time.Second
 type Report struct {
 	ClusterID string    `json:"cluster_id"`
 	Epoch     int       `json:"epoch"`
+	Term      int       `json:"term,omitzero"`
 	At        time.Time `json:"at"`
 	Endpoints Endpoints `json:"endpoints"`
 	// HeadListed says that the cloud has listed the head, so that a listing without it is no longer just late.
@@ -24,6 +25,8 @@ type Report struct {
 	// While the head is shutting down, HeadJobsListed says that Ray's jobs are known, and HeadHeldBy names those that have not ended.
 	HeadJobsListed bool    `json:"head_jobs_listed,omitzero"`
 	HeadHeldBy     Holders `json:"head_held_by,omitempty"`
+	// Standby is nil unless the cluster asks for high availability.
+	Standby *StandbyReport `json:"standby,omitzero"`
 	// Withdrawn are the runs of deleted jobs that the autoscaler has stopped, and will not submit.
 	Withdrawn []string `json:"withdrawn,omitempty"`
 	// Problems do not stop the autoscaler, but need the user.

@@ -59,6 +59,8 @@ type ClusterSpec struct {
 	Head          *Machine          `json:"head,omitzero"`
 	Waiting       Waiting           `json:"waiting"`
 	Suspension    Suspension        `json:"suspension,omitzero"`
+	// HighAvailability is nil unless the cluster should have a standby head.
+	HighAvailability *HighAvailability `json:"high_availability,omitzero"`
 	// MetricsAddress is the HOST:PORT of the autoscaler's metrics and health check. Empty is loopback.
 	MetricsAddress string `json:"metrics_address,omitzero"`
 	// Settings are inherited by the head and the node types.
@@ -73,6 +75,8 @@ type ClusterSpec struct {
 	HeadInstanceTypeInfo InstanceTypeInfo  `json:"head_offer,omitzero"`
 	// AgentVersion is the release that the autoscaler and new VMs run. An upgrade writes it last, so one that was cut short is planned again.
 	AgentVersion string `json:"agent_version,omitzero"`
+	// HeadAgent is the program for the head's architecture, with high availability. A standby boots it if the active head has another architecture.
+	HeadAgent Digest `json:"head_agent,omitzero"`
 	// Upgrade is the latest that a running head was asked for.
 	Upgrade *Upgrade `json:"upgrade,omitzero"`
 }
@@ -108,6 +112,9 @@ func (c ClusterSpec) HeadTemplate() (Template, error) {
 		info.Defaults.Resources = Merge(info.Defaults.Resources, scheduling.Resources{scheduling.CPU: 0, scheduling.GPU: 0})
 	}
 	template, err := c.HeadMachine().Template(c.HeadInherits(), c.Ray, info)
+	if c.HighAvailability != nil {
+		template.HighAvailability, template.Declaration = true, c.HeadMachine().declaration()
+	}
 	return template.InGroup(HeadGroup), err
 }
 

@@ -76,6 +76,8 @@ type Template struct {
 	BootDisk BootDisk `json:"boot_disk,omitzero"`
 	// HighAvailability makes a head run with Valkey, as the active head or as the standby. A worker learns of it from its lease instead.
 	HighAvailability bool `json:"high_availability,omitzero"`
+	// Declaration, in the template of such a head, identifies the cluster's head attribute. An edit of that asks for a handover.
+	Declaration string `json:"declaration,omitzero"`
 }
 
 // BootDisk is what a launch needs to know of the boot disk, beside the settings.

@@ -37,6 +37,14 @@ type agentKey struct {
 	architecture string
 }
 
+// uploadHeadAgent stores the program that a standby needs after an edit of the head's architecture.
+func (a *Applier) uploadHeadAgent(ctx context.Context, c Cluster, spec *fleet.ClusterSpec) (err error) {
+	if spec.HighAvailability != nil {
+		spec.HeadAgent, err = a.uploadAgent(ctx, c, spec.HeadInstanceTypeInfo)
+	}
+	return err
+}
+
 // uploadAgent stores the program that VMs of an instance type download. Local VMs download none, so for them it returns "".
 func (a *Applier) uploadAgent(ctx context.Context, c Cluster, info fleet.InstanceTypeInfo) (fleet.Digest, error) {
 	if info.Architecture == "" {

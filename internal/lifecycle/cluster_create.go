@@ -45,7 +45,10 @@ func (a *Applier) CreateCluster(ctx context.Context, declared fleet.ClusterSpec)
 		if err := a.upgrade(ctx, &result); err != nil || !declared.Waiting.ForReady || declared.Suspension.On {
 			return err
 		}
-		return result.Cluster.AwaitHead(ctx)
+		if err := result.Cluster.AwaitHead(ctx); err != nil {
+			return err
+		}
+		return result.Cluster.AwaitStandby(ctx, result.Spec)
 	})
 	return result, err
 }
@@ -89,7 +92,12 @@ func (a *Applier) startCluster(ctx context.Context, c Cluster, spec *fleet.Clust
 	if err := c.uploadClusterFiles(ctx, spec); err != nil {
 		return false, err
 	}
-	if err := c.EditSpec(ctx, func(stored *fleet.ClusterSpec) { stored.Settings, stored.Head = spec.Settings, spec.Head }); err != nil {
+	if err := a.uploadHeadAgent(ctx, c, spec); err != nil {
+		return false, err
+	}
+	if err := c.EditSpec(ctx, func(stored *fleet.ClusterSpec) {
+		stored.Settings, stored.Head, stored.HeadAgent = spec.Settings, spec.Head, spec.HeadAgent
+	}); err != nil {
 		return false, err
 	}
 	replaced, err := a.replaceEditedHead(ctx, c, adopted.HeadMachine(), *spec)
@@ -142,16 +150,31 @@ func (a *Applier) EnsureHead(ctx context.Context, c Cluster) (launched bool, err
 	})
 }
 
-// replaceEditedHead launches a new head if one is running and the spec declares another machine.
+// replaceEditedHead launches a new head if one is running and the spec declares another machine, or switches high availability on.
+// With a standby it leaves an edit of the machine to the autoscaler, which hands over to a standby that has the edit.
 func (a *Applier) replaceEditedHead(ctx context.Context, c Cluster, running fleet.Machine, spec fleet.ClusterSpec) (launched bool, err error) {
-	if running.Equivalent(spec.HeadMachine()) {
+	if running.Equivalent(spec.HeadMachine()) && spec.HighAvailability == nil {
 		return false, nil
 	}
 	head, err := c.Head(ctx)
-	if err != nil || !head.Runs {
+	if err != nil || !head.Runs || !head.mustRestart(running, spec) {
 		return false, err
 	}
 	return true, a.launchHead(ctx, c, head, spec)
+}
+
+// mustRestart reports whether a running head can follow a spec only by being replaced, with a new Ray.
+func (h Head) mustRestart(running fleet.Machine, spec fleet.ClusterSpec) bool {
+	edited := !running.Equivalent(spec.HeadMachine())
+	switch {
+	case spec.HighAvailability == nil:
+		return edited
+	case h.HighAvailability:
+		return !running.CanHandOverTo(spec.HeadMachine())
+	default:
+		// A suspension ends this head anyway, after its work.
+		return edited || !spec.Suspension.On
+	}
 }
 
 func (a *Applier) launchHead(ctx context.Context, c Cluster, replaced Head, spec fleet.ClusterSpec) error {

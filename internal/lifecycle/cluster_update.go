@@ -78,7 +78,7 @@ type PriorCluster struct {
 // UpdateCluster stores an edited spec, replaces an edited or dead head, and upgrades the cluster. It does not wait for a new head to run Ray.
 func (a *Applier) UpdateCluster(ctx context.Context, c Cluster, prior PriorCluster, declared fleet.ClusterSpec) (result ClusterResult, err error) {
 	result = ClusterResult{Cluster: c, Spec: declared}
-	if prior.Head.Equivalent(declared.HeadMachine()) {
+	if handsOver := declared.HighAvailability != nil && prior.Head.CanHandOverTo(declared.HeadMachine()); handsOver || prior.Head.Equivalent(declared.HeadMachine()) {
 		if err := a.upgradeBeforeRoll(ctx, &result, prior); err != nil {
 			return result, err
 		}
@@ -123,11 +123,13 @@ func (c Cluster) readForUpdate(ctx context.Context, prior PriorCluster, creation
 }
 
 // upgradeBeforeRoll upgrades the cluster before an edit of the workers' settings is stored, because the autoscaler then replaces the workers at once.
+// It does so before a handover too, because the standby gets the program of the autoscaler that launches it.
 // An older agent would ignore the settings that it does not know, and its VM would still count as up to date.
 func (a *Applier) upgradeBeforeRoll(ctx context.Context, result *ClusterResult, prior PriorCluster) error {
 	c, declared := result.Cluster, result.Spec
 	stored, _, err := c.readForUpdate(ctx, prior, declared.CreationID)
-	if err != nil || stored.ClusterID != declared.ClusterID || declared.Suspension.On || len(stored.Settings.Differences(declared.Settings)) == 0 {
+	replacesVMs := len(stored.Settings.Differences(declared.Settings)) > 0 || !prior.Head.Equivalent(declared.HeadMachine())
+	if err != nil || stored.ClusterID != declared.ClusterID || declared.Suspension.On || !replacesVMs {
 		return err
 	}
 	if err := c.CheckLocation(ctx, stored); err != nil {
@@ -162,7 +164,12 @@ func (a *Applier) writeEditedCluster(ctx context.Context, c Cluster, prior Prior
 		return false, err
 	}
 	if version == store.Absent {
-		stored.AgentVersion = prior.AgentVersion
+		// The autoscaler launches no standby from a spec that seems older than its head.
+		record, _, err := c.Docs.Head().ReadOrZero(ctx)
+		if err != nil {
+			return false, err
+		}
+		stored.AgentVersion, stored.Generation = prior.AgentVersion, record.Generation
 	}
 	if err := c.CheckLocation(ctx, stored); err != nil {
 		return false, err
@@ -174,6 +181,9 @@ func (a *Applier) writeEditedCluster(ctx context.Context, c Cluster, prior Prior
 		spec.Ray = stored.Ray.EditedTo(spec.Ray)
 	}
 	if err := c.uploadClusterFiles(ctx, spec); err != nil {
+		return false, err
+	}
+	if err := a.uploadHeadAgent(ctx, c, spec); err != nil {
 		return false, err
 	}
 	if newHead, err = a.replaceEditedHead(ctx, c, prior.Head, *spec); err != nil {

@@ -46,7 +46,7 @@ func (c Cluster) LaunchHead(ctx context.Context, replaced Head, spec fleet.Clust
 	if err != nil {
 		return err
 	}
-	if previous.Epoch != replaced.epoch {
+	if tookOver := replaced.died && previous.Term != replaced.term; tookOver || previous.Epoch != replaced.epoch {
 		return fmt.Errorf("the head was %w", store.ErrConflict)
 	}
 	old, err := c.VMs(ctx)
@@ -54,6 +54,9 @@ func (c Cluster) LaunchHead(ctx context.Context, replaced Head, spec fleet.Clust
 		return err
 	}
 	record := fleet.HeadRecord{ClusterID: c.Owner.Cluster.ID, Epoch: previous.Epoch + 1, EarlierEvents: c.earlierEvents(ctx, previous, replaced)}
+	if template.HighAvailability {
+		record.Generation = spec.Generation
+	}
 	for _, vm := range old {
 		// VMs can outlive a lost record.
 		record.Epoch = max(record.Epoch, vm.Epoch+1)
@@ -152,7 +155,7 @@ func (c Cluster) AwaitHead(ctx context.Context) error {
 		if !seen.headRuns() {
 			return false, errors.New(c.explainDeadHead(ctx, "the head stopped before Ray was ready", seen.head))
 		}
-		if seen.reported() && seen.report.Stalled == "" {
+		if seen.reported() && seen.report.Stalled == "" && seen.takeover() == "" {
 			return true, nil
 		}
 		progress(cmp.Or(seen.report.Stalled, seen.head.ID+" is booting"))

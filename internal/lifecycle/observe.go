@@ -24,6 +24,10 @@ type observation struct {
 	// head is zero if none was ever made, and stopped if it is gone.
 	head    cloud.VM
 	workers []cloud.VM
+	// otherHeads are the standby and any former head.
+	otherHeads []cloud.VM
+	// lostHead is set if the active head is gone. The standby that will take over then stands in as head.
+	lostHead string
 	// report is zero until the present head's autoscaler has written one.
 	report fleet.Report
 	// anyRuns says that the cloud calls some VM running, even a head that counts as frozen or asleep here.
@@ -38,6 +42,14 @@ func (o observation) headRuns() bool { return o.head.ID != "" && !o.head.Stopped
 func (o observation) reported() bool { return !o.report.At.IsZero() }
 
 func (c Cluster) observe(ctx context.Context) (observation, error) {
+	seen, err := c.observeRecordedHead(ctx)
+	if err != nil {
+		return seen, err
+	}
+	return c.withSuccessor(ctx, seen)
+}
+
+func (c Cluster) observeRecordedHead(ctx context.Context) (observation, error) {
 	var seen observation
 	record, _, err := c.Docs.Head().ReadOrZero(ctx)
 	if err != nil {
@@ -65,6 +77,8 @@ func (c Cluster) observe(ctx context.Context) (observation, error) {
 			seen.workers = append(seen.workers, vm)
 		} else if vm.LaunchToken == record.Launch.Token {
 			seen.head = vm
+		} else {
+			seen.otherHeads = append(seen.otherHeads, vm)
 		}
 	}
 	if report.ClusterID == c.Owner.Cluster.ID && report.Epoch == record.Epoch {

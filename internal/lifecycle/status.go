@@ -46,6 +46,8 @@ type Status struct {
 	// The rest is not in the data source.
 	HeadID     string `json:"head_id"`
 	MetricsURL string `json:"metrics_url"`
+	// Standby is nil unless the cluster has high availability and a head.
+	Standby *StandbyStatus `json:"standby"`
 	// ReportedAt is nil unless a head runs and its autoscaler has reported. Stale says that this was too long ago.
 	ReportedAt *time.Time `json:"reported_at"`
 	Stale      bool       `json:"stale"`
@@ -138,6 +140,11 @@ func (c Cluster) Status(ctx context.Context) (Status, error) {
 		if specs.Cluster != nil {
 			status.Warnings = append(status.Warnings, c.headWarnings(ctx, *specs.Cluster, seen)...)
 			status.addHeld(seen.heldVMs(*specs.Cluster))
+			c.addStandby(ctx, &status, *specs.Cluster, seen)
+		}
+		if seen.takeover() != "" {
+			// The report has the addresses of the former head.
+			seen.report.Endpoints, seen.report.MetricsURL = fleet.Endpoints{}, ""
 		}
 	} else {
 		// What a dead head last said no longer holds.
@@ -205,6 +212,8 @@ func (c Cluster) phase(ctx context.Context, specs fleet.Specs, seen observation)
 		return Dead, withCause(seen.head.StopReason.Explain("the head is gone"), headLog) + "; terraform apply launches a new one"
 	case headLog.IsRestarting():
 		return Degraded, "the head is restarting Ray, and needs no apply: " + headLog.Restart.String()
+	case seen.takeover() != "":
+		return Degraded, seen.takeover()
 	case !seen.reported():
 		return Starting, "the head is booting"
 	case age > autoscalerTimeout:

@@ -40,12 +40,14 @@ func (o observation) hasLeftoverVMs(specs fleet.Specs) bool {
 // Head is whether a cluster has a head, and whether it lacks one that it should have.
 type Head struct {
 	Runs, Missing bool
+	// HighAvailability says that the running head can have a standby.
+	HighAvailability bool
 	// HasLeftoverVMs says that the cluster is asleep, yet has VMs that should have terminated themselves long ago.
 	HasLeftoverVMs bool
 	// died says that a head was launched and is gone, but did not go to sleep.
-	died       bool
-	stopReason cloud.StopReason
-	epoch      int
+	died        bool
+	stopReason  cloud.StopReason
+	epoch, term int
 }
 
 // Head reads the state of the head.
@@ -59,11 +61,14 @@ func (c Cluster) Head(ctx context.Context) (Head, error) {
 
 func (c Cluster) headOf(ctx context.Context, seen observation) (Head, error) {
 	if seen.headRuns() {
-		return Head{Runs: true, epoch: seen.record.Epoch}, nil
+		return Head{Runs: true, HighAvailability: seen.record.HighAvailability(), epoch: seen.record.Epoch}, nil
 	}
 	specs, err := c.Specs(ctx)
 	died := seen.head.ID != "" && !seen.stoppedItself()
-	return Head{Missing: !seen.asleep(specs), HasLeftoverVMs: seen.hasLeftoverVMs(specs), died: died, stopReason: seen.head.StopReason, epoch: seen.record.Epoch}, err
+	return Head{
+		Missing: !seen.asleep(specs), HasLeftoverVMs: seen.hasLeftoverVMs(specs),
+		died: died, stopReason: seen.head.StopReason, epoch: seen.record.Epoch, term: seen.record.Term,
+	}, err
 }
 
 // Wake calls launch if the cluster lacks a head that it should have, and reports whether it did. Whatever

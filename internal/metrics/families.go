@@ -64,6 +64,13 @@ func (s scrape) addAll(r snapshot, now time.Time) {
 	}
 	s.addGroups(r.Report, now)
 	s.addUnmet(r.Unmet)
+	if r.Standby != nil {
+		states := s.gauge("standby", "1 for the state of the standby head, and 0 for the other states.", "state")
+		for _, state := range fleet.StandbyStates {
+			states(oneIf(state == r.Standby.State), string(state))
+		}
+		s.gauge("head_term", "Takeovers and handovers since Terraform last launched a head.")(float64(r.Term))
+	}
 	if r.Load != nil {
 		s.addLoad(*r.Load)
 	}

@@ -44,6 +44,11 @@ func scaleOnce(ctx context.Context, cluster lifecycle.Cluster, draining map[stri
 	}
 	report := fleet.Report{ClusterID: cluster.Owner.Cluster.ID, Epoch: head.Epoch, At: last.At, HeadListed: true}
 	report.Endpoints.Ray = fakeHeadAddress
+	if report.Term = head.Term; head.HighAvailability() && specs.Cluster != nil {
+		if report.Standby, err = keepStandby(ctx, cluster, *specs.Cluster, head, vms); err != nil {
+			return err
+		}
+	}
 	for _, name := range slices.Sorted(maps.Keys(specs.Groups)) {
 		group := specs.Groups[name]
 		report.Groups = append(report.Groups, fleet.GroupReport{Name: name, UID: group.UID, Generation: group.Generation})
@@ -70,4 +75,43 @@ func scaleOnce(ctx context.Context, cluster lifecycle.Cluster, draining map[stri
 		_, err = cluster.Docs.Report().Write(ctx, report, store.Overwrite)
 	}
 	return err
+}
+
+// keepStandby takes one step towards the standby that the spec asks for. It also does what the heads' agents do in a handover.
+func keepStandby(ctx context.Context, cluster lifecycle.Cluster, spec fleet.ClusterSpec, head fleet.HeadRecord, vms []cloud.VM) (*fleet.StandbyReport, error) {
+	template, err := spec.HeadTemplate()
+	if err != nil || !slices.Contains(cloud.IDs(vms), head.VM()) {
+		return nil, errors.Join(err, errors.New("the head does not run"))
+	}
+	editRecord := func(edit func(*fleet.HeadRecord)) error {
+		_, err := cluster.Docs.Head().Update(ctx, func(record *fleet.HeadRecord) error {
+			if record.Epoch != head.Epoch {
+				return store.ErrConflict
+			}
+			edit(record)
+			return nil
+		})
+		return err
+	}
+	report := &fleet.StandbyReport{Generation: spec.Generation, State: fleet.StandbyMissing}
+	others := slices.DeleteFunc(slices.Clone(vms), func(vm cloud.VM) bool { return !vm.IsHead() || vm.Epoch != head.Epoch || vm.ID == head.VM() })
+	launch := fleet.Launch{Token: fleet.NewID(), Group: fleet.HeadGroup, Count: 1, AnsweredAt: time.Now(), Order: fleet.Order{Template: template}}
+	switch {
+	case spec.HighAvailability == nil:
+		return nil, cluster.Cloud.Terminate(ctx, cloud.IDs(others))
+	case len(others) == 0:
+		_, err = cluster.Cloud.Launch(ctx, cloud.RequestFor(cluster.Owner, fleet.Lease{Epoch: head.Epoch}, launch))
+	case others[0].LaunchHash != template.Hash():
+		err = cluster.Cloud.Terminate(ctx, []string{others[0].ID})
+	case head.AwaitsHandover(spec):
+		launch.Token, launch.Unlisted = others[0].LaunchToken, []string{others[0].ID}
+		err = editRecord(func(record *fleet.HeadRecord) {
+			record.Launch, record.Term, record.Standby = launch, record.Term+1, nil
+		})
+	case head.Standby == nil || head.Standby.VM != others[0].ID:
+		err = editRecord(func(record *fleet.HeadRecord) { record.Standby = &fleet.Standby{VM: others[0].ID, InSync: true} })
+	default:
+		report.State, report.VM = fleet.StandbyInSync, others[0].ID
+	}
+	return report, err
 }

@@ -106,12 +106,12 @@ func (r *clusterResource) Update(ctx context.Context, req resource.UpdateRequest
 	if _, ok := errors.AsType[lifecycle.UpgradeError](err); ok {
 		failed(&resp.Diagnostics, "Cannot upgrade the cluster", err)
 	} else if !failed(&resp.Diagnostics, summary, err) {
-		failed(&resp.Diagnostics, summary, awaitUpdate(ctx, result, !model.MaxHourlyCost.Equal(prior.MaxHourlyCost), &resp.Diagnostics))
+		failed(&resp.Diagnostics, summary, awaitUpdate(ctx, result, prior, &resp.Diagnostics))
 	}
 }
 
 // awaitUpdate waits for a stored update to take effect, and warns of each part that does not.
-func awaitUpdate(ctx context.Context, result lifecycle.ClusterResult, costLimitChanged bool, diags *diag.Diagnostics) error {
+func awaitUpdate(ctx context.Context, result lifecycle.ClusterResult, prior clusterModel, diags *diag.Diagnostics) error {
 	cluster, spec := result.Cluster, result.Spec
 	waitsForNodes := result.NewHead && spec.Waiting.ForReady
 	if waitsForNodes {
@@ -121,6 +121,16 @@ func awaitUpdate(ctx context.Context, result lifecycle.ClusterResult, costLimitC
 	} else if spec.Waiting.ForReady {
 		awaitHeadFiles(ctx, cluster, spec, diags)
 	}
+	if spec.Waiting.ForReady {
+		if err := cluster.AwaitStandby(ctx, spec); err != nil {
+			return err
+		}
+	}
+	if spec.Waiting.ForReady && spec.HighAvailability == nil && prior.HighAvailability != nil {
+		if err := cluster.AwaitNoStandby(ctx); err != nil {
+			diags.AddWarning("The standby head still runs", sentence(err))
+		}
+	}
 	if spec.Suspension.On {
 		warnIfRunning(diags, "cluster", cluster.CheckSuspended(ctx))
 	}
@@ -128,7 +138,7 @@ func awaitUpdate(ctx context.Context, result lifecycle.ClusterResult, costLimitC
 	if err != nil {
 		return err
 	}
-	if costLimitChanged {
+	if !prior.MaxHourlyCost.Equal(types.Float64PointerValue(spec.MaxHourlyCost)) {
 		warnOfUnpriced(diags, spec, specs.NodeTypes)
 	}
 	if err := specs.CheckMinimums(); err != nil {

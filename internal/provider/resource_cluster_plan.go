@@ -57,11 +57,11 @@ func (r *clusterResource) ModifyPlan(ctx context.Context, req resource.ModifyPla
 		warnOfRepair(ctx, req.Private, prior.Name.ValueString(), &resp.Diagnostics)
 	}
 	switch {
-	case !known(req.Plan, "head") || !prior.Head.machine().Equivalent(planned.Head.machine()):
-		resp.Diagnostics.AddAttributeWarning(path.Root("head"), "Ray will restart",
-			"Changing head launches a new head. All running tasks, actors and jobs end, and every worker is replaced.")
+	case r.conn.warnOfNewHead(ctx, req, prior, planned, &resp.Diagnostics):
 	case filesChange || !unchanged(req.State, req.Plan, namesOf(settingsAttributes())...):
-		r.conn.warnOfHeadDifferences(ctx, &resp.Diagnostics, req.Plan, prior, planned, filesChange)
+		if prior.Head.machine().Equivalent(planned.Head.machine()) {
+			r.conn.warnOfHeadDifferences(ctx, &resp.Diagnostics, req.Plan, prior, planned, filesChange)
+		}
 		uncertain := filesChange || !known(req.Plan, namesOf(settingsAttributes())...)
 		r.conn.warnOfRolls(ctx, &resp.Diagnostics, prior.ID, prior.storeModel, func(nodeType fleet.NodeTypeSpec) bool {
 			before, after := nodeType.Machine, nodeType.Machine

@@ -21,22 +21,23 @@ type clusterModel struct {
 	settingsModel
 	networkModel
 	suspensionModel
-	RayVersion      types.String      `tfsdk:"ray_version"`
-	AgentVersion    types.String      `tfsdk:"agent_version"`
-	MetricsAddress  types.String      `tfsdk:"metrics_address"`
-	FilesDigest     types.String      `tfsdk:"files_digest"`
-	EffectiveTags   types.Map         `tfsdk:"effective_tags"`
-	ID              types.String      `tfsdk:"id"`
-	CreationID      types.String      `tfsdk:"creation_id"`
-	Name            types.String      `tfsdk:"name"`
-	Labels          scheduling.Labels `tfsdk:"labels"`
-	MaxWorkers      *int              `tfsdk:"max_workers"`
-	MaxResources    amountsModel      `tfsdk:"max_resources"`
-	MaxHourlyCost   types.Float64     `tfsdk:"max_hourly_cost"`
-	Head            *headModel        `tfsdk:"head"`
-	HeadNeedsRepair types.Bool        `tfsdk:"head_needs_repair"`
-	WaitForReady    types.Bool        `tfsdk:"wait_for_ready"`
-	Timeouts        timeouts.Value    `tfsdk:"timeouts"`
+	RayVersion       types.String            `tfsdk:"ray_version"`
+	AgentVersion     types.String            `tfsdk:"agent_version"`
+	MetricsAddress   types.String            `tfsdk:"metrics_address"`
+	FilesDigest      types.String            `tfsdk:"files_digest"`
+	EffectiveTags    types.Map               `tfsdk:"effective_tags"`
+	ID               types.String            `tfsdk:"id"`
+	CreationID       types.String            `tfsdk:"creation_id"`
+	Name             types.String            `tfsdk:"name"`
+	Labels           scheduling.Labels       `tfsdk:"labels"`
+	MaxWorkers       *int                    `tfsdk:"max_workers"`
+	MaxResources     amountsModel            `tfsdk:"max_resources"`
+	MaxHourlyCost    types.Float64           `tfsdk:"max_hourly_cost"`
+	Head             *headModel              `tfsdk:"head"`
+	HighAvailability *fleet.HighAvailability `tfsdk:"high_availability"`
+	HeadNeedsRepair  types.Bool              `tfsdk:"head_needs_repair"`
+	WaitForReady     types.Bool              `tfsdk:"wait_for_ready"`
+	Timeouts         timeouts.Value          `tfsdk:"timeouts"`
 }
 
 func (r *clusterResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
@@ -92,15 +93,17 @@ func (r *clusterResource) Schema(ctx context.Context, _ resource.SchemaRequest, 
 			},
 			"head": schema.SingleNestedAttribute{
 				MarkdownDescription: "The head's machine. An edit launches a new head, which restarts Ray and ends all running work. " +
+					"With `high_availability`, a standby that has the edit takes over instead, and work on the workers goes on. " +
 					"An edit to the content of its files does not restart Ray: the running head copies them.",
 				Optional:   true,
 				Attributes: headAttributes(),
 			},
+			highAvailabilityName: highAvailabilityAttribute(),
 			"head_needs_repair": schema.BoolAttribute{
-				MarkdownDescription: "Becomes `true` on refresh if the head is dead or the cluster is otherwise incomplete. The plan says why, and the apply repairs it.",
+				MarkdownDescription: "Becomes `true` on refresh if the head is dead and has no standby, or the cluster is otherwise incomplete. The plan says why, and the apply repairs it.",
 				Computed:            true, Default: booldefault.StaticBool(false),
 			},
-			"wait_for_ready": waitForReadyAttribute("Whether apply waits until a new head runs Ray."),
+			"wait_for_ready": waitForReadyAttribute("Whether apply waits until a new head runs Ray and, with `high_availability`, until a standby is in sync."),
 		}),
 	}
 }
@@ -110,7 +113,7 @@ func (m *clusterModel) spec(ref fleet.ClusterRef) fleet.ClusterSpec {
 		Identity: fleet.Identity{ClusterID: ref.ID, Name: ref.Name, CreationID: m.CreationID.ValueString()}, Labels: m.Labels,
 		MaxWorkers: m.MaxWorkers, MaxResources: m.MaxResources.spec(), MaxHourlyCost: m.MaxHourlyCost.ValueFloat64Pointer(),
 		Settings: m.settings(), Network: m.network(), Ray: fleet.RayVersion{Version: m.RayVersion.ValueString(), Required: !m.RayVersion.IsNull()},
-		Suspension: m.suspension(), MetricsAddress: m.MetricsAddress.ValueString(),
+		Suspension: m.suspension(), MetricsAddress: m.MetricsAddress.ValueString(), HighAvailability: m.HighAvailability,
 		Waiting: fleet.Waiting{ForReady: m.WaitForReady.ValueBool(), Timeouts: timeoutsSpec(m.Timeouts)},
 	}
 	if m.Head != nil {
@@ -120,7 +123,7 @@ func (m *clusterModel) spec(ref fleet.ClusterRef) fleet.ClusterSpec {
 }
 
 func (m *clusterModel) load(spec fleet.ClusterSpec) {
-	m.Name, m.Labels = types.StringValue(spec.Name), spec.Labels
+	m.Name, m.Labels, m.HighAvailability = types.StringValue(spec.Name), spec.Labels, spec.HighAvailability
 	m.AgentVersion, m.MetricsAddress = stringOrNull(spec.AgentVersion), stringOrNull(spec.MetricsAddress)
 	m.MaxWorkers, m.MaxResources, m.MaxHourlyCost = spec.MaxWorkers, amountsOf(spec.MaxResources), types.Float64PointerValue(spec.MaxHourlyCost)
 	m.WaitForReady, m.Timeouts = types.BoolValue(spec.Waiting.ForReady), timeoutsOf(spec.Waiting.Timeouts)

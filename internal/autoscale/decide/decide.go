@@ -8,6 +8,7 @@
 //  2. view.Build joins the specs, the VMs and Ray's nodes into the cluster that all later phases read.
 //  3. settle takes in what has happened since the last tick: answered launches, finished removals and broken VMs.
 //     Until it has run, a group's size would count VMs that will never work, and miss VMs that are on their way.
+//     stepHeads runs at the same point. It keeps the standby head, which no later phase counts as a worker.
 //  4. enforceSpecs removes the workers that the specs no longer allow. These removals do not depend on demand,
 //     and they come before the packing so that it does not count on a node that is about to be drained.
 //  5. replace advances the disruptions, and starts those of the drain command, rebalances and rolls. Their drains and
@@ -34,12 +35,14 @@ import (
 
 // Decide is pure: the same snapshot gives the same decision, and the snapshot is not changed.
 func Decide(s Snapshot) Decision {
+	s, headLaunches := splitLaunches(s)
 	stepped, logs := stepJobs(s)
 	c := view.Build(view.Input{
 		Now: s.Now, HeadVM: s.HeadVM, Specs: s.Specs, VMs: s.Listing.VMs, Ray: s.Ray,
 		Ledger: s.Ledger, CleanUp: stepped.CleanUp, Work: s.Work, Lookups: s.Prices, Templates: s.State.templates,
 	})
-	settled := settle(c, s)
+	heads := stepHeads(c, s, headLaunches)
+	settled := settle(c, s, heads.Failed)
 	enforced := enforceSpecs(c, settled.removals, s.State.aboveLimitSince)
 	replaced := replace(c, s, settled, enforced.removals)
 	pending, packing := replaced.pending, replaced.pending.Pack
@@ -61,13 +64,15 @@ func Decide(s Snapshot) Decision {
 	steps := disrupt.NextSteps(c, disrupt.StepsInput{Removals: down.removals, Unanswered: unanswered, Logs: logs, OverdueSince: s.State.overdueSince})
 	head := disrupt.StopHead(c, disrupt.HeadInput{
 		Stopping: s.Ledger.Stopping, AnnouncedAt: s.State.stopAnnouncedAt, SpecsReadAt: s.SpecsReadAt, Jobs: s.Jobs,
-		HasLaunches: len(launches.Open) > 0, HasJobActions: len(stepped.Actions) > 0,
+		HasLaunches: len(launches.Open) > 0, HasHeadLaunches: len(heads.Launches.Open) > 0, HasJobActions: len(stepped.Actions) > 0,
 	})
 
 	report := status.Report(c, status.Input{
 		Plan: up.plan, Unlisted: launches.Unlisted, Backoffs: settled.backoffs, Removals: steps.Removals, Rolls: replaced.rolls,
 		Disruptions: disruptions, Survey: saved.Survey, Head: head, Jobs: stepped.Records, PriceFailure: s.Prices.Failure,
 	})
+
+	report.Standby = heads.Report
 
 	ledger := s.Ledger
 	ledger.Session, ledger.Rejoining = s.Ray.Session, c.Rejoining()
@@ -77,18 +82,22 @@ func Decide(s Snapshot) Decision {
 	ledger.UnavailableOfferings, ledger.Reclaimed, ledger.KeptLogs = settled.backoffs.Offerings, settled.backoffs.Reclaimed, settled.keptLogs
 	ledger.Launches, ledger.Removals, ledger.Stopping = launches.Open, steps.Removals, head.Stopping
 	ledger.Disruptions, ledger.LastConsolidation, ledger.Rebalanced = disruptions, saved.Last, replaced.rebalanced
+	ledger = c.RecordCosts(ledger)
+	ledger.Launches, ledger.OtherHeads = slices.Concat(ledger.Launches, heads.Launches.Open), heads.Heads
 	return Decision{
-		Ledger: c.RecordCosts(ledger),
+		Ledger: ledger,
 		State: TickState{
 			templates: c.Templates, survey: saved.Survey,
 			workers: settled.workers, packing: up.plan.State, bootingSince: settled.bootingSince, drainRefusedAt: settled.drainRefusedAt,
 			overdueSince: steps.OverdueSince, aboveLimitSince: enforced.aboveLimitSince, stopAnnouncedAt: head.AnnouncedAt,
+			standbyOutOfSyncSince: heads.OutOfSyncSince,
 		},
 		Actions: Actions{
-			Launches: unanswered, Drains: steps.Drains, Restarts: steps.Restarts, Terminations: steps.Terminations,
-			Jobs: stepped.Actions, StaleLogs: settled.staleLogs,
+			Launches: slices.Concat(unanswered, heads.Launches.Unanswered()), Drains: steps.Drains, Restarts: steps.Restarts,
+			Terminations: slices.Concat(steps.Terminations, heads.Terminations), Retirements: heads.Retirements, HandOverTo: heads.HandOverTo,
+			Jobs: stepped.Actions, StaleLogs: slices.Concat(settled.staleLogs, withoutKept(heads.Gone, settled.keptLogs)),
 		},
-		Events: slices.Concat(stepped.Events, settled.events, enforced.events, replaced.pending.Events, up.events, down.events,
+		Events: slices.Concat(stepped.Events, heads.Events, settled.events, enforced.events, replaced.pending.Events, up.events, down.events,
 			saved.Pending.Events, steps.Events, head.Events),
 		Report: report, Problem: up.plan.Problem, Capacity: status.Capacity(c), PriceQueries: c.PriceQueries(),
 		JoinHolds: provision.JoinHolds(c, up.launches, steps.Removals, up.plan),

@@ -40,6 +40,8 @@ type fixture struct {
 	last Decision
 	// workIsStale stops the reads of the nodes' work.
 	workIsStale bool
+	// recordIsStale stops the reads of the head record.
+	recordIsStale bool
 }
 
 func cpus(count int64) scheduling.Resources {
@@ -160,6 +162,9 @@ func (s *fixture) expect(after time.Duration, want string) {
 	if !s.workIsStale {
 		s.Work.ReadAt = s.Now
 	}
+	if !s.recordIsStale {
+		s.HeadRecordReadAt = s.Now
+	}
 	before := fmt.Sprintf("%+v", s.Snapshot)
 	s.last = Decide(s.Snapshot)
 	if diff := cmp.Diff(s.last, Decide(s.Snapshot), cmp.Exporter(func(reflect.Type) bool { return true })); diff != "" {
@@ -183,6 +188,12 @@ func (s *fixture) expect(after time.Duration, want string) {
 	}
 	for _, vm := range s.last.Actions.Terminations {
 		got = append(got, "terminate "+vm)
+	}
+	for _, vm := range s.last.Actions.Retirements {
+		got = append(got, "retire "+vm)
+	}
+	if vm := s.last.Actions.HandOverTo; vm != "" {
+		got = append(got, "hand over to "+vm)
 	}
 	if strings.Join(got, ", ") != want {
 		s.Fatalf("decided %q, want %q; the events are %+v", strings.Join(got, ", "), want, s.last.Events)

@@ -19,9 +19,17 @@ func Inherit(ledger fleet.Ledger, lease fleet.Lease, now time.Time, inFlightFor 
 		} else {
 			launch.AnsweredAt = now
 		}
-		if ledger.Lease.Epoch != lease.Epoch {
-			launch.Abandoned, launch.Lease = true, cmp.Or(launch.Lease, new(ledger.Lease))
+		// A launch is repeated exactly as it was recorded, so it keeps the address of its head. Its workers find a later term's head themselves.
+		if ledger.Lease.Epoch != lease.Epoch || ledger.Lease.Term != lease.Term {
+			launch.Lease = cmp.Or(launch.Lease, new(ledger.Lease))
 		}
+		launch.Abandoned = launch.Abandoned || ledger.Lease.Epoch != lease.Epoch
+	}
+	if ledger.Lease.Epoch != lease.Epoch {
+		ledger.OtherHeads.Standby = nil
+	}
+	if ledger.Lease.Epoch != lease.Epoch || ledger.Lease.Term != lease.Term {
+		ledger.OtherHeads.Backoff = nil
 	}
 	ledger.Disruptions = slices.Clone(ledger.Disruptions)
 	for i := range ledger.Disruptions {

@@ -61,7 +61,8 @@ func mayAwaitTimer(snapshot Snapshot, decision Decision) bool {
 		record := ledger.Groups[group.Name]
 		return record.Backoff != nil || record.Target > 0 || group.WaitingKind != "" && record.SuspendedSince.IsZero()
 	}
-	return snapshot.NeedsJobs() || len(decision.Report.Unmet)+len(ledger.UnavailableOfferings)+len(decision.State.drainRefusedAt) > 0 ||
+	standby := decision.Report.Standby
+	return snapshot.NeedsJobs() || standby != nil && standby.State != fleet.StandbyInSync || len(decision.Report.Unmet)+len(ledger.UnavailableOfferings)+len(decision.State.drainRefusedAt) > 0 ||
 		slices.ContainsFunc(decision.Report.Groups, groupWaits)
 }
 
@@ -74,7 +75,7 @@ func (i IdleDecision) Reuse(snapshot Snapshot) (Decision, bool) {
 // withoutTimes returns what a snapshot has read from outside, less what changes only because time passes.
 func withoutTimes(s Snapshot) Snapshot {
 	s.Now, s.SpecsReadAt, s.Listing.At, s.Ledger, s.State = time.Time{}, time.Time{}, time.Time{}, fleet.Ledger{}, TickState{}
-	s.Work.ReadAt = time.Time{}
+	s.Work.ReadAt, s.HeadRecordReadAt = time.Time{}, time.Time{}
 	if s.Jobs != nil {
 		s.Jobs = new(*s.Jobs)
 		s.Jobs.At = time.Time{}

@@ -30,7 +30,7 @@ type settleResult struct {
 //
 // A join ends a back-off before this tick's failures are counted, so that those start a new one.
 // Finished removals are dropped before broken VMs are looked for, because a VM whose drain Ray has refused may have broken since.
-func settle(c *view.Cluster, s Snapshot) settleResult {
+func settle(c *view.Cluster, s Snapshot, failedHeads []string) settleResult {
 	membership := status.TrackWorkers(c, s.State.workers, s.Ledger.Removals)
 	launches := provision.SettleLaunches(c, provision.SettleInput{
 		Launches: s.Ledger.Launches, Answers: s.Answers.Launches, ListedAt: s.Listing.At, ListingDelay: s.ListingDelay,
@@ -40,7 +40,7 @@ func settle(c *view.Cluster, s Snapshot) settleResult {
 		Removals: s.Ledger.Removals, RefusedDrains: s.Answers.RefusedDrains, RefusedAt: s.State.drainRefusedAt, KeptLogs: s.Ledger.KeptLogs,
 	})
 	broken := disrupt.RemoveBroken(c, removals.Removals, s.Ledger.Disruptions, s.State.bootingSince)
-	keptLogs, oldLogs := disrupt.KeepLogs(s.Ledger.KeptLogs, broken.Failed)
+	keptLogs, oldLogs := disrupt.KeepLogs(s.Ledger.KeptLogs, slices.Concat(failedHeads, broken.Failed))
 
 	backoffs, events := launches.Backoffs, slices.Concat(launches.Events, membership.Events, removals.Events)
 	lost := membership.Lost

@@ -7,6 +7,7 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/disrupt"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/jobs"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/provision"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/standby"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/status"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/view"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
@@ -35,6 +36,10 @@ type Snapshot struct {
 	Work raystate.Work
 	// AtRisk are the spot VMs that have had a rebalance recommendation.
 	AtRisk []string
+	// HeadRecord is as of HeadRecordReadAt. It and Program are zero unless the head was launched with high availability.
+	HeadRecord       fleet.HeadRecord
+	HeadRecordReadAt time.Time
+	Program          standby.Program
 	// Prices answer an earlier decision's PriceQueries.
 	Prices view.PriceLookups
 	State  TickState
@@ -73,8 +78,9 @@ type TickState struct {
 	// These are keyed by VM.
 	bootingSince, drainRefusedAt, overdueSince map[string]time.Time
 
-	aboveLimitSince time.Time
-	stopAnnouncedAt time.Time
+	standbyOutOfSyncSince time.Time
+	aboveLimitSince       time.Time
+	stopAnnouncedAt       time.Time
 }
 
 // Decision is the outcome of one tick.
@@ -101,12 +107,16 @@ type Actions struct {
 	Drains       []raystate.Drain
 	Restarts     []raystate.Restart
 	Terminations []string
-	Jobs         []jobs.Action
+	// Retirements are heads that are terminated once the head record keeps them from taking over.
+	Retirements []string
+	// HandOverTo is the standby that should become the active head, if any.
+	HandOverTo string
+	Jobs       []jobs.Action
 	// StaleLogs are VMs that are gone, and whose logs are no longer wanted. Unlike the other actions, they are named only once.
 	StaleLogs []string
 }
 
 // Empty reports whether there is nothing to do.
 func (a Actions) Empty() bool {
-	return len(a.Launches)+len(a.Drains)+len(a.Restarts)+len(a.Terminations)+len(a.Jobs)+len(a.StaleLogs) == 0
+	return len(a.Launches)+len(a.Drains)+len(a.Restarts)+len(a.Terminations)+len(a.Jobs)+len(a.StaleLogs)+len(a.Retirements) == 0 && a.HandOverTo == ""
 }

@@ -21,6 +21,7 @@ const (
 	HeadWaitsForNothing HeadWait = iota
 	HeadWaitsForWorkers
 	HeadWaitsForJobs
+	HeadWaitsForOtherHeads
 )
 
 // String completes "the head waits for".
@@ -30,6 +31,8 @@ func (w HeadWait) String() string {
 		return "the workers to terminate"
 	case HeadWaitsForJobs:
 		return "its jobs and drivers to end"
+	case HeadWaitsForOtherHeads:
+		return "the standby head to terminate"
 	default:
 		return ""
 	}
@@ -44,8 +47,8 @@ type HeadInput struct {
 	SpecsReadAt time.Time
 	// Jobs is nil unless Ray's jobs were read lately.
 	Jobs *jobs.Listing
-	// HasLaunches and HasJobActions say that this tick's decision has some.
-	HasLaunches, HasJobActions bool
+	// HasLaunches, HasHeadLaunches and HasJobActions say that this tick's decision has some.
+	HasLaunches, HasHeadLaunches, HasJobActions bool
 }
 
 // HeadStop is the result of StopHead. It is zero unless the head must stop.
@@ -75,6 +78,10 @@ func StopHead(c *view.Cluster, in HeadInput) HeadStop {
 	switch deadline := c.SuspensionDeadline(); {
 	case len(c.Workers) > 0 || in.HasLaunches:
 		out.WaitsFor = HeadWaitsForWorkers
+		return out
+	case len(c.OtherHeads) > 0 || in.HasHeadLaunches:
+		// Nothing would be left to terminate a standby that failed to terminate itself.
+		out.WaitsFor = HeadWaitsForOtherHeads
 		return out
 	case !deadline.IsZero() && !c.Now.Before(deadline):
 	case in.Jobs == nil || in.Jobs.Busy() || in.HasJobActions:

@@ -97,8 +97,7 @@ func (b Backoffs) WithoutExpired(now time.Time) Backoffs {
 
 // escalate returns the back-off for a failure that follows some rounds of others.
 func escalate(now time.Time, failure fleet.Backoff, rounds int, first time.Duration) fleet.Backoff {
-	failure.Rounds, failure.FailedAt, failure.RetryAt = rounds+1, now, now.Add(min(first<<min(rounds, 16), longestBackoff))
-	return failure
+	return failure.Escalated(now, rounds, first, longestBackoff)
 }
 
 // recordFailure doubles the group's wait, unless the attempt began before the last failure and so belongs to the same round.

@@ -28,6 +28,11 @@ func load(c *view.Cluster, survey disrupt.Survey) *fleet.Load {
 		}
 	}
 	add(fleet.HeadGroup, c.Head.Node, c.Head.Price)
+	for _, vm := range c.OtherHeads {
+		if !vm.Stopped {
+			add(fleet.HeadGroup, nil, c.PriceOfHead(vm))
+		}
+	}
 
 	load := fleet.Load{AtDefaultLimit: len(c.Ray.Demands) >= fleet.DefaultMaxShapes || len(c.Ray.PlacementGroups) >= fleet.DefaultMaxPlacementGroups}
 	for _, name := range slices.Sorted(maps.Keys(groups)) {

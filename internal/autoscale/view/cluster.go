@@ -46,6 +46,8 @@ type Cluster struct {
 	Head  Head
 	// RayRestarted is true in the first tick of a new Ray session.
 	RayRestarted bool
+	// OtherHeads are the listed heads of this epoch and of earlier ones, other than the active head. They are sorted by ID.
+	OtherHeads []cloud.VM
 	// Workers are sorted by ID, and Groups by name. A worker's group is missing if its spec is.
 	Workers []*Worker
 	Groups  []*Group
@@ -90,6 +92,12 @@ func Build(in Input) *Cluster {
 	c.Workers = Workers(in.VMs, in.Ray, in.HeadVM, c.Epoch)
 	c.RayRestarted = in.Ledger.Session != "" && in.Ledger.Session != in.Ray.Session
 	c.markRejoining(in.Ledger.Rejoining)
+	for _, vm := range in.VMs {
+		if vm.IsHead() && vm.ID != in.HeadVM && vm.Epoch <= c.Epoch {
+			c.OtherHeads = append(c.OtherHeads, vm)
+		}
+	}
+	slices.SortFunc(c.OtherHeads, func(a, b cloud.VM) int { return cmp.Compare(a.ID, b.ID) })
 	c.Measurements = measure(in.Now, c.Workers, in.Ledger)
 
 	prices := priceBook{recorded: in.Ledger.Quotes, lookedUp: in.Lookups.Quotes}
@@ -106,6 +114,20 @@ func Build(in Input) *Cluster {
 	}
 	c.Costs = costsOf(c, in.Ledger)
 	return c
+}
+
+// WithHeadsAsWorkers returns a cluster that has only the other heads, so that their launches can be settled as those of workers are.
+func (c *Cluster) WithHeadsAsWorkers() *Cluster {
+	heads := &Cluster{Now: c.Now, Epoch: c.Epoch}
+	for _, vm := range c.OtherHeads {
+		heads.Workers = append(heads.Workers, &Worker{VM: vm})
+	}
+	return heads
+}
+
+// PriceOfHead returns the hourly price of one of the other heads, or nil if that is unknown.
+func (c *Cluster) PriceOfHead(vm cloud.VM) *float64 {
+	return c.Head.pricing.current.Price(vm.Zone, vm.Market)
 }
 
 // Group returns nil if the group has no readable spec.

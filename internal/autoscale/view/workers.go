@@ -46,7 +46,7 @@ func (w *Worker) InUse() scheduling.Resources {
 	return used
 }
 
-// Workers returns the listed VMs, sorted by ID. It leaves out the head, and any VM that belongs to a later head.
+// Workers returns the listed VMs, sorted by ID. It leaves out every head, and any VM that belongs to a later head.
 func Workers(vms []cloud.VM, ray raystate.Cluster, headVM string, epoch int) []*Worker {
 	nodes := make(map[string]*raystate.Node, len(ray.Nodes))
 	for i := range ray.Nodes {
@@ -57,7 +57,7 @@ func Workers(vms []cloud.VM, ray raystate.Cluster, headVM string, epoch int) []*
 	}
 	var workers []*Worker
 	for _, vm := range vms {
-		if vm.ID != headVM && vm.Epoch <= epoch {
+		if vm.ID != headVM && !vm.IsHead() && vm.Epoch <= epoch {
 			workers = append(workers, &Worker{VM: vm, Node: nodes[vm.ID]})
 		}
 	}
