@@ -84,6 +84,16 @@ run "existing_roles_keep_their_ids" {
     error_message = "An existing role would be replaced."
   }
 }
+run "a_standby_adds_grants_and_closes_its_ports" {
+  variables {
+    name              = "other"
+    high_availability = true
+  }
+  assert {
+    condition     = length(google_storage_bucket_iam_member.folders) == 5 && length(google_compute_firewall.only_among_heads) == 1
+    error_message = "A grant or the firewall rule is missing."
+  }
+}
 `
 
 func TestTheGCPFoundationReusesNoRoleID(t *testing.T) {
@@ -92,5 +102,5 @@ func TestTheGCPFoundationReusesNoRoleID(t *testing.T) {
 	w.must(os.CopyFS(w.path, os.DirFS("../examples/gcp/modules/foundation")))
 	w.must(os.WriteFile(filepath.Join(w.path, "roles.tftest.hcl"), []byte(rolesTest), 0o600))
 	w.must(w.validate())
-	w.requireContains(w.run(succeeds, "test"), "2 passed")
+	w.requireContains(w.run(succeeds, "test"), "3 passed")
 }

@@ -51,6 +51,8 @@ type loop struct {
 	headRecord *poller[fleet.HeadRecord]
 	program    standby.Program
 
+	jobRecovery *jobRecovery
+
 	logReader *nodeLogReader
 	logs      *poller[[]nodeLogUpdate]
 	// logsCopiedAt identifies the last read of the logs that the publisher was given.
@@ -95,6 +97,7 @@ func Run(ctx context.Context, config Config) error {
 	l.logReader = &nodeLogReader{docs: docs, headVM: config.Head.ID}
 	l.logs = newPoller(calls, l.logReader.read)
 	l.executor = newExecutor(calls, config, held, l.listing.refreshSoon)
+	l.jobRecovery = newJobRecovery(calls, config.Jobs)
 	if held.mine.HighAvailability {
 		if l.program, err = config.Program(); err != nil {
 			return err
@@ -173,6 +176,9 @@ func (l *loop) decideAndAct(ctx context.Context) (decide.Decision, error) {
 		l.idle = decide.KeepIfIdle(snapshot, decision)
 	}
 	decision.Report.Problems = slices.Concat(decision.Report.Problems, l.failures(snapshot))
+	if err := l.jobRecovery.follow(decision.Ledger.Recovery, snapshot.Now); err != nil {
+		decision.Report.Problems = append(decision.Report.Problems, err.Error())
+	}
 	return decision, nil
 }
 

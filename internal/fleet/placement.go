@@ -46,8 +46,10 @@ func (n Network) Cloud() string {
 
 // AWSNetwork is the aws attribute of a cluster. A profile is a name or an ARN.
 type AWSNetwork struct {
-	SubnetIDs             []string `json:"subnet_ids"`
-	SecurityGroupIDs      []string `json:"security_group_ids"`
+	SubnetIDs        []string `json:"subnet_ids"`
+	SecurityGroupIDs []string `json:"security_group_ids"`
+	// HeadSecurityGroupIDs, if there are any, stand in for SecurityGroupIDs on a head.
+	HeadSecurityGroupIDs  []string `json:"head_security_group_ids,omitzero"`
 	HeadInstanceProfile   string   `json:"head_instance_profile"`
 	WorkerInstanceProfile string   `json:"worker_instance_profile"`
 }

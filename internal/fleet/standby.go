@@ -3,6 +3,8 @@ package fleet
 import (
 	"slices"
 	"time"
+
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 // keptRetired bounds the head record. The autoscaler launches no standby while several retired heads still run.
@@ -65,6 +67,15 @@ type StandbyLaunch struct {
 	HasSynced bool `json:"has_synced,omitzero"`
 	// TakesOver says that an event has announced the handover to it.
 	TakesOver bool `json:"takes_over,omitzero"`
+}
+
+// Recovery is what the ledger stores so that the autoscaler can go on when Ray's control service starts again in the same session.
+type Recovery struct {
+	// HeadNodes are the live Ray nodes on the head's VM. A new one shows that the control service has started again, and sets At.
+	HeadNodes []string  `json:"head_nodes,omitempty"`
+	At        time.Time `json:"at,omitzero"`
+	// CapacityConstraints are those of the last request_resources(), which Ray keeps only in memory.
+	CapacityConstraints [][]scheduling.Demand `json:"capacity_constraints,omitempty"`
 }
 
 // StandbyState is how far a cluster is from having a standby that could take over without losing work.

@@ -31,6 +31,7 @@ type awsModel struct {
 type awsNetworkModel struct {
 	SubnetIDs             []string `tfsdk:"subnet_ids"`
 	SecurityGroupIDs      []string `tfsdk:"security_group_ids"`
+	HeadSecurityGroupIDs  []string `tfsdk:"head_security_group_ids"`
 	HeadInstanceProfile   string   `tfsdk:"head_instance_profile"`
 	WorkerInstanceProfile string   `tfsdk:"worker_instance_profile"`
 }
@@ -59,8 +60,10 @@ func awsSchema() cloudSchema {
 			Attributes: attributes{
 				"subnet_ids": requiredTextList("Subnets of one VPC, in the order in which to try them. " +
 					"If an edit keeps none of the old subnets, the cluster is replaced."),
-				"security_group_ids":      requiredTextList("Security groups. They must let the VMs reach each other on every port."),
-				"head_instance_profile":   textAttribute("The name or ARN of the head's instance profile. The autoscaler uses it to launch and terminate workers.", true),
+				"security_group_ids": requiredTextList("Security groups. They must let the VMs reach each other on every port."),
+				"head_security_group_ids": textListAttribute("Security groups that a head gets in place of `security_group_ids`. "+
+					"With `high_availability`, use them to keep the workers from the heads' Valkey. An edit applies only to new heads.", notEmpty),
+				"head_instance_profile":   textAttribute("The name or ARN of the head's instance profile. The autoscaler uses it to launch and terminate workers, and a standby head.", true),
 				"worker_instance_profile": textAttribute("The name or ARN of the workers' instance profile.", true),
 			},
 		},

@@ -43,6 +43,7 @@ func stateOf(state *wire.State) raystate.Cluster {
 	slices.SortStableFunc(translated.PlacementGroups, func(a, b scheduling.PlacementGroup) int { return strings.Compare(a.ID, b.ID) })
 	for _, constraint := range state.GetClusterResourceConstraints() {
 		requests := constraint.GetRequests()
+		translated.CapacityWasCleared = len(requests) == 0
 		if isDataRequest(requests) {
 			var dataNodes []*wire.CountedRequest
 			dataNodes, requests = splitDataRequest(requests)

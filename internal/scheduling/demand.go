@@ -9,11 +9,11 @@ import (
 
 // Demand is a number of identical tasks, actors or bundles that wait for room.
 type Demand struct {
-	Resources Resources
+	Resources Resources `json:"resources"`
 	// Selectors are tried in order: a later one applies only to what the
 	// earlier ones cannot place. With none, any node matches.
-	Selectors []Selector
-	Count     int
+	Selectors []Selector `json:"selectors,omitempty"`
+	Count     int        `json:"count"`
 }
 
 // Shape describes one unit of the demand. Equal shapes give equal text.

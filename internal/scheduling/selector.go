@@ -10,11 +10,11 @@ import (
 
 // Constraint is a condition on one label.
 type Constraint struct {
-	Key string
+	Key string `json:"key"`
 	// Values are the sorted values that match. With none, any value does: exists().
-	Values []string
+	Values []string `json:"values,omitempty"`
 	// Negated inverts the condition, so that a node without the key satisfies it.
-	Negated bool
+	Negated bool `json:"negated,omitzero"`
 }
 
 // NewConstraint returns a constraint with its values in canonical order.

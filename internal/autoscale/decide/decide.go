@@ -35,7 +35,7 @@ import (
 
 // Decide is pure: the same snapshot gives the same decision, and the snapshot is not changed.
 func Decide(s Snapshot) Decision {
-	s, headLaunches := splitLaunches(s)
+	s, headLaunches := splitLaunches(allowForRecovery(s))
 	stepped, logs := stepJobs(s)
 	c := view.Build(view.Input{
 		Now: s.Now, HeadVM: s.HeadVM, Specs: s.Specs, VMs: s.Listing.VMs, Ray: s.Ray,

@@ -50,6 +50,7 @@ func KeepIfIdle(snapshot Snapshot, decision Decision) IdleDecision {
 		shorten(disrupt.RollDelay - snapshot.Now.Sub(record.ConfiguredAt))
 		if w.Is(raystate.Idle) {
 			shorten(disrupt.IdleTimeLeft(snapshot.Now, w, snapshot.Specs.Groups[w.Group], record))
+			shorten(ledger.Recovery.At.Add(snapshot.Specs.Groups[w.Group].IdleTimeout.Length()).Sub(snapshot.Now))
 		}
 	}
 	return IdleDecision{snapshot: snapshot, decision: decision, until: snapshot.Now.Add(life)}
@@ -62,7 +63,8 @@ func mayAwaitTimer(snapshot Snapshot, decision Decision) bool {
 		return record.Backoff != nil || record.Target > 0 || group.WaitingKind != "" && record.SuspendedSince.IsZero()
 	}
 	standby := decision.Report.Standby
-	return snapshot.NeedsJobs() || standby != nil && standby.State != fleet.StandbyInSync || len(decision.Report.Unmet)+len(ledger.UnavailableOfferings)+len(decision.State.drainRefusedAt) > 0 ||
+	return snapshot.NeedsJobs() || standby != nil && standby.State != fleet.StandbyInSync || isRecovering(ledger.Recovery, snapshot.Now) ||
+		len(decision.Report.Unmet)+len(ledger.UnavailableOfferings)+len(decision.State.drainRefusedAt) > 0 ||
 		slices.ContainsFunc(decision.Report.Groups, groupWaits)
 }
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -271,6 +272,19 @@ func TestRunInstancesParameters(t *testing.T) {
 		"TagSpecification.1.ResourceType": "instance", "TagSpecification.1.Tag.1.Value": "a&b",
 		"TagSpecification.2.ResourceType": "volume", "TagSpecification.2.Tag.1.Key": "Cost centre",
 	})
+}
+
+func TestOnlyAHeadGetsTheHeadsSecurityGroups(t *testing.T) {
+	t.Parallel()
+	a := newAccount(t)
+	created := a.Query("ec2", "CreateSecurityGroup", "GroupName", "heads", "GroupDescription", "heads")
+	heads := regexp.MustCompile(`sg-\w+`).FindString(string(created))
+	for group, want := range map[string]string{fleet.HeadGroup: heads, "cpu": a.Network.SecurityGroupIDs[0]} {
+		request := a.request(fleet.Machine{InstanceType: "m6i.large"}, 1)
+		request.Tags.Group, request.Network.AWS.HeadSecurityGroupIDs = group, []string{heads}
+		a.launch(request)
+		wantParameters(t, a.lastCall("RunInstances").Form, map[string]string{"NetworkInterface.1.SecurityGroupId.1": want, "NetworkInterface.1.SecurityGroupId.2": ""})
+	}
 }
 
 func TestLaunchTemplate(t *testing.T) {

@@ -70,6 +70,13 @@ func profileOf(request cloud.LaunchRequest) *types.IamInstanceProfileSpecificati
 	return &types.IamInstanceProfileSpecification{Name: &profile}
 }
 
+func securityGroupsOf(request cloud.LaunchRequest) []string {
+	if own := request.Network.AWS.HeadSecurityGroupIDs; request.Tags.IsHead() && len(own) > 0 {
+		return own
+	}
+	return request.Network.AWS.SecurityGroupIDs
+}
+
 // interfacesOf attaches the launch template's interfaces, such as EFAs, to the cluster's subnet. Without a template it adds one interface.
 // A subnet's default of assigning a public address can only be overridden on an interface.
 func interfacesOf(request cloud.LaunchRequest, template launchTemplate) []types.InstanceNetworkInterfaceSpecification {
@@ -81,7 +88,7 @@ func interfacesOf(request cloud.LaunchRequest, template launchTemplate) []types.
 	for i, card := range declared {
 		interfaces[i] = types.InstanceNetworkInterfaceSpecification{
 			DeviceIndex: cmp.Or(card.DeviceIndex, aws.Int32(0)), NetworkCardIndex: card.NetworkCardIndex, InterfaceType: card.InterfaceType,
-			SubnetId: &request.Placement.Zone.Subnet, Groups: request.Network.AWS.SecurityGroupIDs, DeleteOnTermination: aws.Bool(true),
+			SubnetId: &request.Placement.Zone.Subnet, Groups: securityGroupsOf(request), DeleteOnTermination: aws.Bool(true),
 		}
 	}
 	// EC2 gives no public address to a VM with several interfaces, and refuses to be asked for one.

@@ -18,6 +18,8 @@ type Cluster struct {
 	PlacementGroups []scheduling.PlacementGroup
 	// CapacityConstraints are the calls of request_resources() that are still in effect.
 	CapacityConstraints [][]scheduling.Demand
+	// CapacityWasCleared says that the last such call asked for nothing. It is false if there was none since Ray's control service started.
+	CapacityWasCleared bool
 	// DataNodes are the workers that Ray Data asks for, each by its CPUs, GPUs and memory. They are not among the CapacityConstraints.
 	// A busy dataset asks for every running worker, one more of each shape, and a CPU, which stands for a first worker.
 	DataNodes []scheduling.Demand

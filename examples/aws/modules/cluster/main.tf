@@ -11,6 +11,8 @@ resource "rayfleet_cluster" "this" {
   secret_env  = var.secret_env
   head        = { instance_type = var.head_instance_type }
   aws         = var.network
+
+  high_availability = var.high_availability ? {} : null
 }
 
 resource "rayfleet_node_type" "cpu" {

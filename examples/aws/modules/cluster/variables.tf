@@ -8,6 +8,7 @@ variable "network" {
   type = object({
     subnet_ids              = list(string)
     security_group_ids      = list(string)
+    head_security_group_ids = optional(list(string))
     head_instance_profile   = string
     worker_instance_profile = string
   })
@@ -59,4 +60,10 @@ variable "tags" {
   description = "Tags for the VMs and their disks."
   type        = map(string)
   default     = {}
+}
+
+variable "high_availability" {
+  description = "Whether to run a standby head. Set the foundation's variable of the same name too."
+  type        = bool
+  default     = false
 }

@@ -3,6 +3,7 @@ output "network" {
   value = {
     subnet_ids              = aws_subnet.private[*].id
     security_group_ids      = [aws_security_group.nodes.id]
+    head_security_group_ids = var.high_availability ? aws_security_group.heads[*].id : null
     head_instance_profile   = aws_iam_instance_profile.node["head"].name
     worker_instance_profile = aws_iam_instance_profile.node["worker"].name
   }
@@ -13,9 +14,12 @@ output "network" {
     aws_route_table_association.private,
     aws_s3_bucket_policy.tls_only,
     aws_vpc_endpoint.s3,
+    aws_vpc_security_group_egress_rule.heads_to_anywhere,
     aws_vpc_security_group_egress_rule.to_anywhere,
     aws_vpc_security_group_egress_rule.to_nodes,
+    aws_vpc_security_group_ingress_rule.from_heads,
     aws_vpc_security_group_ingress_rule.from_nodes,
+    aws_vpc_security_group_ingress_rule.heads_from_workers,
   ]
 }
 

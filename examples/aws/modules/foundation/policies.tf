@@ -19,6 +19,16 @@ data "aws_iam_policy_document" "worker" {
   }
 
   dynamic "statement" {
+    for_each = var.high_availability ? [1] : []
+
+    content {
+      sid       = "FindActiveHead"
+      actions   = ["s3:GetObject"]
+      resources = [local.folder.heads]
+    }
+  }
+
+  dynamic "statement" {
     for_each = length(var.secret_arns) > 0 ? [1] : []
 
     content {
@@ -81,6 +91,7 @@ data "aws_iam_policy_document" "launcher" {
     resources = concat(
       aws_subnet.private[*].arn,
       [aws_security_group.nodes.arn],
+      aws_security_group.heads[*].arn,
       [for type in ["image", "snapshot"] : "${local.ec2_arn}:*:${type}/*"],
       [for type in ["key-pair", "launch-template", "placement-group", "capacity-reservation", "spot-instances-request"] : "${local.own_arn}:${type}/*"],
     )
@@ -174,6 +185,26 @@ data "aws_iam_policy_document" "head" {
     sid       = "PruneLogs"
     actions   = ["s3:DeleteObject"]
     resources = [local.folder.logs, local.folder.jobs]
+  }
+
+  dynamic "statement" {
+    for_each = var.high_availability ? [1] : []
+
+    content {
+      sid       = "TakeOver"
+      actions   = ["s3:PutObject"]
+      resources = [local.folder.heads]
+    }
+  }
+
+  dynamic "statement" {
+    for_each = var.high_availability ? [1] : []
+
+    content {
+      sid       = "LaunchStandby"
+      actions   = ["iam:PassRole"]
+      resources = [aws_iam_role.node["head"].arn]
+    }
   }
 }
 

@@ -37,3 +37,9 @@ variable "disk_key_arns" {
   type        = list(string)
   default     = []
 }
+
+variable "high_availability" {
+  description = "Whether to grant what a standby head needs. Keep it true for as long as a head that was launched with high_availability runs."
+  type        = bool
+  default     = false
+}

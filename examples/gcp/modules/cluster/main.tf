@@ -9,6 +9,8 @@ resource "rayfleet_cluster" "main" {
   max_workers = var.max_cpu_workers + var.max_gpu_workers
   head        = { instance_type = var.head_type }
   gcp         = var.network
+
+  high_availability = var.high_availability ? {} : null
 }
 
 resource "rayfleet_node_type" "cpu" {

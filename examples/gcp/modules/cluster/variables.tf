@@ -48,3 +48,9 @@ variable "max_gpu_workers" {
   type        = number
   default     = 2
 }
+
+variable "high_availability" {
+  description = "Whether to run a standby head. Set the foundation's variable of the same name too."
+  type        = bool
+  default     = false
+}

@@ -13,6 +13,12 @@ locals {
     worker_read  = { node = "worker", role = "read", folders = ["blobs", "templates", "secrets"] }
     worker_write = { node = "worker", role = "write", folders = ["logs"] }
   }
+
+  # The heads record which of them is active, and a worker reads that when its head stops answering.
+  standby_folder_grants = {
+    head_takes_over   = { node = "head", role = "write", folders = ["heads"] }
+    worker_finds_head = { node = "worker", role = "read", folders = ["heads"] }
+  }
 }
 
 resource "google_service_account" "node" {
@@ -52,6 +58,14 @@ resource "google_service_account_iam_member" "head_launches_workers" {
   member             = google_service_account.node["head"].member
 }
 
+resource "google_service_account_iam_member" "head_launches_standby" {
+  count = var.high_availability ? 1 : 0
+
+  service_account_id = google_service_account.node["head"].name
+  role               = "roles/iam.serviceAccountUser"
+  member             = google_service_account.node["head"].member
+}
+
 # A worker needs this to delete itself when it has lost its head.
 resource "google_project_iam_member" "node_deletes" {
   for_each = local.deletable
@@ -77,7 +91,7 @@ resource "google_storage_bucket_iam_member" "head_reads" {
 }
 
 resource "google_storage_bucket_iam_member" "folders" {
-  for_each = local.folder_grants
+  for_each = merge(local.folder_grants, var.high_availability ? local.standby_folder_grants : {})
 
   bucket = google_storage_bucket.store.name
   role   = google_project_iam_custom_role.each[each.value.role].name

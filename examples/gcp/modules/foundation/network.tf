@@ -47,6 +47,23 @@ resource "google_compute_firewall" "among_nodes" {
   }
 }
 
+# Only the heads need Valkey (6390) and the standby's probe (6391). A lower priority wins over the rule above.
+resource "google_compute_firewall" "only_among_heads" {
+  count = var.high_availability ? 1 : 0
+
+  project                 = var.project
+  name                    = "${local.prefix}-heads"
+  network                 = google_compute_network.main.id
+  priority                = 900
+  source_service_accounts = [google_service_account.node["worker"].email]
+  target_service_accounts = [google_service_account.node["head"].email]
+
+  deny {
+    protocol = "tcp"
+    ports    = ["6390-6391"]
+  }
+}
+
 resource "google_compute_firewall" "iap_ssh" {
   count = var.allow_iap_ssh ? 1 : 0
 

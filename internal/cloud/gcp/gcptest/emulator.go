@@ -85,7 +85,7 @@ func Start(t testing.TB) *Emulator {
 	if err != nil {
 		t.Fatal(err)
 	}
-	grants, err := loadGrants()
+	grants, err := loadGrants(false)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"maps"
 	"mime"
 	"mime/multipart"
 	"net/http"
@@ -16,7 +17,6 @@ import (
 	"runtime"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclparse"
@@ -25,15 +25,18 @@ import (
 	"google.golang.org/api/storage/v1"
 )
 
+// actAs is the permission to launch a VM with a service account.
+const actAs = "iam.serviceAccounts.actAs"
+
 // grant is a role that a service account has on the resources that match a pattern, or on all if there is none.
 type grant struct {
 	permissions []string
-	// pattern is for a VM's name or an object's top folder.
+	// pattern is for a VM's name, an object's top folder or a service account.
 	pattern string
 }
 
 // loadGrants returns what the example's foundation grants, by access token. It reads the roles and the folders from the module.
-var loadGrants = sync.OnceValues(func() (map[string][]grant, error) {
+func loadGrants(highAvailability bool) (map[string][]grant, error) {
 	_, file, _, _ := runtime.Caller(0)
 	module := filepath.Join(filepath.Dir(file), "../../../../examples/gcp/modules/foundation")
 	var roles map[string][]string
@@ -44,31 +47,57 @@ var loadGrants = sync.OnceValues(func() (map[string][]grant, error) {
 	if err != nil {
 		return nil, err
 	}
-	folderGrants, err := readFolderGrants(filepath.Join(module, "iam.tf"))
+	folderGrants, err := readFolderGrants(filepath.Join(module, "iam.tf"), "folder_grants")
+	mayActAs := []grant{{[]string{actAs}, WorkerAccount}}
+	if err == nil && highAvailability {
+		var more map[string]folderGrant
+		more, err = readFolderGrants(filepath.Join(module, "iam.tf"), "standby_folder_grants")
+		maps.Copy(folderGrants, more)
+		mayActAs = append(mayActAs, grant{[]string{actAs}, HeadAccount})
+	}
 	byNode := map[string][]grant{
 		"head":   {{permissions: slices.Concat(roles["launch"], roles["list"], roles["read"])}, {roles["delete"], "ray-*"}},
 		"worker": {{roles["delete"], "ray-*-worker-*"}},
 	}
+	byNode["head"] = append(byNode["head"], mayActAs...)
 	for _, each := range folderGrants {
 		for _, folder := range each.Folders {
 			byNode[each.Node] = append(byNode[each.Node], grant{roles[each.Role], folder})
 		}
 	}
 	return map[string][]grant{TokenOf(HeadAccount): byNode["head"], TokenOf(WorkerAccount): byNode["worker"]}, err
-})
+}
+
+// GrantHighAvailability adds what the foundation grants with high_availability = true. Call it before any VM runs.
+func (e *Emulator) GrantHighAvailability() {
+	grants, err := loadGrants(true)
+	if err != nil {
+		e.t.Fatal(err)
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.grants = grants
+}
+
+func (e *Emulator) grantsOf(token string) (grants []grant, isNode bool) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	grants, isNode = e.grants[token]
+	return grants, isNode
+}
 
 type folderGrant struct {
 	Node, Role string
 	Folders    []string
 }
 
-func readFolderGrants(file string) (grants map[string]folderGrant, _ error) {
+func readFolderGrants(file, name string) (grants map[string]folderGrant, _ error) {
 	parsed, diags := hclparse.NewParser().ParseHCLFile(file)
 	if diags.HasErrors() {
 		return nil, diags
 	}
 	for _, block := range parsed.Body.(*hclsyntax.Body).Blocks {
-		if local := block.Body.Attributes["folder_grants"]; local != nil {
+		if local := block.Body.Attributes[name]; local != nil {
 			value, diags := local.Expr.Value(&hcl.EvalContext{})
 			if diags.HasErrors() {
 				return nil, diags
@@ -80,7 +109,7 @@ func readFolderGrants(file string) (grants map[string]folderGrant, _ error) {
 			return grants, err
 		}
 	}
-	return nil, errors.New(file + " has no folder_grants")
+	return nil, errors.New(file + " has no " + name)
 }
 
 // permissionOf has the methods whose permission has another name.
@@ -97,7 +126,7 @@ var topFolder = regexp.MustCompile(`(^|/)(blobs|heads|jobs|logs|secrets|spec|sta
 
 // authorize checks a node's calls of Compute Engine and Cloud Storage. Any other caller owns the project.
 func (e *Emulator) authorize(token, method string, r *http.Request) *apiError {
-	grants, isNode := e.grants[token]
+	grants, isNode := e.grantsOf(token)
 	service, _, _ := strings.Cut(method, ".")
 	if !isNode || service != "compute" && service != "storage" {
 		return nil
@@ -118,10 +147,26 @@ func (e *Emulator) authorize(token, method string, r *http.Request) *apiError {
 	if method == "storage.objects.insert" && may(permission) && e.hasObject(object) {
 		permission = "storage.objects.delete"
 	}
+	if method == "compute.instances.bulkInsert" && may(permission) {
+		permission, resource = actAs, serviceAccountOf(r)
+	}
 	if hidden || !may(permission) {
 		return newError(http.StatusForbidden, "forbidden", "Permission '%s' denied on resource (or it may not exist).", permission)
 	}
 	return nil
+}
+
+// serviceAccountOf returns the account that a launch gives its VMs.
+func serviceAccountOf(r *http.Request) string {
+	body, _ := io.ReadAll(r.Body)
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	var batch struct {
+		InstanceProperties struct{ ServiceAccounts []struct{ Email string } }
+	}
+	if json.Unmarshal(body, &batch) != nil || len(batch.InstanceProperties.ServiceAccounts) == 0 {
+		return ""
+	}
+	return batch.InstanceProperties.ServiceAccounts[0].Email
 }
 
 // objectOf returns the name of the object that a request is for, or "" if it has none. An upload has it in its first part.
