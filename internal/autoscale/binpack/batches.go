@@ -67,9 +67,34 @@ func inBatches(pendingItems []*pendingItem) [][]*pendingItem {
 	batches := append(slices.Collect(slices.Chunk(groupLimited, size)), splitRoundRobin(scarce, size)...)
 	// Items that need a low-priority group go first, so that the other items can use the free capacity on their nodes.
 	for _, rank := range slices.Backward(slices.Sorted(maps.Keys(byRank))) {
-		batches = append(batches, splitRoundRobin(byRank[rank], size)...)
+		batches = append(batches, splitByCost(byRank[rank], size)...)
 	}
 	return batches
+}
+
+// splitByCost keeps the items that make up nearly all of the cost in one batch, if they fit, because items of different batches
+// rarely share a machine. The other items matter little, so they get small batches, which take less time.
+func splitByCost(pendingItems []*pendingItem, size int) [][]*pendingItem {
+	const nearlyAll, smallerBy = 0.9, 3
+	if len(pendingItems) <= size {
+		return splitRoundRobin(pendingItems, size)
+	}
+	byCost := slices.SortedStableFunc(slices.Values(pendingItems), func(a, b *pendingItem) int { return cmp.Compare(costAlone(b), costAlone(a)) })
+	costly, cheap := byCost[:size:size], byCost[size:]
+	if costAlone(costly...) < nearlyAll*costAlone(pendingItems...) {
+		return splitRoundRobin(pendingItems, size)
+	}
+	slices.SortStableFunc(costly, byScore)
+	slices.SortStableFunc(cheap, byScore)
+	return append([][]*pendingItem{costly}, splitRoundRobin(cheap, size/smallerBy)...)
+}
+
+// costAlone is what the items cost if no two of them share a machine.
+func costAlone(pendingItems ...*pendingItem) (cost float64) {
+	for _, pi := range pendingItems {
+		cost += pi.unitCost * float64(pi.left)
+	}
+	return cost
 }
 
 // splitRoundRobin gives each batch both large and small items, because mixed sizes pack more tightly.

@@ -25,6 +25,9 @@ type pendingItem struct {
 // score orders the items for greedy packing: expensive and scarce items go first.
 func (pi *pendingItem) score() float64 { return pi.unitCost + pi.scarcity }
 
+// byScore sorts the highest score first.
+func byScore(a, b *pendingItem) int { return cmp.Compare(b.score(), a.score()) }
+
 func isPlaced(pi *pendingItem) bool { return pi.left == 0 }
 
 // newPendingItems returns the items that some machine can hold, with the highest score first.
@@ -55,7 +58,7 @@ func (p *packing) newPendingItems(items []*item, counts map[*item]int) []*pendin
 	for _, pi := range pendingItems {
 		pi.scoreCandidates(candidates[pi], worstCase)
 	}
-	slices.SortStableFunc(pendingItems, func(a, b *pendingItem) int { return cmp.Compare(b.score(), a.score()) })
+	slices.SortStableFunc(pendingItems, byScore)
 	return pendingItems
 }
 
