@@ -72,21 +72,26 @@ func inBatches(pendingItems []*pendingItem) [][]*pendingItem {
 	return batches
 }
 
-// splitByCost keeps the items that make up nearly all of the cost in one batch, if they fit, because items of different batches
-// rarely share a machine. The other items matter little, so they get small batches, which take less time.
+// splitByCost gives the items that make up nearly all of the cost a batch of their own, because items of different batches rarely
+// share a machine, and many cheap items would use up the batch's budget. The cheap items get small batches, which take less time.
 func splitByCost(pendingItems []*pendingItem, size int) [][]*pendingItem {
-	const nearlyAll, smallerBy = 0.9, 3
-	if len(pendingItems) <= size {
+	const wantedShare, leastShare = 0.99, 0.9
+	smallSize := size / 3
+	if len(pendingItems) <= smallSize {
 		return splitRoundRobin(pendingItems, size)
 	}
 	byCost := slices.SortedStableFunc(slices.Values(pendingItems), func(a, b *pendingItem) int { return cmp.Compare(costAlone(b), costAlone(a)) })
-	costly, cheap := byCost[:size:size], byCost[size:]
-	if costAlone(costly...) < nearlyAll*costAlone(pendingItems...) {
+	total, covered, count := costAlone(byCost...), 0.0, 0
+	for ; count < min(size, len(byCost)) && covered < wantedShare*total; count++ {
+		covered += costAlone(byCost[count])
+	}
+	costly, cheap := byCost[:count:count], byCost[count:]
+	if mostAreCostly := len(costly) > len(cheap); covered <= leastShare*total || mostAreCostly && len(byCost) <= size {
 		return splitRoundRobin(pendingItems, size)
 	}
 	slices.SortStableFunc(costly, byScore)
 	slices.SortStableFunc(cheap, byScore)
-	return append([][]*pendingItem{costly}, splitRoundRobin(cheap, size/smallerBy)...)
+	return append([][]*pendingItem{costly}, splitRoundRobin(cheap, smallSize)...)
 }
 
 // costAlone is what the items cost if no two of them share a machine.

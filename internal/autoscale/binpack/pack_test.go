@@ -296,3 +296,17 @@ func TestNeededNodes(t *testing.T) {
 		},
 	})
 }
+
+func TestTwoCostlyShapesShareNodesAmongHundredsOfRareOnes(t *testing.T) {
+	p := problem{
+		Groups:  []binpack.Group{group("cpu", resources(9, 0, 1), 0.6), group("memory", resources(1, 0, 9), 0.6), group("both", resources(10, 0, 10), 1)},
+		Demands: []scheduling.Demand{{Resources: resources(9, 0, 1), Count: 1000}, {Resources: resources(1, 0, 9), Count: 1000}},
+	}
+	for i := range 300 {
+		p.Demands = append(p.Demands, scheduling.Demand{Resources: resources(0.1, 0, float64(i+1)/1024), Count: 1})
+	}
+	// Apart, the two shapes cost 1,200.
+	if plan := binpack.Pack(p); len(plan.Unmet) > 0 || plan.HourlyCost > 1010 {
+		t.Errorf("the plan costs %g, launches %v and leaves %v", plan.HourlyCost, plan.Launch, plan.Unmet)
+	}
+}

@@ -34,8 +34,11 @@ func (c *cuttingStock) needsShortlist() bool {
 	return launches > maxUnlistedBins
 }
 
-// surveyBudget is what the first relaxation of a batch gets in addition, for its surveys.
-func surveyBudget(items, bins int) stepBudget { return stepBudget(min(3e6, 16*items*bins)) }
+// surveyBudget is what the first relaxation of a batch gets in addition, for its surveys. A batch with more items needs more of them.
+func surveyBudget(items, bins int) stepBudget {
+	surveys := max(16, items/4)
+	return stepBudget(min(7e6, surveys*items*bins))
+}
 
 // localSearchBudget is larger with a shortlist, because each attempt then sees only a sample of the bins.
 func (c *cuttingStock) localSearchBudget() stepBudget {
