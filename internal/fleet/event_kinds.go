@@ -42,6 +42,12 @@ const (
 	EventReportFailed EventKind = "report failed"
 )
 
+// The events of a change of the active head. They reach the autoscaler in the head record.
+const (
+	EventTookOver   EventKind = "head took over"
+	EventHandedOver EventKind = "head handed over"
+)
+
 // The events of jobs.
 const (
 	EventJobSubmitting    EventKind = "submitting"
@@ -81,4 +87,5 @@ var nodeEvents = []EventKind{
 var failureEvents = []EventKind{
 	EventLaunchRefused, EventLaunchFailed, EventLost, EventWorkKilled, EventInfeasible, EventStalled, EventActionFailed, EventReportFailed,
 	EventJobFailed, EventBootFailed, EventStartFailed, EventProcessDied, EventNodeDied, EventHeadDied, EventFilesFailed, EventRayRestarting,
+	EventTookOver,
 }

@@ -1,6 +1,12 @@
 package fleet
 
-import "time"
+import (
+	"slices"
+	"time"
+)
+
+// keptHeadEvents bounds the head record while one head follows another.
+const keptHeadEvents = 40
 
 // HeadRecord says which head is the cluster's. It is written before that head is launched.
 // With high availability the heads' agents write it too, so every writer must use compare-and-swap and keep the fields that it does not own.
@@ -42,6 +48,12 @@ func (r HeadRecord) VM() string {
 		return ""
 	}
 	return r.Launch.Unlisted[0]
+}
+
+// AddEvents appends to EarlierEvents, and drops the oldest of too many.
+func (r *HeadRecord) AddEvents(events ...Event) {
+	all := slices.Concat(r.EarlierEvents, events)
+	r.EarlierEvents = all[max(len(all)-keptHeadEvents, 0):]
 }
 
 // HighAvailability reports whether the epoch's head was launched to run with a standby.

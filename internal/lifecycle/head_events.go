@@ -10,9 +10,6 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/store"
 )
 
-// keptHeadEvents bounds the head record while one head after another fails to boot.
-const keptHeadEvents = 40
-
 // Events returns the cluster's events, oldest first. With store.ErrDamaged it returns those that it could read.
 // The last events of a dead or restarting head come from its log and the head record, with the numbers that the next autoscaler will give them.
 func (c Cluster) Events(ctx context.Context) ([]fleet.Event, error) {
@@ -46,12 +43,12 @@ func (c Cluster) earlierEvents(ctx context.Context, previous fleet.HeadRecord, r
 	}
 	vm := previous.VM()
 	log := c.logOf(ctx, vm)
-	events := slices.Concat(previous.EarlierEvents, log.EventsOf(vm))
+	previous.AddEvents(log.EventsOf(vm)...)
 	if replaced.died && log.Cause == "" {
-		events = append(events, fleet.Event{
+		previous.AddEvents(fleet.Event{
 			At: time.Now().UTC(), Kind: fleet.EventHeadDied, Group: fleet.HeadGroup, Node: vm,
 			Reason: replaced.stopReason.Explain("the VM was found stopped, frozen or terminated, and its log gives no cause"),
 		})
 	}
-	return events[max(len(events)-keptHeadEvents, 0):]
+	return previous.EarlierEvents
 }
