@@ -182,6 +182,7 @@ func TestTakeoverThatIsWrittenLateWaitsForThePromisesMadeSince(t *testing.T) {
 		}
 		standby.store.cutUntil = time.Time{}
 		w.await("Ray on the standby", time.Minute, func() bool { return standby.rayRuns })
+		w.run(takeoverAfter)
 	})
 }
 
