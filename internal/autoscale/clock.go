@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/clock"
 )
 
 const (
@@ -13,29 +15,8 @@ const (
 	inFlightTimeout = callTimeout + 10*time.Second
 )
 
-// Clock is what the loop asks of its machine. The simulation brings its own, so that a run can be repeated.
-type Clock interface {
-	// Now may be far from other machines' clocks, but never jumps while the process runs.
-	Now() time.Time
-	Go(task func())
-	// Pause waits for at least the length, and reports false if the context ends first.
-	Pause(ctx context.Context, length time.Duration) bool
-}
-
-type systemClock struct{}
-
-func (systemClock) Now() time.Time { return time.Now() }
-
-func (systemClock) Go(task func()) { go task() }
-
-func (systemClock) Pause(ctx context.Context, length time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(length):
-		return true
-	}
-}
+// Clock is what the loop asks of its machine.
+type Clock = clock.Clock
 
 // background runs the calls that a tick does not wait for.
 type background struct {

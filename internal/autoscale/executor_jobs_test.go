@@ -8,6 +8,7 @@ import (
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/decide"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/jobs"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/clock"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/store"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/store/dir"
@@ -17,7 +18,7 @@ import (
 type slowStore struct{ store.Store }
 
 func (s slowStore) Get(ctx context.Context, key string) ([]byte, store.Version, error) {
-	if !(systemClock{}).Pause(ctx, 2*callTimeout) {
+	if !(clock.System{}).Pause(ctx, 2*callTimeout) {
 		return nil, store.Absent, ctx.Err()
 	}
 	return s.Store.Get(ctx, key)
@@ -55,7 +56,7 @@ func TestSlowPackageDownloadIsReusedByTheNextSubmission(t *testing.T) {
 			t.Fatal(err)
 		}
 		spec := fleet.JobSpec{Identity: fleet.Identity{Name: "job"}, Run: fleet.JobRun{Package: store.DigestOf([]byte("zip"))}}
-		calls := &background{Clock: systemClock{}, ctx: t.Context()}
+		calls := &background{Clock: clock.System{}, ctx: t.Context()}
 		a := newExecutor(calls, Config{Jobs: ray, Ray: inSession{}}, &lease{docs: docs}, func() {})
 		wanted := decide.Actions{Jobs: []jobs.Action{{Verb: jobs.Submit, Job: "job", SubmissionID: "job-1"}}}
 		for try := range 2 {

@@ -12,6 +12,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/decide"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/clock"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
@@ -70,7 +71,7 @@ func (a *historyRig) takeOver(epoch int) *publisher {
 	tags := cloud.Tags{Owner: cloud.Owner{Cluster: fleet.ClusterRef{Name: "demo", ID: "id"}}, Epoch: epoch}
 	_, err := a.docs().Head().Write(a.Context(), fleet.HeadRecord{ClusterID: "id", Epoch: epoch}, store.Overwrite)
 	a.must(err)
-	config := Config{Head: cloud.Self{Boot: cloud.Boot{Tags: tags}}, Ray: a, Log: hclog.NewNullLogger(), Clock: systemClock{}}
+	config := Config{Head: cloud.Self{Boot: cloud.Boot{Tags: tags}}, Ray: a, Log: hclog.NewNullLogger(), Clock: clock.System{}}
 	held, err := acquireLease(a.Context(), a.docs(), config)
 	a.must(err)
 	return &publisher{Config: config, docs: a.docs(), lease: held}

@@ -9,6 +9,7 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/decide"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/jobs"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/standby"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/clock"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/store"
@@ -70,7 +71,7 @@ var ErrAsleep = errors.New("the cluster has gone to sleep")
 // Run scales the cluster until the context ends, another autoscaler takes over, or the cluster goes to sleep.
 func Run(ctx context.Context, config Config) error {
 	if config.Clock == nil {
-		config.Clock = systemClock{}
+		config.Clock = clock.System{}
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	calls := &background{Clock: config.Clock, ctx: ctx}

@@ -45,7 +45,7 @@ func newNodeCommand() *cobra.Command {
 			return err
 		}
 		return node.Run(cmd.Context(), node.Config{
-			Host: host, Store: b.Store, Console: cmd.ErrOrStderr(),
+			Host: host, Store: b.Store, Cloud: b.Cloud, Console: cmd.ErrOrStderr(),
 			Remove: func(ctx context.Context) error { return b.Cloud.Terminate(ctx, []string{host.Self().ID}) },
 			Agent:  node.Agent{Path: program, Version: cmd.Root().Version}, Remote: b.Cloud.Traits().Remote,
 			// A head starts later releases with these arguments too, so every release must take them.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/clock"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/store"
@@ -51,17 +52,8 @@ type Config struct {
 	Valkey Valkey
 	Ray    Ray
 	Peer   Peer
-	Clock  Clock
+	Clock  clock.Clock
 	Log    hclog.Logger
-}
-
-// Clock is what the agent asks of its machine.
-type Clock interface {
-	// Now may be far from other machines' clocks, but never jumps while the process runs.
-	Now() time.Time
-	Go(task func())
-	// Pause waits for at least the length, and reports false if the context ends first.
-	Pause(ctx context.Context, length time.Duration) bool
 }
 
 // Cloud is the part of cloud.Cloud that a head uses.

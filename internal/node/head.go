@@ -17,6 +17,13 @@ const (
 	remoteSpecPoll = 15 * time.Second
 )
 
+func (n *node) specPoll() time.Duration {
+	if n.Remote {
+		return remoteSpecPoll
+	}
+	return localSpecPoll
+}
+
 // runHead keeps Ray and the autoscaler running until the context ends, the cluster goes to sleep, or Ray has failed too often.
 // Both have stopped when it returns.
 func (n *node) runHead(ctx context.Context, ready readyNode) error {
@@ -44,10 +51,6 @@ func (n *node) startHeadServices(ctx context.Context, group *errgroup.Group, sh 
 
 // pollSpec keeps the latest spec of the cluster in each channel, whose capacity must be one. It closes them when the context ends.
 func (n *node) pollSpec(ctx context.Context, readers ...chan fleet.ClusterSpec) error {
-	interval := localSpecPoll
-	if n.Remote {
-		interval = remoteSpecPoll
-	}
 	for {
 		// A failed read is repeated at the next poll.
 		if spec, _, err := n.docs.Spec().Read(ctx); err == nil && spec.Ref() == n.self.Tags.Cluster {
@@ -59,7 +62,7 @@ func (n *node) pollSpec(ctx context.Context, readers ...chan fleet.ClusterSpec) 
 				reader <- spec
 			}
 		}
-		if err := pause(ctx, interval); err != nil {
+		if err := pause(ctx, n.specPoll()); err != nil {
 			for _, reader := range readers {
 				close(reader)
 			}

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/failover"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/retry"
@@ -34,6 +35,8 @@ type Config struct {
 	Console io.Writer
 	// Remove asks the cloud to delete this VM.
 	Remove func(context.Context) error
+	// Cloud is for a standby, which terminates the head that it takes over from.
+	Cloud failover.Cloud
 	// Agent is this program.
 	Agent Agent
 	// AutoscalerArgs returns the arguments that run this program as the autoscaler.
@@ -80,8 +83,8 @@ func Run(ctx context.Context, config Config) error {
 	n.log.Error("ending the VM", "cause", cause)
 	ending, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownTimeout)
 	defer cancel()
-	if errors.Is(cause, errAsleep) {
-		// No autoscaler is left to delete a sleeping head, so the head deletes itself. Nothing failed, so its log is deleted too.
+	if errors.Is(cause, errAsleep) || errors.Is(cause, failover.ErrNotNeeded) {
+		// No autoscaler may be left to delete this head, so it deletes itself. Nothing failed, so its log is deleted too.
 		return errors.Join(n.docs.Log(self.ID).Delete(ending), n.Remove(ending), n.Host.End(ending))
 	}
 	n.recordEnd(cause)
@@ -102,8 +105,15 @@ func (n *node) boot(ctx context.Context, group *errgroup.Group) (err error) {
 		return err
 	}
 	isHead, address := n.self.Tags.IsHead(), n.self.HeadAddress
-	if isHead {
+	var name *nameFollower
+	switch {
+	case isHead:
 		address = start.Endpoints().Ray
+	case n.self.HighAvailability && !sharesMachine(start.Settings):
+		if name, err = n.nameHead(ctx, &start); err != nil {
+			return err
+		}
+		address = start.Self.HeadAddress
 	}
 	if n.client, err = ray.Dial(address, token); err != nil {
 		return err
@@ -112,6 +122,9 @@ func (n *node) boot(ctx context.Context, group *errgroup.Group) (err error) {
 	head := &headWatch{}
 	if !isHead {
 		group.Go(func() error { return head.watch(ctx, address, token, n.headTimeout()) })
+	}
+	if name != nil {
+		group.Go(func() error { return name.follow(ctx, head) })
 	}
 	if !isHead && n.self.Placement.Market == fleet.Spot {
 		group.Go(func() error { return n.drainOnNotice(ctx) })
@@ -123,8 +136,15 @@ func (n *node) boot(ctx context.Context, group *errgroup.Group) (err error) {
 	if ready.sh, ready.python, err = n.setUp(ctx, start); err != nil {
 		return err
 	}
-	if isHead {
+	switch {
+	case isHead && start.Template.HighAvailability:
+		return n.runHeadOrStandby(ctx, ready)
+	case isHead:
 		return n.runHead(ctx, ready)
+	case name != nil:
+		if err := name.useFiles(ctx, hostsFiles(ready)); err != nil {
+			return err
+		}
 	}
 	return n.runWorker(ctx, ready, head)
 }

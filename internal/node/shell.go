@@ -3,8 +3,10 @@ package node
 import (
 	"context"
 	_ "embed"
+	"fmt"
 	"os/exec"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
@@ -71,6 +73,15 @@ func (s shell) output(ctx context.Context, args ...string) (string, error) {
 	var output strings.Builder
 	err := run(ctx, s.command(nil, args...), &output)
 	return noTerminalWarning.ReplaceAllString(output.String(), ""), err
+}
+
+// id returns the number that the id command prints.
+func (s shell) id(ctx context.Context, args ...string) (int, error) {
+	printed, err := s.output(ctx, append([]string{"id"}, args...)...)
+	if err != nil {
+		return 0, fmt.Errorf("`id` %w: %s", err, strings.TrimSpace(printed))
+	}
+	return strconv.Atoi(strings.TrimSpace(printed))
 }
 
 func (s shell) inBash(extraEnv []string, how string, args ...string) *exec.Cmd {

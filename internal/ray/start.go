@@ -106,9 +106,21 @@ var defaultEnv = map[string]string{
 	"RAY_max_placement_group_load_report_size": strconv.Itoa(math.MaxInt32),
 }
 
+// failoverEnv is added to defaultEnv in a cluster with high availability.
+var failoverEnv = map[string]string{
+	// Ray's processes exit after this long without the GCS. A worker's agent gives up on its head sooner.
+	"RAY_gcs_rpc_server_reconnect_timeout_s": "600",
+	// Without keepalives, a connection to a head that has vanished stays in use for minutes.
+	"RAY_grpc_client_keepalive_time_ms":    "10000",
+	"RAY_grpc_client_keepalive_timeout_ms": "10000",
+}
+
 // Env returns the NAME=VALUE pairs that Ray itself needs.
 func (s Start) Env(token string) []string {
 	defaults := maps.Clone(defaultEnv)
+	if s.Template.HighAvailability || s.Self.HighAvailability {
+		maps.Copy(defaults, failoverEnv)
+	}
 	maps.DeleteFunc(defaults, func(name, _ string) bool { return s.Template.Env[name] != "" })
 	return append(slices.Concat(fleet.Pairs(defaults), s.ExtraEnv, authEnv(token)),
 		"RAY_enable_autoscaler_v2=1",
