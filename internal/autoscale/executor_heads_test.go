@@ -5,6 +5,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/clock"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud/cloudtest"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
@@ -27,7 +28,7 @@ func newHeadPair(t *testing.T) *headPair {
 		request := cloud.RequestFor(owner, fleet.Lease{Epoch: 1}, fleet.Launch{Token: fleet.NewID(), Group: fleet.HeadGroup, Count: 1})
 		ids, err := p.fake.Launch(t.Context(), request)
 		p.must(err)
-		p.heads[i] = Config{Head: cloud.Self{Identity: cloud.Identity{ID: ids[0]}, Boot: request.Boot()}, Cloud: p.fake, Clock: systemClock{}}
+		p.heads[i] = Config{Head: cloud.Self{Identity: cloud.Identity{ID: ids[0]}, Boot: request.Boot()}, Cloud: p.fake, Clock: clock.System{}}
 	}
 	p.activate(0)
 	return p
