@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/clock"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 )
 
@@ -33,7 +34,7 @@ func (r *recoveringJobs) Submit(_ context.Context, id string, _ fleet.JobRun, _ 
 func TestRaysJobManagerIsStartedOnceAfterEachRecovery(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ray := &recoveringJobs{}
-		jobs := newJobRecovery(&background{Clock: systemClock{}, ctx: t.Context()}, ray)
+		jobs := newJobRecovery(&background{Clock: clock.System{}, ctx: t.Context()}, ray)
 		followUntilSettled := func(recovery fleet.Recovery, want ...string) (err error) {
 			t.Helper()
 			for range 100 {
