@@ -17,18 +17,22 @@ const (
 	mostInfeasibleEvents = 5
 )
 
-// markInfeasible returns the plan's unmet entries in the same order, with those marked that cannot fit under the declared limits.
-func markInfeasible(c *view.Cluster, p *problem, unmet []binpack.Unmet) []binpack.Unmet {
-	// A spec that cannot be read may be that of the group that would serve the demand.
-	if len(unmet) == 0 || len(c.Specs.Unreadable) > 0 {
-		return unmet
-	}
-	marked := binpack.MarkInfeasible(asDeclared(c, p.Problem), unmet)
+// unmetEntries are what a plan leaves unmet, with the problem under its declared limits.
+type unmetEntries struct {
+	declared binpack.Problem
+	unmet    []binpack.Unmet
+	// dataRequest is the index of Ray Data's capacity constraint.
+	dataRequest int
+}
+
+// markInfeasible returns the entries in the same order, with those marked that cannot fit under the declared limits.
+func markInfeasible(in unmetEntries) []binpack.Unmet {
+	marked := binpack.MarkInfeasible(in.declared, in.unmet)
 	for i, entry := range marked {
 		// Ray Data asks for more for as long as it is busy, and runs on whatever it gets.
-		isData := entry.Kind == binpack.KindCapacityConstraint && entry.Index == p.dataRequest
+		isData := entry.Kind == binpack.KindCapacityConstraint && entry.Index == in.dataRequest
 		if entry.Infeasible && isData {
-			marked[i] = unmet[i]
+			marked[i] = in.unmet[i]
 		}
 	}
 	return marked

@@ -33,6 +33,9 @@ type PackState struct {
 	free       map[string]freeHistory
 	unplaced   map[string]unplacedWait
 	infeasible map[string]time.Time
+
+	plan   lastResult[binpack.Problem, binpack.Plan]
+	marked lastResult[unmetEntries, []binpack.Unmet]
 }
 
 // Plan is the result of Pack.
@@ -78,13 +81,19 @@ func Pack(c *view.Cluster, in PackInput) Plan {
 	p := newProblem(c, in)
 	p.hideGPUFragments(c.Now, in.State.unplaced)
 	p.sizeReplacements(c, in)
-	plan := binpack.PackForRay(p.Problem)
-	plan.Unmet = slices.DeleteFunc(plan.Unmet, p.isForReplacement)
+	out.State.plan = in.State.plan.of(p.Problem, binpack.PackForRay)
+	plan := out.State.plan.result
+	plan.Unmet = slices.DeleteFunc(slices.Clone(plan.Unmet), p.isForReplacement)
 	out.Problem, out.State.free = p.Problem, p.free
 
 	var stuck []fleet.Unmet
 	stuck, out.State.unplaced = findStuck(c.Now, p, plan, in.State.unplaced)
-	marked := markInfeasible(c, p, plan.Unmet)
+	marked := plan.Unmet
+	// A spec that cannot be read may be that of the group that would serve the demand.
+	if len(plan.Unmet) > 0 && len(c.Specs.Unreadable) == 0 {
+		out.State.marked = in.State.marked.of(unmetEntries{asDeclared(c, p.Problem), plan.Unmet, p.dataRequest}, markInfeasible)
+		marked = out.State.marked.result
+	}
 	out.Events, out.State.infeasible = announceInfeasible(c.Now, p, marked, in.State.infeasible)
 	out.Unmet, out.Shortfalls = append(unmetDemand(p, marked), stuck...), shortfalls(p, plan.Unmet, marked)
 
