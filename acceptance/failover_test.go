@@ -55,6 +55,8 @@ func (c *countingCluster) logConsoles() {
 		text, _ := os.ReadFile(path)
 		c.Logf("%s:\n%s", path, text)
 	}
+	log, _ := c.rayfleet("logs", "--job", "count", c.name)
+	c.Logf("the job's log:\n%s", log)
 }
 
 func (c *countingCluster) docs() store.Cluster {

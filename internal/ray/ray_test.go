@@ -240,3 +240,13 @@ func TestTheDashboardIsOnLoopbackUnlessAFlagMovesIt(t *testing.T) {
 		t.Errorf("with flags the endpoints are %+v", got)
 	}
 }
+
+func TestAHeadThatRayKnowsByNameIsStillReachedByItsIP(t *testing.T) {
+	for nodeAddress, want := range map[string]string{"head.internal": "10.0.0.2:6379", "127.1.1.2": "127.1.1.2:6379"} {
+		start := Start{Self: cloud.Self{Identity: cloud.Identity{IP: "10.0.0.2"}}, Settings: cloud.RaySettings{Port: 6379}, NodeAddress: nodeAddress}
+		args, err := start.Args()
+		if got := start.Endpoints().Ray; err != nil || got != want || !slices.Contains(args, "--node-ip-address="+nodeAddress) {
+			t.Errorf("the head %s is reached at %s, want %s; it starts with %v, %v", nodeAddress, got, want, args, err)
+		}
+	}
+}

@@ -61,14 +61,18 @@ func (s Start) flag(name, fallback string) string {
 	return fallback
 }
 
-// Endpoints returns where a head will listen.
+// Endpoints returns where a head will listen. It gives no host name, because that resolves only on the cluster's nodes.
 func (s Start) Endpoints() fleet.Endpoints {
+	ip := s.Self.IP
+	if net.ParseIP(s.NodeAddress) != nil {
+		ip = s.NodeAddress
+	}
 	dashboardHost := s.flag("--dashboard-host", s.Settings.DashboardHost)
 	if net.ParseIP(dashboardHost).IsUnspecified() {
-		dashboardHost = s.Self.IP
+		dashboardHost = ip
 	}
 	return fleet.Endpoints{
-		Ray:          net.JoinHostPort(s.nodeAddress(), s.flag("--port", strconv.Itoa(s.Settings.Port))),
+		Ray:          net.JoinHostPort(ip, s.flag("--port", strconv.Itoa(s.Settings.Port))),
 		DashboardURL: "http://" + net.JoinHostPort(dashboardHost, s.flag("--dashboard-port", strconv.Itoa(s.Settings.DashboardPort))),
 	}
 }
