@@ -172,6 +172,16 @@ func TestFailoverFromAFrozenHead(t *testing.T) {
 	t.Parallel()
 	c := newCountingCluster(t)
 	old, standby := c.awaitPair("")
+
+	// With both heads frozen for longer than the lease, nobody takes over, and the head goes on when it resumes.
+	c.signalVM(standby, syscall.SIGSTOP)
+	c.signalVM(old, syscall.SIGSTOP)
+	time.Sleep(15 * time.Second)
+	c.signalVM(old, syscall.SIGCONT)
+	c.signalVM(standby, syscall.SIGCONT)
+	c.awaitNewTask(old).stop()
+	_, standby = c.awaitPair("")
+
 	c.signalVM(old, syscall.SIGSTOP)
 	c.requireTakeover(old, standby, fleet.EventTookOver)
 	c.requireNothingLost()

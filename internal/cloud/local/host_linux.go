@@ -1,7 +1,6 @@
 package local
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -117,9 +116,11 @@ func (h *host) LockRayStart(ctx context.Context) (func(), error) {
 	if h.record.Boot.Tags.IsHead() {
 		// While this file names the head's address and a worker's raylet uses that, `ray start` says that the head is already running.
 		_ = os.Remove(filepath.Join(scratch, "ray", "ray_current_cluster"))
+		// A head writes its own address for the drivers, which after a takeover is not that of its VM.
+		return func() { _ = lock.Unlock() }, nil
 	}
 	headIP, _, _ := strings.Cut(h.record.Boot.HeadAddress, ":")
-	stop := keepDriversOnHead(scratch, cmp.Or(headIP, h.dir.ip()))
+	stop := keepDriversOnHead(scratch, headIP)
 	return func() {
 		stop()
 		_ = lock.Unlock()
