@@ -3,7 +3,9 @@
 package acceptance
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -74,6 +76,16 @@ func (c *countingCluster) awaitCounting() {
 	c.eventually("the actor counts on", func() bool { return c.count() > before })
 }
 
+// awaitNewActor returns once the job's driver has started another actor, and called it.
+func (c *countingCluster) awaitNewActor() {
+	c.Helper()
+	request := c.script("progress.wants-actor", "")
+	c.eventually("the job has started an actor", func() bool {
+		_, err := os.Stat(request)
+		return errors.Is(err, fs.ErrNotExist)
+	})
+}
+
 // awaitPair returns the two heads, once the standby is in sync and neither is the VM that was lost.
 func (c *countingCluster) awaitPair(lost string) (active, standby string) {
 	c.Helper()
@@ -121,6 +133,7 @@ func (c *countingCluster) requireTakeover(old, standby string, kind fleet.EventK
 	d.stop()
 	c.awaitEvent(standby, kind, old, "keeps Ray's session")
 	c.awaitCounting()
+	c.awaitNewActor()
 	c.awaitPair(old)
 	c.eventually("the old head is terminated", func() bool { return !slices.Contains(c.vms(), old) && len(c.vms()) == 3 })
 }
@@ -223,22 +236,26 @@ func TestFailoverHandsOverAfterAnEditToTheHead(t *testing.T) {
 	c.requireNothingLost()
 }
 
-// BenchmarkFailover measures from kill -9 of every process of the head until a new driver's first task has finished on the worker.
+// BenchmarkFailover measures from kill -9 of every process of the head until the job's driver has called a new actor,
+// and until a new driver's first task has finished on the worker.
 func BenchmarkFailover(b *testing.B) {
 	c := newCountingCluster(b)
-	var times []time.Duration
+	seconds := map[string][]float64{}
 	for range 3 {
 		old, standby := c.awaitPair("")
 		killedAt := time.Now()
 		c.signalVM(old, syscall.SIGKILL)
+		c.awaitNewActor()
+		seconds["new-actor"] = append(seconds["new-actor"], time.Since(killedAt).Seconds())
 		d := c.awaitNewTask(standby)
-		times = append(times, time.Since(killedAt))
+		seconds["new-driver"] = append(seconds["new-driver"], time.Since(killedAt).Seconds())
 		d.stop()
 	}
-	c.awaitPair("")
 	c.requireNothingLost()
-	slices.Sort(times)
 	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(times[1].Seconds(), "s/failover-median")
-	b.ReportMetric(times[2].Seconds(), "s/failover-max")
+	for name, times := range seconds {
+		slices.Sort(times)
+		b.ReportMetric(times[1], "s/"+name+"-median")
+		b.ReportMetric(times[2], "s/"+name+"-max")
+	}
 }

@@ -2,12 +2,14 @@
 
 import os
 import sys
+import threading
 import time
 
 import ray
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
 PROGRESS, STOP = sys.argv[1:]
+WANTS_ACTOR = PROGRESS + ".wants-actor"
 
 
 @ray.remote(num_cpus=0.1, max_restarts=0)
@@ -26,6 +28,15 @@ def wait_for_stop() -> bool:
     return True
 
 
+def start_actors() -> None:
+    """Starts an actor, which needs the GCS, whenever a file asks for one. It then removes the file."""
+    while True:
+        if os.path.exists(WANTS_ACTOR):
+            ray.get(Counter.remote().add.remote())
+            os.remove(WANTS_ACTOR)
+        time.sleep(0.1)
+
+
 # Where nodes share a machine, a driver attaches to the head's raylet unless it names its own node.
 ray.init()
 own = next(node for node in ray.nodes() if node["Labels"]["rayfleet.io/hostname"] == os.environ["RAY_CLOUD_INSTANCE_ID"])
@@ -35,6 +46,7 @@ ray.init(_node_ip_address=own["NodeManagerAddress"])
 group = ray.util.placement_group([{"CPU": 0.1}])
 counter = Counter.options(name="counter", namespace="test", scheduling_strategy=PlacementGroupSchedulingStrategy(group)).remote()
 task = wait_for_stop.remote()
+threading.Thread(target=start_actors, daemon=True).start()
 count = 0
 while not os.path.exists(STOP):
     count += 1
