@@ -158,9 +158,9 @@ func (s cloudFixture) freePort() int32 {
 
 var portsTaken atomic.Int32
 
-func (s cloudFixture) bootVMs() {
+func (s cloudFixture) bootVMs(env ...string) {
 	if s.emulator != nil {
-		s.emulator.BootVMs("RAY_enable_worker_prestart=0")
+		s.emulator.BootVMs(append(env, "RAY_enable_worker_prestart=0")...)
 	}
 }
 

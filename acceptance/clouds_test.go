@@ -63,7 +63,7 @@ resource "rayfleet_capacity_request" "warm" {
 
 func TestSpotWorkersScaleFallBackAndNeverLeak(t *testing.T) {
 	onEachEmulator(t, func(s cloudFixture) {
-		s.bootVMs()
+		s.bootVMs("RAYFLEET_HEAD_SECONDS=20")
 		s.emulator.SellOut(s.account.Zones[0], fleet.Spot)
 		base := s.cluster(fmt.Sprintf(`
   market     = "spot_first"
@@ -161,7 +161,7 @@ func TestCloudMistakesFailThePlan(t *testing.T) {
 		w.write(regexp.MustCompile(`region\s*=\s*"(.*?)\d"`).ReplaceAllString(base, `region = "${1}9"`))
 		s.requireContains(w.run(fails, "plan"), "switch to the cluster's account and region")
 		w.write(strings.Replace(base, "wait_for_ready", `ray_version = "2.52.1"`+"\n wait_for_ready", 1))
-		s.requireContains(w.run(hasChanges, "plan", "-detailed-exitcode"), "3 to add, 0 to change, 3 to destroy")
+		s.requireContains(w.run(hasChanges, "plan", "-detailed-exitcode"), "Warning: Ray will restart", "0 to add, 1 to change, 0 to destroy")
 
 		// The group is dropped first because no autoscaler runs here to drain it.
 		w.run(succeeds, "state", "rm", "rayfleet_worker_group.gpu")

@@ -94,6 +94,29 @@ func TestAFrozenRayIsRestartedAndABrokenOneIsGivenUp(t *testing.T) {
 	s.eventually("the worker has terminated itself", func() bool { return len(s.processes()) == 0 })
 }
 
+func TestRayRestartsAfterTheHeadReboots(t *testing.T) {
+	onEachEmulator(t, func(s cloudFixture) {
+		s.bootVMs()
+		w := s.newWorkspace(s.cluster(`setup_commands = ["mkdir once"]`) + s.group("cpu", s.account.SmallType, "min_replicas = 1"))
+		defer w.run(succeeds, "destroy", "-auto-approve")
+		w.run(succeeds, "apply", "-auto-approve")
+		head, worker := s.emulator.Instances()[0], s.awaitSize("cpu", 1)[0]
+
+		s.must(head.Machine.Reboot())
+		s.awaitEvent(head.ID, fleet.EventRayRestarting, "the VM has restarted")
+		s.awaitEvent(head.ID, fleet.EventSetUpFailed, "set-up command 1 of 1")
+		s.awaitEvent(worker, fleet.EventRejoining)
+		s.awaitPhase(lifecycle.Ready)
+		d := s.startDriver()
+		defer d.stop()
+		if busy := d.occupy("work", 1); busy[0] != worker || s.status().HeadID != head.ID || len(s.emulator.Instances()) != 2 {
+			s.Fatalf("the task runs on %v, and the status is %+v", busy, s.status())
+		}
+		d.finish("work")
+		w.requireEmptyPlans()
+	})
+}
+
 // BenchmarkRestartInPlace measures from kill -9 of the GCS until a new driver's first task has finished on the same worker.
 func BenchmarkRestartInPlace(b *testing.B) {
 	s := newFixture(b)

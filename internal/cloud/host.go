@@ -55,6 +55,8 @@ type RaySettings struct {
 	// and installs Ray only into an environment that the user activates. Program is the ray command there.
 	UsersMachine bool
 	Program      string
+	// Rebooted says that the VM is a head which has booted before. Its disk has what the earlier boots left.
+	Rebooted bool
 	// Root is put before absolute paths. InstallDir is where Ray is installed if it must be.
 	Root, InstallDir string
 	// WorkDir is that of Ray and of the set-up commands.

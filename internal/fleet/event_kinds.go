@@ -73,6 +73,8 @@ const (
 	// EventRayRestarting means that the head's Ray has died or frozen, and that the head will start it again. EventRayRestarted follows once Ray runs.
 	EventRayRestarting EventKind = "ray restarting"
 	EventRayRestarted  EventKind = "ray restarted"
+	// EventSetUpFailed means that a command failed when a head repeated its set-up after a reboot.
+	EventSetUpFailed EventKind = "set-up failed"
 	// EventRejoining means that a worker restarts its Ray, because the head has done so.
 	EventRejoining EventKind = "rejoining"
 	// EventRebalance means that the cloud is likely to reclaim a spot VM soon. The autoscaler launches a replacement.
@@ -81,11 +83,11 @@ const (
 
 var nodeEvents = []EventKind{
 	EventBooted, EventBootFailed, EventStartFailed, EventProcessDied, EventNodeDied, EventHeadDied, EventFilesUpdated, EventFilesFailed, EventPackagesDiffer,
-	EventRebalance, EventRayRestarting, EventRayRestarted, EventRejoining,
+	EventRebalance, EventRayRestarting, EventRayRestarted, EventRejoining, EventSetUpFailed,
 }
 
 var failureEvents = []EventKind{
 	EventLaunchRefused, EventLaunchFailed, EventLost, EventWorkKilled, EventInfeasible, EventStalled, EventActionFailed, EventReportFailed,
 	EventJobFailed, EventBootFailed, EventStartFailed, EventProcessDied, EventNodeDied, EventHeadDied, EventFilesFailed, EventRayRestarting,
-	EventTookOver,
+	EventTookOver, EventSetUpFailed,
 }

@@ -78,12 +78,17 @@ type PriorCluster struct {
 // UpdateCluster stores an edited spec, replaces an edited or dead head, and upgrades the cluster. It does not wait for a new head to run Ray.
 func (a *Applier) UpdateCluster(ctx context.Context, c Cluster, prior PriorCluster, declared fleet.ClusterSpec) (result ClusterResult, err error) {
 	result = ClusterResult{Cluster: c, Spec: declared}
-	if handsOver := declared.HighAvailability != nil && prior.Head.CanHandOverTo(declared.HeadMachine()); handsOver || prior.Head.Equivalent(declared.HeadMachine()) {
+	newRay, err := c.changesRay(ctx, declared.Ray)
+	if err != nil {
+		return result, err
+	}
+	handsOver := declared.HighAvailability != nil && prior.Head.CanHandOverTo(declared.HeadMachine())
+	if !newRay && (handsOver || prior.Head.Equivalent(declared.HeadMachine())) {
 		if err := a.upgradeBeforeRoll(ctx, &result, prior); err != nil {
 			return result, err
 		}
 	}
-	replaced, err := a.writeEditedCluster(ctx, c, prior, &result.Spec)
+	replaced, err := a.writeEditedCluster(ctx, c, prior, &result.Spec, newRay)
 	if err != nil {
 		return result, err
 	}
@@ -158,7 +163,7 @@ func (h RunningHead) CheckPythonEdit(before, after fleet.ClusterSpec) error {
 }
 
 // writeEditedCluster replaces an edited head before it writes the spec. If the launch never happens, the next plan still shows the edit.
-func (a *Applier) writeEditedCluster(ctx context.Context, c Cluster, prior PriorCluster, spec *fleet.ClusterSpec) (newHead bool, err error) {
+func (a *Applier) writeEditedCluster(ctx context.Context, c Cluster, prior PriorCluster, spec *fleet.ClusterSpec, newRay bool) (newHead bool, err error) {
 	stored, version, err := c.readForUpdate(ctx, prior, spec.CreationID)
 	if err != nil {
 		return false, err
@@ -177,7 +182,7 @@ func (a *Applier) writeEditedCluster(ctx context.Context, c Cluster, prior Prior
 	if err := a.completeCluster(ctx, spec, stored); err != nil {
 		return false, err
 	}
-	if version != store.Absent {
+	if version != store.Absent && !newRay {
 		spec.Ray = stored.Ray.EditedTo(spec.Ray)
 	}
 	if err := c.uploadClusterFiles(ctx, spec); err != nil {
@@ -186,7 +191,12 @@ func (a *Applier) writeEditedCluster(ctx context.Context, c Cluster, prior Prior
 	if err := a.uploadHeadAgent(ctx, c, spec); err != nil {
 		return false, err
 	}
-	if newHead, err = a.replaceEditedHead(ctx, c, prior.Head, *spec); err != nil {
+	if newRay {
+		newHead, err = a.replaceHeadForRay(ctx, c, *spec)
+	} else {
+		newHead, err = a.replaceEditedHead(ctx, c, prior.Head, *spec)
+	}
+	if err != nil {
 		return false, err
 	}
 	_, err = c.Docs.Spec().Write(ctx, *spec, version)

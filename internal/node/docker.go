@@ -51,6 +51,10 @@ func (n *node) startContainer(ctx context.Context, sh *shell, template fleet.Tem
 	if err := n.pull(ctx, vm, docker); err != nil {
 		return err
 	}
+	if sh.settings.Rebooted {
+		// If the old container stays, `docker run` says so.
+		_, _ = vm.output(ctx, "docker", "rm", "--force", containerName)
+	}
 	n.log.Info("starting the container", "image", docker.Image)
 	if err := run(ctx, vm.command(nil, dockerRun(template, gpuDevices(ctx, vm, template))...), n.output); err != nil {
 		return fmt.Errorf("`docker run` of %s %w", docker.Image, err)

@@ -65,3 +65,17 @@ func TestAWorkerWaitsForItsHeadForABoundedTime(t *testing.T) {
 		}
 	})
 }
+
+type startingHead struct{ hasNodes bool }
+
+func (startingHead) Session(context.Context) (string, error) { return "new", nil }
+
+func (h startingHead) HasNodes(context.Context) (bool, error) { return h.hasNodes, nil }
+
+func TestANewSessionCountsOnceTheHeadHasJoinedIt(t *testing.T) {
+	for _, joined := range []bool{false, true} {
+		if session, err := startedSession(t.Context(), startingHead{joined}, "old"); (session == "new" && err == nil) != joined {
+			t.Errorf("the head has joined: %t, and the session is %q (%v)", joined, session, err)
+		}
+	}
+}

@@ -37,7 +37,7 @@ func (n *node) keepRayRunning(ctx context.Context, ready readyNode, onStart func
 func (n *node) beginRestart(ctx context.Context, cause error) error {
 	restart := fleet.RayRestart{Count: 1, Cause: n.output.masked(cause.Error())}
 	if last := n.lastRestart(); last != nil {
-		restart.Count += last.Count
+		restart.Count += max(last.Count, 0)
 	}
 	if restart.Count > fleet.MaxRayRestarts {
 		return fmt.Errorf("the head gave up after %d restarts of Ray in a row: %w", fleet.MaxRayRestarts, cause)

@@ -1,7 +1,9 @@
 package node
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"sync/atomic"
 	"time"
@@ -31,6 +33,7 @@ func (h *headWatch) watch(ctx context.Context, address, token string, timeout ti
 		}
 	}
 	defer disconnect()
+	var known string
 	return h.follow(ctx, timeout, func(ctx context.Context) (session string, err error) {
 		if client == nil {
 			if client, err = ray.Dial(address, token); err != nil {
@@ -38,11 +41,33 @@ func (h *headWatch) watch(ctx context.Context, address, token string, timeout ti
 			}
 		}
 		// A connection to a VM that has vanished would stay open for many minutes.
-		if session, err = client.Session(ctx); err != nil {
+		if session, err = startedSession(ctx, client, known); err != nil {
 			disconnect()
+			return "", err
 		}
-		return session, err
+		known = session
+		return session, nil
 	})
+}
+
+// sessionReader is the part of ray.Client that startedSession uses.
+type sessionReader interface {
+	Session(ctx context.Context) (string, error)
+	HasNodes(ctx context.Context) (bool, error)
+}
+
+// startedSession fails for a new session until the head's own raylet has joined it.
+// The GCS answers long before that, and workers that joined at once would slow the head's start, or make it fail.
+func startedSession(ctx context.Context, head sessionReader, known string) (string, error) {
+	session, err := head.Session(ctx)
+	if err != nil || session == known {
+		return session, err
+	}
+	started, err := head.HasNodes(ctx)
+	if !started {
+		return "", cmp.Or(err, errors.New("the head's raylet has not joined Ray"))
+	}
+	return session, nil
 }
 
 func (h *headWatch) follow(ctx context.Context, timeout time.Duration, ask func(context.Context) (string, error)) error {

@@ -55,6 +55,13 @@ func (t *tail) Write(data []byte) (int, error) {
 	return len(data), nil
 }
 
+// prepend puts the output of an earlier boot before what is kept. The next Write drops any excess.
+func (t *tail) prepend(earlier string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.kept = append([]byte(earlier), t.kept...)
+}
+
 func (t *tail) String() string {
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -100,6 +100,11 @@ func (n *node) boot(ctx context.Context, group *errgroup.Group) (err error) {
 	if start.Template, _, err = n.docs.Template(n.self.Tags.LaunchHash).Read(ctx); err != nil {
 		return err
 	}
+	if start.Settings.Rebooted {
+		if err := n.resumeAfterReboot(ctx, &start.Template); err != nil {
+			return err
+		}
+	}
 	token, _, err := n.docs.Token().Read(ctx)
 	if err != nil {
 		return err

@@ -99,9 +99,12 @@ func (n *node) makeInstallDirs(ctx context.Context, sh shell) error {
 
 // makeVenv makes an environment that also has the packages of its Python. On Ubuntu that first needs the package python3-venv.
 func (n *node) makeVenv(ctx context.Context, sh shell, python, dir string) error {
-	venv := func() error {
-		return run(ctx, sh.command(nil, python, "-m", "venv", "--clear", "--system-site-packages", dir), n.output)
+	args := []string{python, "-m", "venv", "--clear", "--system-site-packages", dir}
+	if sh.settings.Rebooted {
+		// The environment has what the set-up commands installed, and they may fail when they run again.
+		args = []string{python, "-m", "venv", "--system-site-packages", dir}
 	}
+	venv := func() error { return run(ctx, sh.command(nil, args...), n.output) }
 	err := venv()
 	if err != nil && n.installSystemPackage(ctx, sh, systemPackage{apt: python + "-venv"}) == nil {
 		err = venv()

@@ -86,9 +86,16 @@ func (n *node) logInAsUser(ctx context.Context, sh *shell, settings fleet.Settin
 func (n *node) runCommands(ctx context.Context, sh shell, kind string, commands []string) error {
 	for i, text := range commands {
 		n.log.Info("running a "+kind, "command", text)
-		if err := runLeavingServices(ctx, sh.script(text), n.output); err != nil {
-			return fmt.Errorf("%s %d of %d %w", kind, i+1, len(commands), err)
+		err := runLeavingServices(ctx, sh.script(text), n.output)
+		if err == nil {
+			continue
 		}
+		err = fmt.Errorf("%s %d of %d %w", kind, i+1, len(commands), err)
+		// A command such as useradd fails only because it has run on this disk before. A container is always new.
+		if !sh.settings.Rebooted || sh.inContainer || ctx.Err() != nil {
+			return err
+		}
+		n.recordEvent(fleet.EventSetUpFailed, err.Error()+" when it ran again after the VM had restarted; the head goes on without it")
 	}
 	return nil
 }

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"os"
+	"strconv"
 	"time"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
@@ -19,6 +21,10 @@ const (
 var errNewSession = errors.New("the head has restarted Ray")
 
 func (n *node) headTimeout() time.Duration {
+	// Tests that boot VMs against an emulator shorten the wait.
+	if seconds, err := strconv.Atoi(os.Getenv("RAYFLEET_HEAD_SECONDS")); err == nil {
+		return time.Duration(seconds) * time.Second
+	}
 	if n.Remote {
 		return remoteHeadTimeout
 	}

@@ -11,17 +11,16 @@ import (
 
 var rayVersionPath = path.Root("ray_version")
 
-// changesRay reports whether a plan sets ray_version to another version than the cluster runs.
-func (c *connection) changesRay(ctx context.Context, req resource.ModifyPlanRequest, prior, planned clusterModel, diags *diag.Diagnostics) bool {
+// warnOfRayChange warns if a plan may set ray_version to another version than the cluster runs, and reports whether Ray is sure to restart.
+func (c *connection) warnOfRayChange(ctx context.Context, req resource.ModifyPlanRequest, prior, planned clusterModel, diags *diag.Diagnostics) bool {
+	const restart = "launches a new head. All running tasks, actors and jobs end, and every VM is replaced. " +
+		"The cluster keeps its ID, groups, events and spend, and finished jobs do not run again."
 	switch {
-	case !unchanged(req.State, req.Plan, "name") || unchanged(req.State, req.Plan, "ray_version"):
+	case unchanged(req.State, req.Plan, "ray_version") || known(req.Plan, "ray_version") && planned.RayVersion.IsNull():
 		return false
-	case !known(req.Plan, "ray_version"):
-		return true
-	case planned.RayVersion.IsNull():
+	case !known(req.Plan, "ray_version") || c == nil:
+		diags.AddAttributeWarning(rayVersionPath, "Ray may restart", "If ray_version turns out not to be the version that the cluster runs, apply "+restart)
 		return false
-	case !prior.RayVersion.IsNull() || c == nil:
-		return true
 	}
 	var (
 		running  string
@@ -32,16 +31,20 @@ func (c *connection) changesRay(ctx context.Context, req resource.ModifyPlanRequ
 		running, reported, err = cluster.RayVersion(ctx)
 	}
 	if failed(diags, "Cannot tell which version of Ray the cluster runs", err) {
-		return true
+		return false
 	}
-	changes := running != planned.RayVersion.ValueString()
 	if !reported && running != "" {
 		diags.AddAttributeWarning(rayVersionPath, "The cluster has not reported its version of Ray", fmt.Sprintf(
 			"The head has not started Ray yet, or Rayfleet 0.1.0 launched it. This plan assumes that it runs Ray %s, which Rayfleet installs if the image has no Ray. "+
 				"If your image has its own Ray, check `ray --version` on the head before you apply.", running))
-	} else if changes && reported {
-		diags.AddAttributeWarning(rayVersionPath, "Changing the version of Ray replaces the cluster",
-			fmt.Sprintf("The cluster runs Ray %s. Setting ray_version to that version would restart nothing.", running))
 	}
-	return changes
+	if running == planned.RayVersion.ValueString() {
+		return false
+	}
+	// The refresh has reported what is wrong with the store or the cloud.
+	if head, err := cluster.Head(ctx); err == nil && !head.Runs {
+		return false
+	}
+	diags.AddAttributeWarning(rayVersionPath, "Ray will restart", fmt.Sprintf("The cluster runs Ray %s. Changing ray_version %s", running, restart))
+	return true
 }

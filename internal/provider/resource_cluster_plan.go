@@ -47,9 +47,6 @@ func (r *clusterResource) ModifyPlan(ctx context.Context, req resource.ModifyPla
 		resp.Diagnostics.AddWarning("The cluster is replaced because its network is not known yet",
 			"If the network is not really changing, first apply the resources that it depends on, with -target. The next plan will then keep the cluster.")
 	}
-	if r.conn.changesRay(ctx, req, prior, planned, &resp.Diagnostics) {
-		resp.RequiresReplace.Append(rayVersionPath)
-	}
 	if len(resp.RequiresReplace) > 0 || !unchanged(req.State, req.Plan, "name") {
 		return
 	}
@@ -57,6 +54,7 @@ func (r *clusterResource) ModifyPlan(ctx context.Context, req resource.ModifyPla
 		warnOfRepair(ctx, req.Private, prior.Name.ValueString(), &resp.Diagnostics)
 	}
 	switch {
+	case r.conn.warnOfRayChange(ctx, req, prior, planned, &resp.Diagnostics):
 	case r.conn.warnOfNewHead(ctx, req, prior, planned, &resp.Diagnostics):
 	case filesChange || !unchanged(req.State, req.Plan, namesOf(settingsAttributes())...):
 		if prior.Head.machine().Equivalent(planned.Head.machine()) {

@@ -52,7 +52,8 @@ func (r *clusterResource) Schema(ctx context.Context, _ resource.SchemaRequest, 
 			"ray_version": schema.StringAttribute{
 				MarkdownDescription: "The version of Ray that every node runs. A node installs it if its image lacks it. " +
 					"If this is not set, nodes use their image's Ray, or install " + ray.DefaultVersion + " if the image has none. " +
-					"Changing it to a version other than the running one replaces the cluster. Setting it to the running version, or removing it, restarts nothing.",
+					"Changing it to a version other than the running one restarts Ray and replaces every VM, in the same cluster. " +
+					"Setting it to the running version, or removing it, restarts nothing.",
 				Optional: true, Validators: checkString("version", ray.CheckRelease),
 			},
 			"agent_version": schema.StringAttribute{

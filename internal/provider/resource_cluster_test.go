@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"testing"
 
@@ -110,7 +111,7 @@ func TestCreateBeforeDestroyOfAnInterruptedCluster(t *testing.T) {
 	w.destroy()
 }
 
-func TestOnlyAnotherRayReplacesTheCluster(t *testing.T) {
+func TestOnlyAnotherRayReplacesTheHead(t *testing.T) {
 	t.Parallel()
 	w, config := newWorkspace(t), newConfiguration(1)
 	w.apply(config.String())
@@ -133,7 +134,7 @@ func TestOnlyAnotherRayReplacesTheCluster(t *testing.T) {
 	_, err = cluster.Docs.Log(head).Write(t.Context(), fleet.NodeLog{Python: fleet.Python{Ray: "2.53.0"}}, store.Overwrite)
 	w.must(err)
 	output = w.run("plan")
-	w.requireContains(output, "8 to add, 0 to change, 8 to destroy")
+	w.requireContains(output, "Warning: Ray will restart")
 	w.requireContains(output, "The cluster runs Ray 2.53.0")
 
 	for _, version := range []string{`"2.53.0"`, "null", `"2.53.0"`} {
@@ -148,6 +149,19 @@ func TestOnlyAnotherRayReplacesTheCluster(t *testing.T) {
 			t.Fatalf("with %s the launch hash %s became %s, and new nodes get %+v (%v)", version, launched.Hash(), template.Hash(), booted.Ray.Current(), err)
 		}
 	}
-	w.write(with(`"2.54.0"`))
-	w.requireContains(w.run("plan"), "8 to add, 0 to change, 8 to destroy")
+
+	// The second edit comes while the head that the first one launched has yet to report its version.
+	for _, version := range []string{"2.54.0", "2.53.0"} {
+		output = w.apply(with(`"` + version + `"`))
+		w.requireContains(output, "Warning: Ray will restart")
+		w.requireContains(output, "0 added, 1 changed, 0 destroyed")
+		w.run("plan", "-detailed-exitcode")
+		record, _, err := cluster.Docs.Head().Read(t.Context())
+		vms, listErr := cluster.VMs(t.Context())
+		w.must(errors.Join(err, listErr))
+		if record.ClusterID != created.ClusterID || record.Launch.Template.Ray.Current().Version != version || slices.Contains(cloud.IDs(vms), head) {
+			t.Fatalf("Ray %s should have replaced the head %s, but the record is %+v and the VMs are %v", version, head, record, vms)
+		}
+		head = record.VM()
+	}
 }

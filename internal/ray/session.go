@@ -23,6 +23,15 @@ func (c *Client) Session(ctx context.Context) (string, error) {
 	return string(reply.GetValue()), nil
 }
 
+// HasNodes reports whether any node has joined Ray.
+func (c *Client) HasNodes(ctx context.Context) (bool, error) {
+	reply, err := wire.NewNodeInfoGcsServiceClient(c.conn).GetAllNodeInfo(ctx, &wire.ListNodesRequest{Limit: 1})
+	if err != nil {
+		return false, fmt.Errorf("counting Ray's nodes: %w", err)
+	}
+	return reply.GetTotal() > 0, nil
+}
+
 // IsAlive reports whether Ray counts a node as alive. The control service's main thread answers, so an answer also shows that it is not stuck.
 func (c *Client) IsAlive(ctx context.Context, rayNode string) (bool, error) {
 	id, err := hex.DecodeString(rayNode)

@@ -28,6 +28,8 @@ type vm struct {
 	// A protected VM refuses to be terminated.
 	protected, gone bool
 	node            *node
+	// rejoins says that the worker is restarting its Ray, and will join the head's new session.
+	rejoins bool
 }
 
 func (v *vm) runs() bool { return !v.Stopped && !v.gone }

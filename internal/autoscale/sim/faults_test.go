@@ -82,13 +82,7 @@ var faults = []fault{
 			r.blankUntil = until
 		}
 	}},
-	{"Ray restarts empty", func(w *world, until time.Time) {
-		if r := w.ray(); r != nil {
-			// A start takes longer than a tick may, and a frozen autoscaler does not outlast it.
-			w.rayService.downUntil = later(w.rayService.downUntil, until, w.resumesAt).Add(30 * time.Second)
-			r.restart()
-		}
-	}},
+	{"the head restarts Ray in place", (*world).restartRay},
 	{"a document is damaged", func(w *world, until time.Time) {
 		entries, _ := w.bucket.List(context.Background(), pick(w.clock, "spec/", "spec/", "status/", "status/", "heads/"))
 		if len(entries) > 0 {

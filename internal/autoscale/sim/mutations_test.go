@@ -24,6 +24,8 @@ var mutations = []mutation{
 	{"a node is drained before it is terminated", "autoscale/disrupt/steps.go", "case !mayFinishWork(c.Now, w, removal):", "case w.InRay() || !mayFinishWork(c.Now, w, removal):", keepsBusyNodes},
 	{"a list of nodes without the head is not trusted", "autoscale/loop.go", "case snapshot.HeadNode() == nil:", "case false:", keepsBusyNodes},
 	{"an attempt belongs to one Ray", "autoscale/jobs/jobs.go", `loss := s.lossOf(attempt); loss != ""`, `loss := ""; loss != ""`, submitsOnce},
+	{"workers get time to rejoin", "autoscale/view/workers.go", "(found || c.RayRestarted)", "found", awaitsRejoins},
+	{"rejoining workers count towards a minimum", "autoscale/view/groups.go", "len(removals.Staying(g.Workers)) +", "len(slices.DeleteFunc(removals.Staying(g.Workers), func(w *Worker) bool { return w.Rejoining })) +", awaitsRejoins},
 	{"a head reads the specs again before it sleeps", "autoscale/disrupt/head.go", "&fleet.Stopping{Epoch: c.Epoch}", "&fleet.Stopping{Epoch: c.Epoch, Final: true}", servesDemand},
 	{"destroy resolves launches in flight", "lifecycle/destroy.go", "ledger.Lease, ledger.Launches)", "ledger.Lease, nil)", leaksNothing},
 	{"idle nodes stay for a minimum", "autoscale/disrupt/idle.go", "surplus[g.Name] > 0 {", "surplus[g.Name] > -g.Minimum() {", holdsSteady},

@@ -62,6 +62,8 @@ type ray struct {
 	work    []*work
 	jobs    []*job
 	due     bool
+	// hadWork says that work has arrived in this session.
+	hadWork bool
 	// Until blankUntil it answers with no nodes, as while it reloads its tables.
 	blankUntil time.Time
 	// order, if set, replaces the random choice among the nodes that have room. onPlace, if set, is told of each placement.
@@ -82,7 +84,7 @@ func (r *ray) restart() {
 			n.vm.node = nil
 		}
 	}
-	r.nodes, r.work, r.jobs = nil, nil, nil
+	r.nodes, r.work, r.jobs, r.hadWork = nil, nil, nil, false
 	r.beginSession()
 }
 
@@ -92,7 +94,7 @@ func (r *ray) beginSession() {
 }
 
 func (r *ray) join(v *vm) {
-	v.node = r.addNode(v.shape)
+	v.node, v.rejoins = r.addNode(v.shape), false
 	v.node.vm = v
 	v.node.labels = fleet.Merge(v.shape.Labels, fleet.Placement{Zone: fleet.Zone{Name: v.Zone}, Market: v.Market}.Labels(), v.node.labels)
 	r.tracef("%s joins", v.ID)
@@ -110,7 +112,7 @@ func (r *ray) addNode(shape fleet.Shape) *node {
 }
 
 func (r *ray) add(k *work) {
-	k.shape = k.demand.Shape()
+	k.shape, r.hadWork = k.demand.Shape(), true
 	r.work = append(r.work, k)
 	r.scheduleSoon()
 }

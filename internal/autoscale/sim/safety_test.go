@@ -21,6 +21,7 @@ const (
 	launchesOnce      rule = "no VM is launched twice for one intent"
 	ignoresForeignVMs rule = "no foreign VM is touched"
 	keepsBusyNodes    rule = "no busy node is terminated without force, a deadline or preemption"
+	awaitsRejoins     rule = "no worker that can rejoin is removed or bought again"
 	submitsOnce       rule = "no job is submitted twice"
 	ownersWrite       rule = "only the owner writes a document"
 	servesDemand      rule = "feasible demand is served"
@@ -136,6 +137,7 @@ func (c *checker) recorded(p *process) {
 			c.forgotten(launch)
 		}
 	}
+	c.checkRejoins(before)
 	if cleanUp := c.ledger.CleanUp; cleanUp != nil && (before.CleanUp == nil || !before.CleanUp.At.Equal(cleanUp.At)) {
 		c.cleanUps = append(c.cleanUps, time.Now())
 	}

@@ -18,16 +18,22 @@ end_vm() {
 	"$RAYFLEET_POWER_OFF"
 }
 
-# On a later boot systemd starts the agent, which sees that its Ray is gone.
+# A head outlives a reboot, for which systemd stops the agent.
+after_agent() {
+	local is_head=@IS_HEAD@
+	[[ $is_head == true && $("$RAYFLEET_SYSTEMCTL" list-jobs) =~ (reboot|kexec)\.target ]] || end_vm
+}
+
+# On a later boot systemd starts the agent, which resumes a head and ends a worker.
 [ ! -e "$units/rayfleet.service" ] || exit 0
 trap end_vm EXIT
 mkdir -p "$dir" "$units"
 cd "$dir"
 {
 	echo '#!/bin/bash'
-	declare -p RAYFLEET_METADATA RAYFLEET_POWER_OFF
+	declare -p RAYFLEET_METADATA RAYFLEET_POWER_OFF RAYFLEET_SYSTEMCTL
 	declare -f
-	echo end_vm
+	echo after_agent
 } >end
 base64 -d >seed.json <<<'@SEED@'
 

@@ -34,7 +34,12 @@ func (h *host) Prepare(context.Context) (cloud.RaySettings, error) {
 		Root: root, InstallDir: filepath.Join(dir, "ray"), WorkDir: home,
 		Env: append(os.Environ(), "HOME="+home), DashboardHost: "127.0.0.1", Port: 6379, DashboardPort: 8265, ClientPort: 10001,
 	}
-	if err := markBooted(dir); err != nil {
+	switch err := markBooted(dir); {
+	case errors.Is(err, fs.ErrExist) && h.self.Tags.IsHead():
+		settings.Rebooted = true
+	case errors.Is(err, fs.ErrExist):
+		return settings, errors.New("the VM has restarted, and a worker cannot resume after a restart")
+	case err != nil:
 		return settings, err
 	}
 	if err := os.MkdirAll(home, 0o700); err != nil {
@@ -43,11 +48,9 @@ func (h *host) Prepare(context.Context) (cloud.RaySettings, error) {
 	return settings, cloud.WriteBootstrapConfig(home)
 }
 
-// markBooted fails on any boot but the first. It writes its mark to disk at once, because a set-up command may crash the VM.
+// markBooted fails with fs.ErrExist on any boot but the first. It writes its mark to disk at once, because a set-up command may crash the VM.
 func markBooted(dir string) error {
-	if err := os.Mkdir(filepath.Join(dir, "booted"), 0o700); errors.Is(err, fs.ErrExist) {
-		return errors.New("the VM has restarted, and a Ray node cannot resume after a restart")
-	} else if err != nil {
+	if err := os.Mkdir(filepath.Join(dir, "booted"), 0o700); err != nil {
 		return err
 	}
 	parent, err := os.Open(dir)
@@ -65,5 +68,5 @@ func (h *host) Watch(ctx context.Context) error {
 	return ctx.Err()
 }
 
-// End does nothing, because systemd powers the VM off whenever the agent exits.
+// End does nothing, because systemd powers the VM off whenever the agent exits, unless a head is rebooting.
 func (h *host) End(context.Context) error { return nil }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strconv"
 	"strings"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
@@ -48,6 +49,7 @@ func Script(seed Seed, agent fleet.Digest, functions string) (string, error) {
 	return strings.NewReplacer(
 		"#CLOUD_FUNCTIONS", strings.TrimSpace(functions),
 		"@SEED@", base64.StdEncoding.EncodeToString(encoded),
+		"@IS_HEAD@", strconv.FormatBool(seed.Boot.Tags.IsHead()),
 		"@DIGEST@", string(agent),
 	).Replace(bootScript), nil
 }

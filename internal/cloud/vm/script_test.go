@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud/vm"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud/vm/vmtest"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
@@ -45,5 +46,30 @@ delete_vm() { printf %s `+fleet.ShellQuote(awkwardText)+` >"$RAYFLEET_ROOT/delet
 	deleted, _ := os.ReadFile(filepath.Join(machine.Root, "deleted"))
 	if err != nil || seed.Store != awkwardText || string(deleted) != awkwardText || machine.Console() != "" {
 		t.Errorf("the seed has %q and the ending saw %q: %v", seed.Store, deleted, err)
+	}
+}
+
+func TestOnlyAHeadOutlivesAReboot(t *testing.T) {
+	// The agent's first run ends in a reboot, and its second in a crash.
+	const agent = `#!/bin/sh
+[ -e "$RAYFLEET_ROOT/runs" ] || touch "$RAYFLEET_ROOT/rebooting"
+echo >>"$RAYFLEET_ROOT/runs"`
+	for group, want := range map[string]int{fleet.HeadGroup: 2, "cpu": 1} {
+		script, err := vm.Script(vm.Seed{Boot: cloud.Boot{Tags: cloud.Tags{Group: group}}}, store.DigestOf([]byte(agent)), `
+fetch_agent() { printf %s `+fleet.ShellQuote(agent)+` >"$1"; }
+delete_vm() { :; }`)
+		if err != nil {
+			t.Fatal(err)
+		}
+		poweredOff := make(chan struct{})
+		machine := vmtest.Boot(t, script, "http://127.0.0.1:1", func() { close(poweredOff) })
+		select {
+		case <-poweredOff:
+		case <-time.After(time.Minute):
+			t.Fatal("the VM never ended")
+		}
+		if runs, err := os.ReadFile(filepath.Join(machine.Root, "runs")); len(runs) != want {
+			t.Errorf("the agent of a VM of group %s ran %d times (%v), want %d", group, len(runs), err, want)
+		}
 	}
 }

@@ -206,6 +206,94 @@ func (x *AliveReply) GetAlive() []bool {
 	return nil
 }
 
+type ListNodesRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Limit         int64                  `protobuf:"varint,1,opt,name=limit,proto3" json:"limit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListNodesRequest) Reset() {
+	*x = ListNodesRequest{}
+	mi := &file_internal_ray_wire_session_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListNodesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListNodesRequest) ProtoMessage() {}
+
+func (x *ListNodesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_ray_wire_session_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListNodesRequest.ProtoReflect.Descriptor instead.
+func (*ListNodesRequest) Descriptor() ([]byte, []int) {
+	return file_internal_ray_wire_session_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *ListNodesRequest) GetLimit() int64 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
+type ListNodesReply struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Total         int64                  `protobuf:"varint,3,opt,name=total,proto3" json:"total,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListNodesReply) Reset() {
+	*x = ListNodesReply{}
+	mi := &file_internal_ray_wire_session_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListNodesReply) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListNodesReply) ProtoMessage() {}
+
+func (x *ListNodesReply) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_ray_wire_session_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListNodesReply.ProtoReflect.Descriptor instead.
+func (*ListNodesReply) Descriptor() ([]byte, []int) {
+	return file_internal_ray_wire_session_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *ListNodesReply) GetTotal() int64 {
+	if x != nil {
+		return x.Total
+	}
+	return 0
+}
+
 var File_internal_ray_wire_session_proto protoreflect.FileDescriptor
 
 const file_internal_ray_wire_session_proto_rawDesc = "" +
@@ -221,12 +309,17 @@ const file_internal_ray_wire_session_proto_rawDesc = "" +
 	"\bnode_ids\x18\x01 \x03(\fR\anodeIds\"\"\n" +
 	"\n" +
 	"AliveReply\x12\x14\n" +
-	"\x05alive\x18\x03 \x03(\bR\x05alive2S\n" +
+	"\x05alive\x18\x03 \x03(\bR\x05alive\"(\n" +
+	"\x10ListNodesRequest\x12\x14\n" +
+	"\x05limit\x18\x01 \x01(\x03R\x05limit\"&\n" +
+	"\x0eListNodesReply\x12\x14\n" +
+	"\x05total\x18\x03 \x01(\x03R\x05total2S\n" +
 	"\x14InternalKVGcsService\x12;\n" +
-	"\rInternalKVGet\x12\x15.ray.rpc.ValueRequest\x1a\x13.ray.rpc.ValueReply2N\n" +
+	"\rInternalKVGet\x12\x15.ray.rpc.ValueRequest\x1a\x13.ray.rpc.ValueReply2\x94\x01\n" +
 	"\x12NodeInfoGcsService\x128\n" +
 	"\n" +
-	"CheckAlive\x12\x15.ray.rpc.AliveRequest\x1a\x13.ray.rpc.AliveReplyBCZAgithub.com/rayfleet/terraform-provider-rayfleet/internal/ray/wireb\x06proto3"
+	"CheckAlive\x12\x15.ray.rpc.AliveRequest\x1a\x13.ray.rpc.AliveReply\x12D\n" +
+	"\x0eGetAllNodeInfo\x12\x19.ray.rpc.ListNodesRequest\x1a\x17.ray.rpc.ListNodesReplyBCZAgithub.com/rayfleet/terraform-provider-rayfleet/internal/ray/wireb\x06proto3"
 
 var (
 	file_internal_ray_wire_session_proto_rawDescOnce sync.Once
@@ -240,20 +333,24 @@ func file_internal_ray_wire_session_proto_rawDescGZIP() []byte {
 	return file_internal_ray_wire_session_proto_rawDescData
 }
 
-var file_internal_ray_wire_session_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_internal_ray_wire_session_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_internal_ray_wire_session_proto_goTypes = []any{
-	(*ValueRequest)(nil), // 0: ray.rpc.ValueRequest
-	(*ValueReply)(nil),   // 1: ray.rpc.ValueReply
-	(*AliveRequest)(nil), // 2: ray.rpc.AliveRequest
-	(*AliveReply)(nil),   // 3: ray.rpc.AliveReply
+	(*ValueRequest)(nil),     // 0: ray.rpc.ValueRequest
+	(*ValueReply)(nil),       // 1: ray.rpc.ValueReply
+	(*AliveRequest)(nil),     // 2: ray.rpc.AliveRequest
+	(*AliveReply)(nil),       // 3: ray.rpc.AliveReply
+	(*ListNodesRequest)(nil), // 4: ray.rpc.ListNodesRequest
+	(*ListNodesReply)(nil),   // 5: ray.rpc.ListNodesReply
 }
 var file_internal_ray_wire_session_proto_depIdxs = []int32{
 	0, // 0: ray.rpc.InternalKVGcsService.InternalKVGet:input_type -> ray.rpc.ValueRequest
 	2, // 1: ray.rpc.NodeInfoGcsService.CheckAlive:input_type -> ray.rpc.AliveRequest
-	1, // 2: ray.rpc.InternalKVGcsService.InternalKVGet:output_type -> ray.rpc.ValueReply
-	3, // 3: ray.rpc.NodeInfoGcsService.CheckAlive:output_type -> ray.rpc.AliveReply
-	2, // [2:4] is the sub-list for method output_type
-	0, // [0:2] is the sub-list for method input_type
+	4, // 2: ray.rpc.NodeInfoGcsService.GetAllNodeInfo:input_type -> ray.rpc.ListNodesRequest
+	1, // 3: ray.rpc.InternalKVGcsService.InternalKVGet:output_type -> ray.rpc.ValueReply
+	3, // 4: ray.rpc.NodeInfoGcsService.CheckAlive:output_type -> ray.rpc.AliveReply
+	5, // 5: ray.rpc.NodeInfoGcsService.GetAllNodeInfo:output_type -> ray.rpc.ListNodesReply
+	3, // [3:6] is the sub-list for method output_type
+	0, // [0:3] is the sub-list for method input_type
 	0, // [0:0] is the sub-list for extension type_name
 	0, // [0:0] is the sub-list for extension extendee
 	0, // [0:0] is the sub-list for field type_name
@@ -270,7 +367,7 @@ func file_internal_ray_wire_session_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_internal_ray_wire_session_proto_rawDesc), len(file_internal_ray_wire_session_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   4,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

@@ -122,7 +122,8 @@ var InternalKVGcsService_ServiceDesc = grpc.ServiceDesc{
 }
 
 const (
-	NodeInfoGcsService_CheckAlive_FullMethodName = "/ray.rpc.NodeInfoGcsService/CheckAlive"
+	NodeInfoGcsService_CheckAlive_FullMethodName     = "/ray.rpc.NodeInfoGcsService/CheckAlive"
+	NodeInfoGcsService_GetAllNodeInfo_FullMethodName = "/ray.rpc.NodeInfoGcsService/GetAllNodeInfo"
 )
 
 // NodeInfoGcsServiceClient is the client API for NodeInfoGcsService service.
@@ -130,6 +131,7 @@ const (
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 type NodeInfoGcsServiceClient interface {
 	CheckAlive(ctx context.Context, in *AliveRequest, opts ...grpc.CallOption) (*AliveReply, error)
+	GetAllNodeInfo(ctx context.Context, in *ListNodesRequest, opts ...grpc.CallOption) (*ListNodesReply, error)
 }
 
 type nodeInfoGcsServiceClient struct {
@@ -150,11 +152,22 @@ func (c *nodeInfoGcsServiceClient) CheckAlive(ctx context.Context, in *AliveRequ
 	return out, nil
 }
 
+func (c *nodeInfoGcsServiceClient) GetAllNodeInfo(ctx context.Context, in *ListNodesRequest, opts ...grpc.CallOption) (*ListNodesReply, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListNodesReply)
+	err := c.cc.Invoke(ctx, NodeInfoGcsService_GetAllNodeInfo_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // NodeInfoGcsServiceServer is the server API for NodeInfoGcsService service.
 // All implementations must embed UnimplementedNodeInfoGcsServiceServer
 // for forward compatibility.
 type NodeInfoGcsServiceServer interface {
 	CheckAlive(context.Context, *AliveRequest) (*AliveReply, error)
+	GetAllNodeInfo(context.Context, *ListNodesRequest) (*ListNodesReply, error)
 	mustEmbedUnimplementedNodeInfoGcsServiceServer()
 }
 
@@ -167,6 +180,9 @@ type UnimplementedNodeInfoGcsServiceServer struct{}
 
 func (UnimplementedNodeInfoGcsServiceServer) CheckAlive(context.Context, *AliveRequest) (*AliveReply, error) {
 	return nil, status.Error(codes.Unimplemented, "method CheckAlive not implemented")
+}
+func (UnimplementedNodeInfoGcsServiceServer) GetAllNodeInfo(context.Context, *ListNodesRequest) (*ListNodesReply, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetAllNodeInfo not implemented")
 }
 func (UnimplementedNodeInfoGcsServiceServer) mustEmbedUnimplementedNodeInfoGcsServiceServer() {}
 func (UnimplementedNodeInfoGcsServiceServer) testEmbeddedByValue()                            {}
@@ -207,6 +223,24 @@ func _NodeInfoGcsService_CheckAlive_Handler(srv interface{}, ctx context.Context
 	return interceptor(ctx, in, info, handler)
 }
 
+func _NodeInfoGcsService_GetAllNodeInfo_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListNodesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(NodeInfoGcsServiceServer).GetAllNodeInfo(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: NodeInfoGcsService_GetAllNodeInfo_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(NodeInfoGcsServiceServer).GetAllNodeInfo(ctx, req.(*ListNodesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // NodeInfoGcsService_ServiceDesc is the grpc.ServiceDesc for NodeInfoGcsService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -217,6 +251,10 @@ var NodeInfoGcsService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "CheckAlive",
 			Handler:    _NodeInfoGcsService_CheckAlive_Handler,
+		},
+		{
+			MethodName: "GetAllNodeInfo",
+			Handler:    _NodeInfoGcsService_GetAllNodeInfo_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

@@ -19,9 +19,12 @@ import (
 
 // systemctl runs the unit's commands in the foreground, as systemd would in the background.
 const systemctl = `#!/bin/bash
+[ "$1" != list-jobs ] || [ ! -e "$RAYFLEET_ROOT/rebooting" ] || echo '7 reboot.target start waiting'
 [ "$1" = enable ] || exit 0
 unit=$RAYFLEET_ROOT/etc/systemd/system/${!#}
-$(sed -n 's/^ExecStart=//p' "$unit")
+$(sed -n 's/^ExecStart=//p' "$unit") &
+echo $! >"$RAYFLEET_ROOT/agent.pid"
+wait
 $(sed -n 's/^ExecStopPost=//p' "$unit")
 `
 
@@ -63,31 +66,54 @@ func Boot(t testing.TB, userData, metadataURL string, poweredOff func(), env ...
 		t.Error(err)
 		return m
 	}
-	boot := exec.Command("setsid", "--wait", "bash", "-c", `exec bash user-data >console.log 2>&1`)
-	boot.Dir = root
-	boot.Env = append([]string{
+	env = append([]string{
 		"PATH=" + os.Getenv("PATH"), "RAYFLEET_VM=" + id, "SPT_NOENV=1", "RAY_TMPDIR=" + root,
 		"RAYFLEET_ROOT=" + root, "RAYFLEET_METADATA=" + metadataURL,
 		"RAYFLEET_SYSTEMCTL=" + root + "/systemctl", "RAYFLEET_POWER_OFF=" + root + "/power-off",
 	}, env...)
-	if err := boot.Start(); err != nil {
-		t.Error(err)
-		return m
-	}
-	m.Unplug = sync.OnceFunc(func() {
+	killAll := func() {
 		ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 		defer cancel()
 		if err := processes.Terminate(ctx, []string{id}); err != nil {
 			t.Error(err)
 		}
+	}
+	var power sync.Mutex
+	unplugged := false
+	start := func(script string) *exec.Cmd {
+		power.Lock()
+		defer power.Unlock()
+		boot := exec.Command("setsid", "--wait", "bash", "-c", "exec bash "+script+" >>console.log 2>&1")
+		if boot.Dir, boot.Env = root, env; !unplugged {
+			if err := boot.Start(); err != nil {
+				t.Error(err)
+			}
+		}
+		return boot
+	}
+	m.Unplug = sync.OnceFunc(func() {
+		power.Lock()
+		defer power.Unlock()
+		unplugged = true
+		killAll()
 	})
-	ended := make(chan struct{})
+	boot, ended := start("user-data"), make(chan struct{})
 	go func() {
 		defer close(ended)
-		_ = boot.Wait()
-		if _, err := os.Stat(filepath.Join(root, "powered-off")); err == nil {
-			m.Unplug()
-			poweredOff()
+		for {
+			_ = boot.Wait()
+			if _, err := os.Stat(filepath.Join(root, "powered-off")); err == nil {
+				m.Unplug()
+				poweredOff()
+				return
+			}
+			if os.Remove(filepath.Join(root, "rebooting")) != nil {
+				return
+			}
+			killAll()
+			// Ray sees the other machines' raylets, and with this file would conclude that the head still runs.
+			_ = os.Remove(filepath.Join(root, "ray", "ray_current_cluster"))
+			boot = start("systemctl enable rayfleet.service")
 		}
 	}()
 	t.Cleanup(func() {
@@ -100,6 +126,14 @@ func Boot(t testing.TB, userData, metadataURL string, poweredOff func(), env ...
 		}
 	})
 	return m
+}
+
+// Reboot stops the agent as systemd does. Unless the machine then powers itself off, its other processes are ended and the agent starts again.
+func (m *Machine) Reboot() error {
+	if err := os.WriteFile(filepath.Join(m.Root, "rebooting"), nil, 0o600); err != nil {
+		return err
+	}
+	return exec.Command("bash", "-c", `kill "$(<"$0")"`, filepath.Join(m.Root, "agent.pid")).Run()
 }
 
 // Console returns all that the machine has printed.
