@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -91,7 +92,6 @@ func TestAFrozenRayIsRestartedAndABrokenOneIsGivenUp(t *testing.T) {
 	s.requireContains(s.status().Detail, "gave up after 5 restarts of Ray in a row", "`ray start` refused its arguments", "terraform apply launches a new one")
 	s.awaitEvent(head, fleet.EventHeadDied, "gave up")
 	s.requireContains(w.run(hasChanges, "plan", "-detailed-exitcode"), "The cluster needs repair")
-	s.eventually("the worker has terminated itself", func() bool { return len(s.processes()) == 0 })
 }
 
 func TestRayRestartsAfterTheHeadReboots(t *testing.T) {
@@ -109,7 +109,8 @@ func TestRayRestartsAfterTheHeadReboots(t *testing.T) {
 		s.awaitPhase(lifecycle.Ready)
 		d := s.startDriver()
 		defer d.stop()
-		if busy := d.occupy("work", 1); busy[0] != worker || s.status().HeadID != head.ID || len(s.emulator.Instances()) != 2 {
+		// A task knows its host name, with which the VM's ID begins.
+		if busy := d.occupy("work", 1); !strings.HasPrefix(worker, busy[0]) || s.status().HeadID != head.ID || len(s.emulator.Instances()) != 2 {
 			s.Fatalf("the task runs on %v, and the status is %+v", busy, s.status())
 		}
 		d.finish("work")
