@@ -4,6 +4,8 @@ package acceptance
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -69,4 +71,43 @@ resource "rayfleet_node_type" "gpu" {
 	}
 	w.write(config(image("ami-0dead000000000000"), "p3.2xlarge", ""))
 	s.requireContains(w.run(fails, "plan"), "Invalid node type", "InvalidAMIID.NotFound")
+}
+
+// headsGroupTest runs the foundation on a mock of AWS's provider, which makes no call.
+const headsGroupTest = `
+mock_provider "aws" {
+  mock_data "aws_iam_policy_document" { defaults = { json = "{}" } }
+  mock_data "aws_availability_zones" { defaults = { names = ["a", "b"] } }
+  mock_data "aws_ebs_default_kms_key" { defaults = { key_arn = "alias/aws/ebs" } }
+}
+variables {
+  cluster_name = "test"
+  bucket       = "test-bucket"
+}
+run "by_default_nothing_is_added" {
+  assert {
+    condition     = output.network.head_security_group_ids == null && !contains(data.aws_iam_policy_document.head.statement[*].sid, "LaunchStandby")
+    error_message = "A cluster without a standby would get its security group or its permissions."
+  }
+}
+run "workers_cannot_reach_valkey" {
+  variables { high_availability = true }
+  assert {
+    condition     = length(output.network.head_security_group_ids) == 1 && contains(data.aws_iam_policy_document.head.statement[*].sid, "LaunchStandby")
+    error_message = "The heads lack their security group or their permissions."
+  }
+  assert {
+    condition     = alltrue([for rule in aws_vpc_security_group_ingress_rule.heads_from_workers : rule.ip_protocol == "udp" || rule.to_port < 6390 || rule.from_port > 6391])
+    error_message = "A rule lets the workers reach the heads' own ports."
+  }
+}
+`
+
+func TestTheAWSFoundationGivesHeadsTheirOwnGroupOnlyIfAsked(t *testing.T) {
+	t.Parallel()
+	w := workspace{newFixture(t), t.TempDir()}
+	w.must(os.CopyFS(w.path, os.DirFS("../examples/aws/modules/foundation")))
+	w.must(os.WriteFile(filepath.Join(w.path, "heads.tftest.hcl"), []byte(headsGroupTest), 0o600))
+	w.must(w.validate())
+	w.requireContains(w.run(succeeds, "test"), "2 passed")
 }

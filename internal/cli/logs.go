@@ -64,7 +64,7 @@ func newLogsCommand() *cobra.Command {
 	finder.attach(cmd)
 	cmd.Flags().BoolVarP(&following, "follow", "f", false, "keep printing the log as it grows")
 	cmd.Flags().StringVar(&job, "job", "", "print the log of the rayfleet_job with this name")
-	cmd.Flags().StringVar(&node, "node", "", `print the log of the node with this ID, or give "`+fleet.HeadGroup+`"`)
+	cmd.Flags().StringVar(&node, "node", "", `print the log of the node with this ID, or give "`+fleet.HeadGroup+`" or "`+standbyNode+`"`)
 	cmd.MarkFlagsMutuallyExclusive("job", "node")
 	finder.completeFlag(cmd, "job", jobNames)
 	finder.completeFlag(cmd, "node", loggedNodes)

@@ -17,6 +17,9 @@ import (
 // minOverlap is how many bytes two snapshots must share to count as parts of the same log.
 const minOverlap = 64
 
+// standbyNode is the value of --node for the standby head.
+const standbyNode = "standby"
+
 var (
 	vmID = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
 	// logEntry matches a line of this program's own logs, and gives the role that wrote it and the message.
@@ -50,6 +53,29 @@ func explainMissingHeadLog(ctx context.Context, cluster lifecycle.Cluster) error
 		cause = "it deleted its log when it shut down for a suspension or a job's clean-up"
 	}
 	return fmt.Errorf("the head of %[1]s has no log: %[2]s; see: rayfleet events %[1]s", cluster.Docs.Name, cause)
+}
+
+// standbyLog gives the log of the standby head, or else of the last one that failed.
+func standbyLog(ctx context.Context, cluster lifecycle.Cluster) (logSnapshot, error) {
+	report, _, err := cluster.Docs.Report().ReadOrZero(ctx)
+	if err != nil {
+		return logSnapshot{}, err
+	}
+	vm := ""
+	if standby := report.Standby; standby != nil {
+		if vm = standby.VM; vm == "" && standby.Backoff != nil {
+			vm = standby.Backoff.VM
+		}
+	}
+	if vm == "" {
+		return logSnapshot{missing: fmt.Errorf("cluster %[1]s has no standby head, so there is no log; see: rayfleet status %[1]s", cluster.Docs.Name)}, nil
+	}
+	log, _, err := cluster.Docs.Log(vm).Read(ctx)
+	if errors.Is(err, store.ErrNotFound) {
+		return logSnapshot{missing: fmt.Errorf("the standby head %s has no log yet: it has only just started, or cannot reach the store", vm)}, nil
+	}
+	// This log never ends, because another standby may follow.
+	return logSnapshot{text: log.Tail}, err
 }
 
 func autoscalerLog(ctx context.Context, cluster lifecycle.Cluster) (logSnapshot, error) {
@@ -86,6 +112,9 @@ func autoscalerLines(log string) string {
 func nodeLog(vm string) logSource {
 	if vm == fleet.HeadGroup {
 		return headLog
+	}
+	if vm == standbyNode {
+		return standbyLog
 	}
 	seen := false
 	return func(ctx context.Context, cluster lifecycle.Cluster) (logSnapshot, error) {

@@ -29,6 +29,8 @@ func (c Cluster) RequestDrain(ctx context.Context, vm string) error {
 		return fmt.Errorf("cluster %s has no running head, so nothing can drain a node; see rayfleet status %[1]s", name)
 	case vm == seen.head.ID:
 		return fmt.Errorf("%s is the head of cluster %s, and only workers can be drained; to replace the head, apply with suspend = true and then without it", vm, name)
+	case slices.Contains(cloud.IDs(seen.otherHeads), vm):
+		return fmt.Errorf("%s is a standby or a former head of cluster %s, and only workers can be drained; if you terminate a standby, the autoscaler replaces it", vm, name)
 	case !slices.Contains(workers, vm):
 		return fmt.Errorf("cluster %s has no worker %q; rayfleet status %[1]s lists its nodes", name, vm)
 	}

@@ -49,10 +49,10 @@ func TestPrometheusCanReadTheMetrics(t *testing.T) {
 	server.Count(fleet.EventLaunching)
 	server.Count(fleet.EventLaunching)
 	_, page := get(t, update(t, server, fleet.Report{
-		MetricsAddress: anyAddress,
-		Groups:         []fleet.GroupReport{{Name: "gpu", Backoff: &fleet.Backoff{RetryAt: time.Now().Add(time.Hour)}}},
-		Nodes:          []fleet.NodeReport{{Group: "gpu", State: fleet.NodeReady}, {Group: "specless", State: fleet.NodeDraining}},
-		Unmet:          []fleet.Unmet{{Reason: scheduling.ReasonPinned, Count: 2}, {Reason: scheduling.ReasonPinned, Count: 3, Infeasible: true}},
+		MetricsAddress: anyAddress, Term: 2, Standby: &fleet.StandbyReport{State: fleet.StandbyBooting},
+		Groups: []fleet.GroupReport{{Name: "gpu", Backoff: &fleet.Backoff{RetryAt: time.Now().Add(time.Hour)}}},
+		Nodes:  []fleet.NodeReport{{Group: "gpu", State: fleet.NodeReady}, {Group: "specless", State: fleet.NodeDraining}},
+		Unmet:  []fleet.Unmet{{Reason: scheduling.ReasonPinned, Count: 2}, {Reason: scheduling.ReasonPinned, Count: 3, Infeasible: true}},
 		Load: &fleet.Load{Pending: 7, Groups: []fleet.GroupLoad{
 			{Name: "gpu", Rate: fleet.Rate{HourlyCost: 1.5}, Total: fleet.Amounts{`a"b`: 4}, Used: fleet.Amounts{`a"b`: 1}},
 		}},
@@ -62,6 +62,7 @@ func TestPrometheusCanReadTheMetrics(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, want := range []string{
+		`standby{state="booting"} 1`, `standby{state="in_sync"} 0`, `head_term 2`,
 		`healthy 1`, `spend_total 12.5`, `events_total{event="launching"} 2`, `backed_off{group="gpu"} 1`, `pending_demand 7`,
 		`nodes{group="gpu",state="ready"} 1`, `nodes{group="gpu",state="pending"} 0`, `nodes{group="specless",state="draining"} 1`,
 		`unmet_demand{reason="pinned"} 5`, `infeasible_demand{reason="pinned"} 3`,

@@ -34,7 +34,9 @@ func (c *connection) warnOfNewHead(ctx context.Context, req resource.ModifyPlanR
 	switch {
 	case switchesOn:
 		diags.AddAttributeWarning(path.Root(highAvailabilityName), rayRestarts,
-			"Switching high_availability on launches a new head, because the running one keeps Ray's state only in memory. "+workEnds)
+			"Switching high_availability on launches a new head, because the running one keeps Ray's state only in memory. "+workEnds+
+				" On a cloud, first give the nodes the permissions that the guide to high availability lists, or the new head cannot start Ray. "+
+				"The example modules do so with high_availability = true.")
 	case !edited:
 		return false
 	case !wantsStandby:

@@ -333,14 +333,14 @@ func TestAnEditOfInheritedSettingsOrAnUpgradeReplacesOnlyTheStandby(t *testing.T
 	}
 }
 
-func TestTheStandbyIsTerminatedAfterTheWorkersAndBeforeTheHead(t *testing.T) {
+func TestASuspensionTerminatesTheStandbyBeforeTheHead(t *testing.T) {
 	s := newHAFixture(t, "a")
 	s.withStandby()
 	s.busy("a1")
 	s.editCluster(func(spec *fleet.ClusterSpec) {
 		spec.Suspension = fleet.Suspension{On: true, Options: &fleet.SuspendOptions{GracePeriod: "1m"}}
 	})
-	s.expect(time.Second, "drain a1")
+	s.expect(time.Second, "drain a1, retire s1")
 	s.gone("a1")
 	s.expect(time.Hour, "retire s1")
 	s.expectStandby(fleet.StandbyNotNeeded)

@@ -103,8 +103,8 @@ func (s *step) chooseWanted() {
 	case !s.Ledger.Lease.HighAvailability:
 		s.unwanted = NotConfigured
 		s.obstruct("the running head was launched without high_availability; apply with suspend = true and then with suspend = false, which restarts Ray")
-	case s.c.HeadMustStop() && len(s.c.Workers) == 0:
-		// Until then, the standby protects the work that the workers are finishing.
+	case s.c.Spec.Suspension.On || s.c.HeadMustStop() && len(s.c.Workers) == 0:
+		// A standby never takes over in a suspended cluster. After a job's clean-up it can, until the workers have been terminated.
 		s.unwanted = HeadStopping
 	case err != nil:
 		s.unwanted = NotConfigured
