@@ -16,6 +16,9 @@ const listingDelay = time.Minute
 type vm struct {
 	cloud.VM
 	shape fleet.Shape
+	order fleet.Order
+	// agent is nil except on a head with high availability that has booted.
+	agent *agent
 	// price is what the VM costs now, and leastPrice the least that its offering has ever cost.
 	price, leastPrice float64
 	// joins is the address of the Ray that a worker was told to join.
@@ -104,7 +107,7 @@ func (w *world) create(request cloud.LaunchRequest) *vm {
 			ID:           fmt.Sprintf("%s-%d", request.Tags.Group, c.made), Tags: request.Tags,
 			Zone: request.Placement.Zone.Name, Market: request.Placement.Market, LaunchedAt: time.Now(),
 		},
-		shape: request.Template.Shape, joins: request.HeadAddress,
+		shape: request.Template.Shape, joins: request.HeadAddress, order: fleet.Order{Template: request.Template, Placement: request.Placement},
 	}
 	w.prices.setPrice(v)
 	if time.Now().Before(c.lateUntil) {

@@ -73,7 +73,7 @@ var faults = []fault{
 	}},
 	{"the head dies", func(w *world, _ time.Time) {
 		if r := w.ray(); r != nil {
-			w.headDied = true
+			w.losing(r.head)
 			pick(w.clock, w.stop, w.end)(r.head)
 		}
 	}},
@@ -111,7 +111,7 @@ func (w *world) interrupt(how func(*process)) {
 
 // secondAutoscaler runs an autoscaler that nothing restarts.
 func (w *world) secondAutoscaler(head *vm) {
-	if head.runs() {
+	if w.rays[head.ID] != nil {
 		w.runAutoscaler(head)
 	}
 }

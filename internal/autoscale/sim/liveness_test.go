@@ -44,6 +44,9 @@ func (w *world) unsettled() (rule, string) {
 	if unsettled := w.strayVM(specs, r); unsettled != "" {
 		return leaksNothing, unsettled
 	}
+	if missing := w.missingHead(*specs.Cluster, r); missing != "" {
+		return healsItself, missing
+	}
 	for _, v := range w.workers() {
 		if n, wanted := v.node, w.ledger.Removals[v.ID].Deadline; n != nil && n.draining && !n.lost && n.deadline.UnixMilli() != wanted.UnixMilli() {
 			return tellsDeadlines, fmt.Sprintf("Ray has the deadline %s for %s, and the ledger has %s", n.deadline, v.ID, wanted)
@@ -77,6 +80,7 @@ func (w *world) strayVM(specs fleet.Specs, r *ray) string {
 		case v.Owner != w.owner:
 		// What a head that has gone leaves stopped is the next head's to remove.
 		case r == nil && v.Stopped:
+		case r != nil && w.heads.isStandby(v):
 		case r == nil || n == nil || n.ray != r || n.lost:
 			return v.ID + " is not in the cluster"
 		case v.IsHead():

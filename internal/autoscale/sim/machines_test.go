@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/standby"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
@@ -35,11 +36,15 @@ func (w *world) startRay(v *vm, deadline time.Time) {
 	holds, _, _ := w.docs().JoinHolds().Read(context.Background())
 	switch {
 	case !v.runs():
+	case v.order.Template.HighAvailability:
+		w.startAgent(v)
 	case v.IsHead():
 		w.rays[v.ID] = newRay(w, v)
 		w.spawn(func() { w.keepAutoscaler(v) })
 	case slices.Contains(holds.LaunchTokens, v.LaunchToken) && time.Now().Before(deadline):
 		w.after(time.Second, func() { w.startRay(v, deadline) })
+	case w.heads.sessions[v.Epoch] != nil:
+		w.followHead(v, time.Now().Add(headTimeout))
 	case w.rays[v.joins] != nil:
 		w.rays[v.joins].join(v)
 	default:
@@ -64,7 +69,10 @@ func (w *world) stop(v *vm) {
 	if v.node != nil {
 		v.node.ray.lose(v.node)
 	}
-	if !v.IsHead() {
+	if v.agent != nil {
+		v.agent.kill()
+	}
+	if !v.IsHead() || v.agent != nil {
 		return
 	}
 	delete(w.rays, v.ID)
@@ -94,7 +102,7 @@ func (w *world) runAutoscaler(head *vm) {
 		Head:      cloud.Self{Identity: cloud.Identity{ID: head.ID}, Boot: cloud.Boot{Tags: head.Tags}},
 		Endpoints: fleet.Endpoints{Ray: head.ID},
 		Store:     storeClient{&w.bucket, p}, Cloud: cloudClient{p: p}, Ray: client, Jobs: client,
-		Log: w.loggerFor(p), Clock: p,
+		Log: w.loggerFor(p), Clock: p, Program: func() (standby.Program, error) { return standby.Program{}, nil },
 	})
 	// The last of Run's calls may still be returning.
 	w.sleep(0)

@@ -19,11 +19,11 @@ type service struct {
 	downUntil, lossyUntil, hangsUntil time.Time
 }
 
-// process is a run of the autoscaler or of Terraform. It is the loop's Clock.
+// process is a run of the autoscaler, of a head's agent or of Terraform. It is the loop's Clock.
 type process struct {
 	*world
 	name string
-	// head is the VM of an autoscaler, and nil for Terraform.
+	// head is the VM that it runs on, and nil for Terraform.
 	head *vm
 	// lease counts the takings of the ledger up to this process's own.
 	lease int
@@ -73,6 +73,8 @@ func (p *process) reach(ctx context.Context, s *service) error {
 		return errKilled
 	case ctx.Err() != nil:
 		return ctx.Err()
+	case p.head != nil && p.head.agent != nil && p.head.agent.isCutFrom(s):
+		return p.hang(ctx, now.Add(pick(p.clock, s.latency, 5*time.Second)))
 	case now.Before(s.hangsUntil):
 		return p.hang(ctx, s.hangsUntil)
 	case now.Before(s.downUntil):

@@ -25,13 +25,16 @@ type program struct {
 type job struct {
 	fleet.RayJob
 	// program is nil for a driver that the user started.
-	program *program
-	task    *work
+	program     *program
+	task        *work
+	submittedAt time.Time
+	// lostDriver says that the job has ended with its head, and that Ray does not know yet.
+	lostDriver bool
 }
 
 func (r *ray) run(j *job, length time.Duration, outcome fleet.JobStatus) {
 	j.Status, j.StartedAt, j.Node = fleet.JobRunning, time.Now().Add(r.headSkew), r.head.node.id
-	j.LogURL = "the log of " + j.SubmissionID
+	j.LogURL, j.submittedAt = "the log of "+j.SubmissionID, time.Now()
 	j.task = &work{demand: scheduling.Demand{Resources: scheduling.Resources{scheduling.CPU: scheduling.One}, Count: 1}}
 	r.jobs = append(r.jobs, j)
 	r.add(j.task)
@@ -39,7 +42,7 @@ func (r *ray) run(j *job, length time.Duration, outcome fleet.JobStatus) {
 }
 
 func (r *ray) finish(j *job, outcome fleet.JobStatus) {
-	if !j.Status.Finished() {
+	if !j.Status.Finished() && !j.lostDriver {
 		r.tracef("job %s has %s", j.SubmissionID, outcome)
 		j.Status, j.Message = outcome, "it "+string(outcome)
 		r.remove(j.task)
@@ -64,7 +67,7 @@ func (c rayClient) List(ctx context.Context) ([]fleet.RayJob, error) {
 
 func (c rayClient) Submit(ctx context.Context, id string, run fleet.JobRun, _ []byte) error {
 	return do(ctx, c.p, &c.rayService, func() {
-		if c.submitted(id) == nil && c.head.runs() {
+		if c.failJobsWithoutDriver(); c.submitted(id) == nil && c.head.runs() {
 			j := &job{RayJob: fleet.RayJob{SubmissionID: id}, program: c.programs[run.Entrypoint]}
 			c.submitting(c.ray, j)
 			c.run(j, j.program.length, j.program.outcome)

@@ -62,6 +62,7 @@ type ray struct {
 	work    []*work
 	jobs    []*job
 	due     bool
+	recovery
 	// hadWork says that work has arrived in this session.
 	hadWork bool
 	// Until blankUntil it answers with no nodes, as while it reloads its tables.
@@ -270,7 +271,7 @@ func (r *ray) state() (state raystate.Cluster) {
 			shapes[k.shape], state.Demands = len(state.Demands), append(state.Demands, k.demand)
 		}
 	}
-	return state
+	return r.withRecovery(state)
 }
 
 // rayClient is Ray as one autoscaler reaches it.

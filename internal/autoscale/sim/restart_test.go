@@ -22,6 +22,11 @@ func (w *world) restartRay(until time.Time) {
 			p.killed = p.killed || p.head == r.head
 		}
 	}
+	if r.head.agent != nil {
+		r.loseDrivers()
+		r.recoverFrom(r.head.node)
+		return
+	}
 	members := slices.DeleteFunc(w.workers(), func(v *vm) bool {
 		return !v.runs() || v.joins != r.head.ID || !v.rejoins && (v.node == nil || v.node.lost)
 	})

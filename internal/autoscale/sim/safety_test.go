@@ -95,12 +95,16 @@ func (c *checker) redeclare() {
 
 func (c *checker) written(p *process, key string, replaced *object) {
 	top, _, _ := strings.Cut(key, "/")
-	owned := map[string]bool{"spec": p.head == nil, "heads": p.head == nil, "secrets": p.head == nil, "templates": true, "status": p.head != nil, "jobs": p.head != nil}
+	owned := map[string]bool{"spec": p.head == nil, "heads": true, "secrets": p.head == nil, "templates": true, "status": p.head != nil, "jobs": p.head != nil}
 	if !owned[top] {
 		c.violate(ownersWrite, "%s wrote %s", p.name, key)
 	}
 	if top == "spec" {
 		c.redeclare()
+	}
+	if top == "heads" {
+		c.w.headRecordWritten(p)
+		return
 	}
 	if strings.HasSuffix(key, "/ledger.json") {
 		c.recorded(p)
@@ -115,6 +119,8 @@ func (c *checker) deleted(p *process, key string) {
 	switch top, _, _ := strings.Cut(key, "/"); {
 	case p.head != nil && top != "logs" && top != "jobs":
 		c.violate(ownersWrite, "%s deleted %s", p.name, key)
+	case top == "heads":
+		c.w.wakeAgents(time.Now())
 	case top == "spec":
 		c.redeclare()
 	}
@@ -138,6 +144,7 @@ func (c *checker) recorded(p *process) {
 		}
 	}
 	c.checkRejoins(before)
+	c.w.checkFailoverRemovals(p, before)
 	if cleanUp := c.ledger.CleanUp; cleanUp != nil && (before.CleanUp == nil || !before.CleanUp.At.Equal(cleanUp.At)) {
 		c.cleanUps = append(c.cleanUps, time.Now())
 	}
@@ -169,7 +176,7 @@ func (c *checker) launched(p *process, request cloud.LaunchRequest, made []*vm) 
 	c.w.tracef("%s launches %d from %s on in zone %s", p.name, len(made), made[0].ID, made[0].Zone)
 	c.launches[request.Tags.Group] += len(made)
 	c.movedAt = time.Now()
-	if request.Tags.IsHead() {
+	if p.head == nil {
 		return
 	}
 	c.peak = max(c.peak, len(c.w.workers()))
@@ -177,8 +184,11 @@ func (c *checker) launched(p *process, request cloud.LaunchRequest, made []*vm) 
 	if !c.isRecorded(token) {
 		c.violate(launchesOnce, "%s was launched with no intent in the ledger", made[0].ID)
 	}
-	if slices.ContainsFunc(c.w.workers(), func(v *vm) bool { return v.LaunchToken == token && !slices.Contains(made, v) }) {
+	if slices.ContainsFunc(c.w.compute.vms, func(v *vm) bool { return v.LaunchToken == token && !slices.Contains(made, v) }) {
 		c.violate(launchesOnce, "%s repeats an earlier launch", made[0].ID)
+	}
+	if request.Tags.IsHead() {
+		return
 	}
 	for _, v := range made {
 		v.specsAsOf = c.intents[token]
@@ -208,6 +218,9 @@ func (c *checker) terminating(p *process, v *vm, rayReadAt time.Time) {
 		c.violate(ignoresForeignVMs, "%s terminated %s", p.name, v.ID)
 	}
 	if cluster := c.specs().Cluster; cluster == nil || cluster.Deleting || !v.runs() {
+		return
+	}
+	if c.w.terminatesFormerHead(p, v) || v.Epoch <= c.w.heads.replacedEpoch {
 		return
 	}
 	if v.IsHead() {

@@ -17,9 +17,10 @@ import (
 )
 
 var (
-	seeds     = flag.Uint64("seeds", 100, "how many seeds to run")
-	firstSeed = flag.Uint64("seed", 1, "the first seed; with -seeds 1, its whole trace is printed")
-	until     = flag.String("until", "", "stop at the first seed that breaks this rule, or by default any")
+	seeds       = flag.Uint64("seeds", 100, "how many seeds to run")
+	firstSeed   = flag.Uint64("seed", 1, "the first seed; with -seeds 1, its whole trace is printed")
+	standbyOnly = flag.Bool("standby", false, "give every seed high availability, in place of a quarter of them")
+	until       = flag.String("until", "", "stop at the first seed that breaks this rule, or by default any")
 )
 
 const (
@@ -33,21 +34,29 @@ func randomRun(w *world) {
 	w.tick = pick(w.clock, time.Second, 2*time.Second, 2*time.Second, 3*time.Second)
 	w.orphansStop, w.compute.bootTime = w.chance(0.5), w.between(5*time.Second, 40*time.Second)
 	w.addForeignVMs()
-	u := &user{world: w, killing: pick(w.clock, 0, 0.3)}
+	u := &user{world: w, killing: pick(w.clock, 0, 0.3), hasStandby: w.chance(0.25) || *standbyOnly}
 	// A few kinds of fault, often, find more than all of them now and then.
 	var kinds []fault
 	for range 2 + w.IntN(5) {
 		kinds = append(kinds, pick(w.clock, faults...))
 	}
+	for u.hasStandby && (len(kinds) < 7 || w.chance(0.5)) {
+		kinds = append(kinds, pick(w.clock, headFaults...))
+	}
 	inject := func() {
 		kind, length := pick(w.clock, kinds...), w.between(time.Second, longestFault)
 		w.tracef("FAULT for %s: %s", length.Round(time.Second), kind.name)
+		w.wakeAgents(time.Now().Add(length))
 		kind.inject(w, time.Now().Add(length))
 	}
 	if w.chance(0.2) {
 		inject()
 	}
 	u.create()
+	if u.hasStandby && w.chance(0.8) {
+		// Both heads get time to boot.
+		w.sleep(2 * w.compute.bootTime)
+	}
 
 	activityEndsAt, hasJobs, destroysEarly := time.Now().Add(w.between(time.Minute, longestActivity)), w.chance(0.4), w.chance(0.15)
 	w.onLedger = func(before, after fleet.Ledger) {
@@ -69,6 +78,9 @@ func randomRun(w *world) {
 	if hasJobs {
 		steps = append(steps, u.addJob, u.editJob)
 	}
+	if u.hasStandby {
+		steps = append(steps, u.withHighAvailability(activityEndsAt, inject)...)
+	}
 	for time.Now().Before(activityEndsAt) && w.broken == "" {
 		w.sleep(w.between(0, 12*time.Second))
 		pick(w.clock, steps...)()
@@ -83,6 +95,7 @@ func randomRun(w *world) {
 	}
 	w.awaitPriceRefresh()
 	w.awaitRest(func() {
+		u.clearRequest()
 		// Only a head that has died is a reason to apply again.
 		if w.headDied && w.ray() == nil {
 			u.applyUntilDone("repair", wake)

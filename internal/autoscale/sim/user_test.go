@@ -23,6 +23,8 @@ type user struct {
 	killing float64
 	// destroying is set once the user has decided to destroy, and so applies nothing else.
 	destroying bool
+	// hasStandby says that the user turns high availability on, mostly from the start.
+	hasStandby bool
 }
 
 // applyUntilDone applies until it succeeds, as a user would.
@@ -57,6 +59,9 @@ func (u *user) start(what string, run change) {
 func (u *user) create() {
 	spec := u.clusterSpec()
 	u.drawLimits(&spec)
+	if u.hasStandby && u.chance(0.9) {
+		spec.HighAvailability = &fleet.HighAvailability{}
+	}
 	changes := []change{putCluster(spec)}
 	for _, name := range groupNames[:1+u.IntN(len(groupNames))] {
 		changes = append(changes, u.addGroup(name))

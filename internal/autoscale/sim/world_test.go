@@ -22,6 +22,7 @@ type world struct {
 	compute    compute
 	prices     priceList
 	rayService service
+	heads      heads
 	// rays are keyed by the VMs of running heads.
 	rays        map[string]*ray
 	autoscalers []*process
@@ -60,9 +61,13 @@ func inWorld(t *testing.T, seed uint64, play func(*testing.T, *world)) {
 			rayService: service{latency: 5 * time.Millisecond},
 			rays:       map[string]*ray{}, programs: map[string]*program{},
 		}
+		w.heads = heads{network: service{latency: 20 * time.Millisecond}, sessions: map[int]*session{}, onChange: func() {}}
 		w.checker = newChecker(w)
 		defer w.running.Wait()
-		defer func() { w.over = true }()
+		defer func() {
+			w.over = true
+			w.wakeAgents(time.Now())
+		}()
 		play(t, w)
 	})
 }
