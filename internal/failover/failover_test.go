@@ -98,8 +98,8 @@ func TestStaleReplicaStartsANewSession(t *testing.T) {
 				spoil(w, standby)
 				old.kill()
 				w.await("Ray on the standby", time.Minute, func() bool { return standby.rayRuns })
-				if w.record().Takeover.KeepsSession || len(standby.writes) > 1 {
-					t.Errorf("the standby kept %d writes: %+v", len(standby.writes), w.record().Takeover)
+				if w.record().Takeover.KeepsSession || len(standby.valkey.Writes) > 1 {
+					t.Errorf("the standby kept %d writes: %+v", len(standby.valkey.Writes), w.record().Takeover)
 				}
 			})
 		})

@@ -5,11 +5,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/failover/failovertest"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/store"
 )
@@ -173,7 +173,7 @@ func (p *process) Start(fleet.HeadRecord) {
 	if !p.runs() {
 		return
 	}
-	if p.rayRuns || p.follows != "" {
+	if p.rayRuns || p.valkey.Primary != "" {
 		p.violated("%s started Ray twice, or against a replica", p.ID)
 	}
 	p.rayRuns = true
@@ -195,37 +195,33 @@ func (p *process) onValkey(command func()) error {
 }
 
 func (p *process) Position(context.Context) (position Position, _ error) {
-	err := p.onValkey(func() { position = Position{Stream: p.stream, Offset: int64(len(p.writes))} })
+	err := p.onValkey(func() { position = Position{Stream: p.valkey.Stream, Offset: int64(len(p.valkey.Writes))} })
 	return position, err
 }
 
 func (p *process) Follow(_ context.Context, ip string) error {
-	return p.onValkey(func() { p.follows = ip })
+	return p.onValkey(func() { p.valkey.Primary = ip })
 }
 
 func (p *process) Promote(context.Context) error {
 	return p.onValkey(func() {
-		p.follows, p.stream = "", fmt.Sprint(p.ID, "-", p.Uint32())
+		p.valkey.Detach(fmt.Sprint(p.ID, "-", p.Uint32()))
 		if p.active() != p.vm {
 			return
 		}
-		if len(p.writes) > len(p.session) || !slices.Equal(p.writes, p.session[:len(p.writes)]) {
-			p.violated("%s promoted the data of another session", p.ID)
-			return
+		maxLag := MaxLag + step
+		if p.record().Takeover.Handover {
+			maxLag = 0
 		}
-		switch lost := p.session[len(p.writes):]; {
-		case len(lost) == 0:
-		case p.record().Takeover.Handover:
-			p.violated("a handover to %s lost %d writes", p.ID, len(lost))
-		case lost[len(lost)-1].Sub(lost[0]) > MaxLag+step:
-			p.violated("%s promoted a replica that lacks the writes of %s", p.ID, lost[len(lost)-1].Sub(lost[0]))
+		if err := p.valkey.CheckPromotion(p.session, maxLag); err != nil {
+			p.violated("%s is promoted, but %v", p.ID, err)
 		}
-		p.session = p.writes
+		p.session = p.valkey.Writes
 	})
 }
 
 func (p *process) Reset(context.Context) error {
-	return p.onValkey(func() { p.follows, p.stream, p.writes, p.session = "", fmt.Sprint(p.ID, "-", p.Uint32()), nil, nil })
+	return p.onValkey(func() { p.valkey, p.session = failovertest.Valkey{Stream: fmt.Sprint(p.ID, "-", p.Uint32())}, nil })
 }
 
 type cloudOf struct{ *process }

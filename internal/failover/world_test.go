@@ -17,6 +17,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/failover/failovertest"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/store"
 )
@@ -43,7 +44,7 @@ type world struct {
 	encoded []byte
 	decoded fleet.HeadRecord
 	// session holds the times of the writes that Ray has made since it last started from nothing.
-	session []time.Time
+	session failovertest.Writes
 	// reachableSince is, for each standby, since when it has been able to probe the active head.
 	reachableSince map[*vm]time.Time
 	storeCalls     int
@@ -59,7 +60,9 @@ func simulate(t *testing.T, seed uint64, script func(*world)) {
 		w.docs = store.Cluster{Store: w.objects, Name: cluster.Name}
 		w.turn.Lock()
 		defer w.finish()
-		edit(w, w.docs.Spec(), func(spec *fleet.ClusterSpec) { spec.Identity = fleet.Identity{ClusterID: cluster.ID, Name: cluster.Name} })
+		edit(w, w.docs.Spec(), func(spec *fleet.ClusterSpec) {
+			spec.Identity = fleet.Identity{ClusterID: cluster.ID, Name: cluster.Name}
+		})
 		first := w.launch()
 		edit(w, w.docs.Head(), func(record *fleet.HeadRecord) {
 			*record = fleet.HeadRecord{ClusterID: cluster.ID, Epoch: 1, Launch: fleet.Launch{Token: first.Tags.LaunchToken}}
@@ -160,7 +163,7 @@ func (w *world) launch() *vm {
 	if err := w.docs.PutTemplate(context.Background(), template); err != nil {
 		w.t.Fatal(err)
 	}
-	v := &vm{world: w, template: template, skew: w.upTo(48*time.Hour) - 24*time.Hour, rate: 0.97 + 0.06*w.Float64(), stream: id}
+	v := &vm{world: w, template: template, skew: w.upTo(48*time.Hour) - 24*time.Hour, rate: 0.97 + 0.06*w.Float64(), valkey: failovertest.Valkey{Stream: id}}
 	v.Identity = cloud.Identity{ID: id, IP: "ip-" + id}
 	v.Tags = cloud.Tags{Owner: cloud.Owner{Cluster: cluster}, Group: fleet.HeadGroup, Epoch: 1, LaunchToken: "token-" + id, LaunchHash: template.Hash()}
 	w.vms = append(w.vms, v)
@@ -200,8 +203,7 @@ func (w *world) run(length time.Duration) {
 			if !v.paused() && v.agent.head.MayWrite() {
 				writers = append(writers, v.ID)
 				if !time.Now().Before(v.valkeyDownUntil) {
-					v.writes = append(v.writes, time.Now())
-					w.session = v.writes
+					w.session = v.valkey.Write()
 				}
 			}
 		}
@@ -239,9 +241,7 @@ type vm struct {
 	rayRuns bool
 	starts  int
 
-	// stream and writes are Valkey's data, and follows is its primary's address.
-	stream, follows string
-	writes          []time.Time
+	valkey failovertest.Valkey
 
 	pausedUntil, valkeyDownUntil, replicationCutUntil time.Time
 	peers, store, cloud                               link
@@ -260,9 +260,9 @@ func (v *vm) linkedTo(other *vm) bool {
 }
 
 func (v *vm) replicate() {
-	primary := v.find(func(other *vm) bool { return other.IP == v.follows && !other.dead })
+	primary := v.find(func(other *vm) bool { return other.IP == v.valkey.Primary && !other.dead })
 	if primary != nil && v.linkedTo(primary) && !slices.ContainsFunc([]time.Time{v.replicationCutUntil, v.valkeyDownUntil, primary.valkeyDownUntil}, time.Now().Before) {
-		v.stream, v.writes = primary.stream, slices.Clip(primary.writes)
+		v.valkey.CopyFrom(primary.valkey)
 	}
 }
 
@@ -286,7 +286,8 @@ func (v *vm) kill() { v.dead, v.agent.killed, v.rayRuns = true, true, false }
 
 // reboot keeps Valkey's data, but not its replication.
 func (v *vm) reboot() {
-	v.agent.killed, v.rayRuns, v.follows, v.stream = true, false, "", fmt.Sprint(v.ID, "-", v.Uint32())
+	v.agent.killed, v.rayRuns = true, false
+	v.valkey.Detach(fmt.Sprint(v.ID, "-", v.Uint32()))
 	v.boot()
 }
 

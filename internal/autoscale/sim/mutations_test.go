@@ -32,6 +32,12 @@ var mutations = []mutation{
 	{"an edited deadline is sent to Ray", "autoscale/disrupt/steps.go", "case needsDrain(w, removal):", "case !w.Is(raystate.Draining):", tellsDeadlines},
 	{"only actors that may restart are moved", "autoscale/disrupt/actors.go", "case has(raystate.NoMove):", "case false:", restartsOnlyAllowed},
 	{"a consolidation must save money", "autoscale/disrupt/savings.go", "leastSaving = 0.1", "leastSaving = -0.1", holdsSteady},
+	{"a head stops Ray before its lease lapses", "failover/config.go", "serveFor = 8 * time.Second", "serveFor = 80 * time.Second", oneActiveHead},
+	{"an answer keeps the standby from taking over", "failover/standby.go", "= s.Clock.Now(), 0, answer.Stamp", "= s.answeredAt, s.failedProbes+1, answer.Stamp", keepsReachableHead},
+	{"writes wait while a replica that counts as in sync lags", "failover/lease.go", "(!l.inSync || now.Sub(", "(true || now.Sub(", promotesNoStale},
+	{"a capacity request outlasts a takeover", "autoscale/decide/recover.go", "= recovery, recovery.CapacityConstraints", "= recovery, s.Ray.CapacityConstraints", keepsWorkers},
+	{"the first replies after a takeover are not trusted", "autoscale/decide/recover.go", "if recovery.At.IsZero() {", "if true {", keepsWorkers},
+	{"the autoscaler terminates the heads that it has removed", "autoscale/standby/remove.go", "append(s.out.Retirements, vm.ID)", "nil", leaksNothing},
 }
 
 // apply returns the file's absolute path, and its source without the safeguard.
