@@ -182,6 +182,14 @@ func (w *world) checkFailoverRemovals(p *process, before fleet.Ledger) {
 	}
 }
 
+// givingUp is told of a worker that has waited in vain for a head. A fault that has lasted all that time excuses it.
+func (w *world) givingUp(v *vm) {
+	cluster := w.specs().Cluster
+	if !w.headDied && len(w.heads.agents) == 0 && v.Epoch == w.heads.record.Epoch && cluster != nil && !cluster.Deleting {
+		w.violate(keepsWorkers, "%s ends itself, because no standby took over", v.ID)
+	}
+}
+
 // missingHead says what a cluster with high availability lacks at rest, or is empty.
 func (w *world) missingHead(spec fleet.ClusterSpec, r *ray) string {
 	record, cleanUp := w.heads.record, w.ledger.CleanUp

@@ -108,6 +108,7 @@ func (r *ray) stopOnHead() {
 	r.after(headTimeout, func() {
 		for _, v := range r.workersOf(r.head.Epoch) {
 			if r.stoppedAt.Equal(stoppedAt) {
+				r.givingUp(v)
 				r.stop(v)
 			}
 		}
