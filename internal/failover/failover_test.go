@@ -126,7 +126,6 @@ func TestStandbyRevivesNoCluster(t *testing.T) {
 	for name, end := range map[string]func(*world){
 		"being destroyed": func(w *world) { edit(w, w.docs.Spec(), func(spec *fleet.ClusterSpec) { spec.Deleting = true }) },
 		"destroyed":       func(w *world) { _ = w.docs.Spec().Delete(context.Background()) },
-		"suspended":       func(w *world) { edit(w, w.docs.Spec(), func(spec *fleet.ClusterSpec) { spec.Suspension.On = true }) },
 		"asleep": func(w *world) {
 			edit(w, w.docs.Ledger(), func(ledger *fleet.Ledger) { ledger.Stopping = &fleet.Stopping{Epoch: 1, Final: true} })
 		},
@@ -145,6 +144,15 @@ func TestStandbyRevivesNoCluster(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestStandbyTakesOverWhileASuspendedClusterFinishesItsWork(t *testing.T) {
+	simulate(t, 1, func(w *world) {
+		old, standby := w.pair()
+		edit(w, w.docs.Spec(), func(spec *fleet.ClusterSpec) { spec.Suspension.On = true })
+		old.kill()
+		w.await("Ray on the standby", time.Minute, func() bool { return standby.rayRuns })
+	})
 }
 
 func TestHandoverLosesNoWriteAndWaitsForNoLease(t *testing.T) {

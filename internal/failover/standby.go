@@ -176,15 +176,14 @@ func (s *standby) read(ctx context.Context) error {
 	return nil
 }
 
-// checkClusterNeedsHead returns ErrNotNeeded if the head is gone on purpose, or the cluster would have none soon.
+// checkClusterNeedsHead returns ErrNotNeeded if the head is gone on purpose, or the cluster is being destroyed.
+// A suspension is no reason: until the ledger says that the head has stopped, workers may be finishing work, and only a head terminates them.
 func (s *standby) checkClusterNeedsHead(ctx context.Context) error {
 	switch spec, _, err := s.docs.Spec().ReadOrZero(ctx); {
 	case err != nil:
 		return err
 	case spec.ClusterID != s.Self.Tags.Cluster.ID || spec.Deleting:
 		return notNeeded("the cluster is being destroyed")
-	case spec.Suspension.On:
-		return notNeeded("the cluster is suspended")
 	}
 	// A head that goes to sleep has just written the ledger, so a damaged one is no sign of that.
 	switch ledger, _, err := s.docs.Ledger().ReadOrZero(ctx); {

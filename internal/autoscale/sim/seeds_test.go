@@ -146,12 +146,19 @@ func TestSeeds(t *testing.T) {
 				broken, trace := play(t, *firstSeed+i, *seeds == 1)
 				if fmt.Print(trace); broken != "" {
 					found.CompareAndSwap(false, strings.HasPrefix(broken, *until))
-					t.Errorf("make soak SEED=%d SEEDS=1: %s", *firstSeed+i, broken)
+					t.Errorf("%s: %s", replayCommand(*firstSeed+i), broken)
 				}
 			}
 		})
 	}
 	players.Wait()
+}
+
+func replayCommand(seed uint64) string {
+	if *standbyOnly {
+		return fmt.Sprintf("go test ./internal/autoscale/sim -run TestSeeds -standby -seed %d -seeds 1", seed)
+	}
+	return fmt.Sprintf("make soak SEED=%d SEEDS=1", seed)
 }
 
 func TestASeedReplaysExactly(t *testing.T) {
