@@ -73,11 +73,12 @@ func (c Cluster) observeRecordedHead(ctx context.Context) (observation, error) {
 	}
 	for _, vm := range vms {
 		seen.anyRuns = seen.anyRuns || !vm.Stopped
-		if !vm.IsHead() {
+		switch {
+		case !vm.IsHead():
 			seen.workers = append(seen.workers, vm)
-		} else if vm.LaunchToken == record.Launch.Token {
+		case vm.LaunchToken == record.Launch.Token:
 			seen.head = vm
-		} else {
+		default:
 			seen.otherHeads = append(seen.otherHeads, vm)
 		}
 	}
