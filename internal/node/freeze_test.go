@@ -53,14 +53,14 @@ func TestAWorkerWaitsForItsHeadForABoundedTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const lastAnswer = time.Hour
 		began := time.Now()
-		err := new(headWatch).follow(t.Context(), remoteHeadTimeout, func(context.Context) (string, error) {
+		err := new(headWatch).follow(t.Context(), defaultHeadTimeout, func(context.Context) (string, error) {
 			// The head is away for four minutes in every five, and then for good.
 			if at := time.Since(began); at <= lastAnswer && at%(5*time.Minute) < time.Minute {
 				return "session", nil
 			}
 			return "", errors.New("refused")
 		})
-		if waited := time.Since(began) - lastAnswer; waited != remoteHeadTimeout || !strings.Contains(err.Error(), "has not come back within 5m") {
+		if waited := time.Since(began) - lastAnswer; waited != defaultHeadTimeout || !strings.Contains(err.Error(), "has not come back within 5m") {
 			t.Errorf("the watch ended %s after the last answer, with %v", waited, err)
 		}
 	})

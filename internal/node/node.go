@@ -126,7 +126,7 @@ func (n *node) boot(ctx context.Context, group *errgroup.Group) (err error) {
 	context.AfterFunc(ctx, func() { _ = n.client.Close() })
 	head := &headWatch{}
 	if !isHead {
-		group.Go(func() error { return head.watch(ctx, address, token, n.headTimeout()) })
+		group.Go(func() error { return head.watch(ctx, address, token, headTimeout()) })
 	}
 	if name != nil {
 		group.Go(func() error { return name.follow(ctx, head) })

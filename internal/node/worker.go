@@ -11,24 +11,18 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 )
 
-// A worker terminates itself when its head has not answered for this long. A cloud's head may need that time to reboot.
-// A local head never reboots, and a VM that it leaves behind is a process on the user's machine.
-const (
-	remoteHeadTimeout = 5 * time.Minute
-	localHeadTimeout  = 2 * time.Minute
-)
+// defaultHeadTimeout is how long a worker's head may be silent before the worker terminates itself.
+// It allows for a reboot, or for a freeze and a restart on a busy machine.
+const defaultHeadTimeout = 5 * time.Minute
 
 var errNewSession = errors.New("the head has restarted Ray")
 
-func (n *node) headTimeout() time.Duration {
+func headTimeout() time.Duration {
 	// Tests that boot VMs against an emulator shorten the wait.
 	if seconds, err := strconv.Atoi(os.Getenv("RAYFLEET_HEAD_SECONDS")); err == nil {
 		return time.Duration(seconds) * time.Second
 	}
-	if n.Remote {
-		return remoteHeadTimeout
-	}
-	return localHeadTimeout
+	return defaultHeadTimeout
 }
 
 // runWorker runs Ray once for each session of the head. It leaves Ray alone while the head does not answer, because the same session may come back.
