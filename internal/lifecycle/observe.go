@@ -92,7 +92,8 @@ func (c Cluster) observeRecordedHead(ctx context.Context) (observation, error) {
 	}
 	if seen.head.ID == "" && record.VM() != "" {
 		// A head that is not listed is gone, unless it is too new to be listed and has shown no sign of ending.
-		tooNew := c.mayBeUnlisted(record) && !seen.report.HeadListed && c.logOf(ctx, record.VM()).Cause == ""
+		wasListed := seen.report.HeadListed && seen.report.Term == record.Term
+		tooNew := c.mayBeUnlisted(record) && !wasListed && c.logOf(ctx, record.VM()).Cause == ""
 		seen.head = cloud.VM{ID: record.VM(), Tags: cloud.Tags{Epoch: record.Epoch}, Stopped: !tooNew}
 	}
 	if seen.head.Stopped = seen.head.Stopped || seen.stoppedItself(); seen.headRuns() && c.Cloud.Traits().Remote && seen.headSeemsFrozen() {

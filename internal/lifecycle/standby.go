@@ -37,9 +37,13 @@ func (o observation) possibleSuccessor() (successor cloud.VM) {
 // withSuccessor lets a standby stand in for a head that is gone, so that no apply launches a head while a takeover can still save the work.
 // It does not once the cluster has been silent for so long that the standby must be frozen too.
 func (c Cluster) withSuccessor(ctx context.Context, seen observation) (observation, error) {
-	successor := seen.possibleSuccessor()
-	if seen.headRuns() || seen.stoppedItself() || !seen.record.HighAvailability() || successor.ID == "" {
+	if seen.headRuns() || seen.stoppedItself() || !seen.record.HighAvailability() {
 		return seen, nil
+	}
+	err := c.awaitListedStandby(ctx, &seen)
+	successor := seen.possibleSuccessor()
+	if err != nil || successor.ID == "" {
+		return seen, err
 	}
 	if seen.reported() && time.Since(seen.report.At) > frozenHeadTimeout {
 		if silent, err := c.staysSilent(ctx, seen.report); silent || err != nil {
@@ -49,6 +53,26 @@ func (c Cluster) withSuccessor(ctx context.Context, seen observation) (observati
 	seen.lostHead, seen.head = seen.head.ID, successor
 	seen.otherHeads = slices.DeleteFunc(seen.otherHeads, func(vm cloud.VM) bool { return vm.ID == successor.ID })
 	return seen, nil
+}
+
+// awaitListedStandby waits for a recorded standby that the cloud has never listed, because it may only be too new.
+// It measures the wait itself, because the launch's time is by the head's clock.
+func (c Cluster) awaitListedStandby(ctx context.Context, seen *observation) error {
+	standby := seen.record.Standby
+	if standby == nil || withID(seen.otherHeads, standby.VM).ID != "" ||
+		!slices.ContainsFunc(seen.ledger.Launches, func(launch fleet.Launch) bool { return launch.Token == standby.LaunchToken }) {
+		return nil
+	}
+	started, progress := time.Now(), c.startWait(ctx, "the cloud to list the standby head")
+	return c.poll(ctx, func() (bool, error) {
+		vms, err := c.VMs(ctx)
+		if vm := withID(vms, standby.VM); vm.ID != "" {
+			seen.otherHeads = append(seen.otherHeads, vm)
+			return true, nil
+		}
+		progress(standby.VM + " is in the head record")
+		return time.Since(started) > c.Cloud.Traits().ListingDelay, err
+	})
 }
 
 // takeover describes a takeover that has not yet led to a report from the new head. It is empty otherwise.

@@ -109,6 +109,24 @@ func TestNoHeadIsRepairedWhileItsStandbyLives(t *testing.T) {
 	})
 }
 
+func TestNoHeadIsRepairedWhileItsStandbyIsTooNewToBeListed(t *testing.T) {
+	for name, tookOver := range map[string]bool{"before the takeover": false, "after the takeover": true} {
+		t.Run(name, func(t *testing.T) {
+			withHAFixture(t, func(f *haFixture) {
+				f.killHead()
+				f.fake.Inject(cloudtest.Faults{ListingDelay: time.Minute})
+				launch := f.launchStandby()
+				f.editRecord(func(record *fleet.HeadRecord) { record.Standby.LaunchToken = launch.Token })
+				write(f.fixture, f.Docs.Ledger(), fleet.Ledger{ClusterID: f.Owner.Cluster.ID, Launches: []fleet.Launch{launch}})
+				if tookOver {
+					f.takeOver(launch)
+				}
+				f.requireRepair("")
+			})
+		})
+	}
+}
+
 func TestAStandbyThatCannotTakeOverDoesNotPreventARepair(t *testing.T) {
 	for name, disable := range map[string]func(f *haFixture, standby string){
 		"retired": func(f *haFixture, standby string) {

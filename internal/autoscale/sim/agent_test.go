@@ -35,7 +35,7 @@ type agent struct {
 type rayRun struct{ up bool }
 
 func (w *world) startAgent(v *vm) {
-	p := &process{world: w, name: "the agent of " + v.ID, head: v, skew: w.headSkew}
+	p := &process{world: w, name: "the agent of " + v.ID, head: v, skew: time.Since(w.heads.now())}
 	a := &agent{process: p, valkey: failovertest.Valkey{Stream: v.ID}, cutUntil: map[*service]time.Time{}}
 	a.protocol = failover.New(failover.Config{
 		Self:     cloud.Self{Identity: cloud.Identity{ID: v.ID, IP: v.ID}, Boot: cloud.Boot{Tags: v.Tags, Placement: v.order.Placement}},

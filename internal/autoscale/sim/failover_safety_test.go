@@ -92,6 +92,9 @@ func (w *world) headRecordWritten(p *process) {
 	case p.head != nil && (after.Epoch != before.Epoch || !before.HighAvailability()):
 		w.violate(ownersWrite, "%s wrote the head record of epoch %d", p.name, before.Epoch)
 	case after.Epoch > before.Epoch:
+		if before.Term > 0 && w.agentOf(before.VM()) != nil && !w.headDied && !w.ledger.HeadHasStopped(before.Epoch) {
+			w.violate(keepsWorkers, "Terraform replaces %s, which has taken over", before.VM())
+		}
 		if before.StandbyInSync() && w.agentOf(before.Standby.VM) != nil && !w.headDied {
 			w.violate(keepsWorkers, "Terraform replaces the head, although the standby %s is in sync", before.Standby.VM)
 		}

@@ -8,11 +8,13 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
+	"strconv"
 	"testing"
 )
 
 func TestSimulationCatchesEveryMutation(t *testing.T) {
-	for _, m := range mutations {
+	for _, m := range slices.Concat(mutations, standbyMutations) {
 		t.Run(m.safeguard, func(t *testing.T) {
 			original, mutated := m.apply(t)
 			broken, overlay := filepath.Join(t.TempDir(), "broken.go"), filepath.Join(t.TempDir(), "overlay.json")
@@ -21,8 +23,9 @@ func TestSimulationCatchesEveryMutation(t *testing.T) {
 			must(t, err)
 			must(t, os.WriteFile(overlay, replacements, 0o600))
 
-			output, _ := exec.Command("go", "test", "-vet=off", "-overlay", overlay, "-run", "TestSeeds", ".", "-seeds", "5000", "-until", string(m.breaks)).CombinedOutput()
-			caught := regexp.MustCompile(`SEED=\d+ SEEDS=1: ` + string(m.breaks) + `.*`).Find(output)
+			standby := "-standby=" + strconv.FormatBool(slices.Contains(standbyMutations, m))
+			output, _ := exec.Command("go", "test", "-vet=off", "-overlay", overlay, "-run", "TestSeeds", ".", standby, "-seeds", "5000", "-until", string(m.breaks)).CombinedOutput()
+			caught := regexp.MustCompile(`(SEED=\d+ SEEDS=1|-seed \d+ -seeds 1): ` + string(m.breaks) + `.*`).Find(output)
 			if caught == nil {
 				t.Fatalf("no seed broke %q:\n%s", m.breaks, output)
 			}

@@ -3,6 +3,7 @@ package sim
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -32,6 +33,10 @@ var mutations = []mutation{
 	{"an edited deadline is sent to Ray", "autoscale/disrupt/steps.go", "case needsDrain(w, removal):", "case !w.Is(raystate.Draining):", tellsDeadlines},
 	{"only actors that may restart are moved", "autoscale/disrupt/actors.go", "case has(raystate.NoMove):", "case false:", restartsOnlyAllowed},
 	{"a consolidation must save money", "autoscale/disrupt/savings.go", "leastSaving = 0.1", "leastSaving = -0.1", holdsSteady},
+}
+
+// These run with high availability in every seed.
+var standbyMutations = []mutation{
 	{"a head stops Ray before its lease lapses", "failover/config.go", "serveFor = 8 * time.Second", "serveFor = 80 * time.Second", oneActiveHead},
 	{"an answer keeps the standby from taking over", "failover/standby.go", "= s.Clock.Now(), 0, answer.Stamp", "= s.answeredAt, s.failedProbes+1, answer.Stamp", keepsReachableHead},
 	{"writes wait while a replica that counts as in sync lags", "failover/lease.go", "(!l.inSync || now.Sub(", "(true || now.Sub(", promotesNoStale},
@@ -56,7 +61,7 @@ func (m mutation) apply(t *testing.T) (path, mutated string) {
 }
 
 func TestEveryMutationApplies(t *testing.T) {
-	for _, m := range mutations {
+	for _, m := range slices.Concat(mutations, standbyMutations) {
 		t.Run(m.safeguard, func(t *testing.T) { m.apply(t) })
 	}
 }
