@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray"
 )
 
 // rayRestartDelay comes before the first restart in a row, and doubles for each later one.
@@ -15,13 +16,19 @@ var rayRestartDelay = time.Second
 // keepRayRunning runs Ray on a head, and starts it again on the same address and ports whenever it dies or freezes.
 // It calls onStart after each start. It gives up after fleet.MaxRayRestarts restarts in a row.
 func (n *node) keepRayRunning(ctx context.Context, ready readyNode, onStart func()) error {
+	// A standby that has taken over may listen at the former head's address, and not at the one that it booted with.
+	client, err := ray.Dial(ready.start.Endpoints().Ray, ready.token)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = client.Close() }()
 	for {
 		cause := n.runRay(ctx, ready, func(running context.Context, started rayRun) error {
 			n.recordRestartDone(running)
 			onStart()
 			stable := time.AfterFunc(stableRunTime, func() { n.journal.update(func() { n.journal.log.Restart = nil }) })
 			defer stable.Stop()
-			return watchForFreeze(running, n.client, started)
+			return watchForFreeze(running, client, started)
 		})
 		// If Ray has never started, the fault is in the configuration, and an apply is waiting to show it.
 		if ctx.Err() != nil || !n.hasBooted() || errors.Is(cause, errNotKilled) {
