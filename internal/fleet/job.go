@@ -162,6 +162,8 @@ type JobAttempt struct {
 	// SubmissionID makes the submission idempotent.
 	SubmissionID string `json:"submission_id"`
 	Epoch        int    `json:"epoch"`
+	// Term is that of the head which the attempt is submitted to.
+	Term int `json:"term,omitzero"`
 	// Session is that of the Ray which the attempt is submitted to. Version 0.1.0 did not record it.
 	Session string `json:"session,omitzero"`
 	// Ray is the ID of the head's Ray node. It stands in for a missing Session.

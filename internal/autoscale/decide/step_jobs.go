@@ -9,7 +9,7 @@ import (
 // stepJobs advances the jobs and their clean-up. It also returns which workers must stay for a job's log.
 func stepJobs(s Snapshot) (jobs.Output, disrupt.JobLogs) {
 	in := jobs.Input{
-		Now: s.Now, Epoch: s.Ledger.Lease.Epoch, Session: s.Ray.Session, Specs: s.Specs.Jobs, SpecsComplete: len(s.Specs.Unreadable) == 0,
+		Now: s.Now, Epoch: s.Ledger.Lease.Epoch, Term: s.Ledger.Lease.Term, Session: s.Ray.Session, Specs: s.Specs.Jobs, SpecsComplete: len(s.Specs.Unreadable) == 0,
 		Paused: s.Specs.Cluster.Suspension.On, Records: s.Ledger.Jobs, CleanUp: s.Ledger.CleanUp,
 		Listing: s.Jobs, Answers: s.Answers.Jobs, Dead: map[string]string{},
 	}

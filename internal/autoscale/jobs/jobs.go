@@ -13,8 +13,8 @@ import (
 
 // Input is all that a step depends on.
 type Input struct {
-	Now   time.Time
-	Epoch int
+	Now         time.Time
+	Epoch, Term int
 	// Session is Ray's, and Ray is the ID of the head's Ray node.
 	Session, Ray string
 	Specs        map[string]fleet.JobSpec
@@ -159,7 +159,7 @@ func (s *step) advance(name string) fleet.JobRecord {
 	default:
 		record.Status, record.StartedAt, record.Attempts = fleet.JobPending, cmp.Or(record.StartedAt, s.Now), record.Attempts+1
 		id := fmt.Sprintf("%s%s-%s-%d", fleet.SubmissionPrefix, name, record.RunID, record.Attempts)
-		record.Attempt, record.LogGap = &fleet.JobAttempt{SubmissionID: id, Epoch: s.Epoch, Session: s.Session, Ray: s.Ray}, ""
+		record.Attempt, record.LogGap = &fleet.JobAttempt{SubmissionID: id, Epoch: s.Epoch, Term: s.Term, Session: s.Session, Ray: s.Ray}, ""
 		s.note(name, fleet.EventJobSubmitting, fmt.Sprintf("attempt %d", record.Attempts))
 		record = s.updateAttempt(name, spec, record)
 	}
@@ -215,6 +215,9 @@ func (s *step) updateAttempt(name string, spec fleet.JobSpec, record fleet.JobRe
 	index := slices.IndexFunc(s.Listing.Jobs, func(job fleet.RayJob) bool { return job.SubmissionID == attempt.SubmissionID })
 	if index < 0 {
 		switch _, stopped := s.answered(action.with(Stop)); {
+		case attempt.Term != s.Term:
+			// A takeover can lose Ray's last writes, so the entrypoint may have run although Ray does not list it.
+			return s.conclude(name, spec, record, "its head was lost", fleet.LogHeadLost)
 		case attempt.Seen:
 			return s.conclude(name, spec, record, "it was deleted from Ray", fleet.LogDeleted)
 		case stopped && s.Listing.At.After(attempt.InFlightUntil):

@@ -89,6 +89,17 @@ func TestARunFinishesOnlyWithItsLogSavedOrLost(t *testing.T) {
 	s.expect(0, "pending: submit 1")
 }
 
+func TestAnAttemptThatATakeoverLosesIsNotSubmittedAgain(t *testing.T) {
+	s := newFixture(t, fleet.JobSpec{MaxRetries: 1})
+	s.expect(0, "pending: submit 1")
+	s.Term++
+	s.expect(0, "pending: submit 2")
+	s.expect(time.Minute, "pending: submit 2")
+	s.Term++
+	s.rayLists(fleet.JobRunning)
+	s.expect(0, "running: copy 2")
+}
+
 func TestFailuresAndLostHeadsUseUpRetries(t *testing.T) {
 	s := newFixture(t, fleet.JobSpec{MaxRetries: 2})
 	s.expect(0, "pending: submit 1")
