@@ -39,12 +39,16 @@ def start_actors() -> None:
 
 # Where nodes share a machine, a driver attaches to the head's raylet unless it names its own node.
 ray.init()
-own = next(node for node in ray.nodes() if node["Labels"]["rayfleet.io/hostname"] == os.environ["RAY_CLOUD_INSTANCE_ID"])
+own = next(
+    node for node in ray.nodes() if node["Labels"]["rayfleet.io/hostname"] == os.environ["RAY_CLOUD_INSTANCE_ID"]
+)
 ray.shutdown()
 ray.init(_node_ip_address=own["NodeManagerAddress"])
 
 group = ray.util.placement_group([{"CPU": 0.1}])
-counter = Counter.options(name="counter", namespace="test", scheduling_strategy=PlacementGroupSchedulingStrategy(group)).remote()
+counter = Counter.options(
+    name="counter", namespace="test", scheduling_strategy=PlacementGroupSchedulingStrategy(group)
+).remote()
 task = wait_for_stop.remote()
 threading.Thread(target=start_actors, daemon=True).start()
 count = 0
