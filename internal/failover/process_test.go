@@ -140,7 +140,7 @@ func (p *process) Put(ctx context.Context, key string, data []byte, expected sto
 			switch {
 			case !after.Takeover.Handover && reaches && reachedFor > shortTimeout+2*step:
 				p.violated("%s took over from a head that it had been able to reach for %s", p.ID, reachedFor)
-			case after.Takeover.KeepsSession && !(before.StandbyInSync() && before.Standby.VM == after.VM()):
+			case after.Takeover.KeepsSession && (!before.StandbyInSync() || before.Standby.VM != after.VM()):
 				p.violated("%s keeps the session, but was not recorded as in sync", after.VM())
 			case before.IsRetired(after.VM()):
 				p.violated("%s became active, but was retired", after.VM())

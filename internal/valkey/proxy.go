@@ -102,7 +102,7 @@ func ownerOf(conn net.Conn) (uint64, error) {
 	client, proxy := conn.RemoteAddr().(*net.TCPAddr), conn.LocalAddr().(*net.TCPAddr)
 	// The kernel's list can skip a line while other sockets open and close.
 	for range 5 {
-		sockets, err := proc.NetTCP()
+		sockets, err := proc.NetTCP() //nolint:staticcheck // Netlink is faster, but Ray opens only a few connections, at its start.
 		if err != nil {
 			return 0, err
 		}

@@ -130,7 +130,9 @@ func (r *running) throughProxy(uid int, mayWrite func() bool) redis.Conn {
 	r.must(err)
 	ctx, stop := context.WithCancel(r.Context())
 	r.Cleanup(stop)
-	go func() { _ = Proxy{Server: r.Server, Listener: listener, UID: uint64(uid), MayWrite: mayWrite}.Serve(ctx) }()
+	go func() {
+		_ = Proxy{Server: r.Server, Listener: listener, UID: uint64(uid), MayWrite: mayWrite}.Serve(ctx)
+	}()
 	conn, err := redis.Dial("tcp", listener.Addr().String())
 	r.must(err)
 	r.Cleanup(func() { _ = conn.Close() })
