@@ -9,7 +9,8 @@ import (
 
 const (
 	probeInterval = 2 * time.Second
-	probeTimeout  = 10 * time.Second
+	// probeTimeout is long, because a GCS that answers every call slowly is still working.
+	probeTimeout = 30 * time.Second
 	// silentTimeout is how long the GCS may answer nothing. A restart ends all work, so this is twice what Ray's own nodes allow.
 	silentTimeout = 2 * time.Minute
 	// stoppedTimeout is for a process that a signal has stopped, which cannot be merely busy. A profiler stops one for a moment.

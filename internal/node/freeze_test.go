@@ -9,18 +9,33 @@ import (
 	"time"
 )
 
-// scriptedGCS answers by the time since the watch began. An error stands for a call that gets no answer.
+// scriptedGCS answers by the time since the watch began. While the script gives an error, a call waits.
 type scriptedGCS struct {
-	began  time.Time
-	answer func(at time.Duration) (alive bool, err error)
+	began   time.Time
+	latency time.Duration
+	answer  func(at time.Duration) (alive bool, err error)
 }
 
 func (g scriptedGCS) IsAlive(ctx context.Context, _ string) (bool, error) {
-	alive, err := g.answer(time.Since(g.began))
-	if err != nil {
-		<-ctx.Done()
+	for err := pause(ctx, g.latency); ; err = pause(ctx, time.Second) {
+		if err != nil {
+			return false, err
+		}
+		if alive, err := g.answer(time.Since(g.began)); err == nil {
+			return alive, nil
+		}
 	}
-	return alive, err
+}
+
+func TestAGCSThatAnswersEveryCallSlowlyHasNotFrozen(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
+		defer cancel()
+		slow := scriptedGCS{began: time.Now(), latency: 25 * time.Second, answer: func(time.Duration) (bool, error) { return true, nil }}
+		if err := watchForFreeze(ctx, slow, rayRun{processes: []rayProcess{{kind: raylet}}}); !errors.Is(err, context.DeadlineExceeded) {
+			t.Errorf("the watch ended with %v", err)
+		}
+	})
 }
 
 func TestOnlyALongSilenceOrADeadRayletCountsAsAFreeze(t *testing.T) {
@@ -41,7 +56,7 @@ func TestOnlyALongSilenceOrADeadRayletCountsAsAFreeze(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
 			defer cancel()
-			err := watchForFreeze(ctx, scriptedGCS{time.Now(), c.answer}, rayRun{processes: []rayProcess{{kind: raylet}}})
+			err := watchForFreeze(ctx, scriptedGCS{began: time.Now(), answer: c.answer}, rayRun{processes: []rayProcess{{kind: raylet}}})
 			if !strings.Contains(err.Error(), c.want) {
 				t.Errorf("with %s, the watch ended with %v", name, err)
 			}

@@ -97,6 +97,12 @@ func (n *node) boot(ctx context.Context, group *errgroup.Group) (err error) {
 	if start.Settings, err = n.Host.Prepare(ctx); err != nil {
 		return fmt.Errorf("preparing the machine: %w", err)
 	}
+	// This comes before any other call to the store, because shipLog soon overwrites the last boot's log.
+	if start.Settings.Rebooted {
+		if err := n.restoreJournal(ctx); err != nil {
+			return err
+		}
+	}
 	if start.Template, _, err = n.docs.Template(n.self.Tags.LaunchHash).Read(ctx); err != nil {
 		return err
 	}

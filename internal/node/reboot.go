@@ -14,9 +14,6 @@ var errRebooted = errors.New("the VM has restarted")
 // resumeAfterReboot fails unless this VM should still be the head. It counts the reboot as a restart of Ray, so that a VM which keeps crashing gives up.
 // It also puts the latest files in the template, because set-up would otherwise undo the edits that the head has copied.
 func (n *node) resumeAfterReboot(ctx context.Context, template *fleet.Template) error {
-	if err := n.restoreJournal(ctx); err != nil {
-		return fmt.Errorf("%w, and %w", errRebooted, err)
-	}
 	record, _, err := n.docs.Head().Read(ctx)
 	if err != nil {
 		return err
@@ -39,11 +36,11 @@ func (n *node) restoreJournal(ctx context.Context) error {
 	log, _, err := n.docs.Log(n.self.ID).ReadOrZero(ctx)
 	switch {
 	case err != nil:
-		return fmt.Errorf("its log cannot be read: %w", err)
+		return fmt.Errorf("%w, and its log cannot be read: %w", errRebooted, err)
 	case log.Python.Ray == "":
-		return errors.New("it was not running Ray before that")
+		return fmt.Errorf("%w, and it was not running Ray before that", errRebooted)
 	case log.Cause != "" && log.Cause != errShutDown.Error():
-		return fmt.Errorf("it had already failed: %s", log.Cause)
+		return fmt.Errorf("%w, and it had already failed: %s", errRebooted, log.Cause)
 	}
 	n.output.prepend(log.Tail)
 	// The agent could not tell a reboot from the end of the VM.

@@ -19,6 +19,9 @@ func (m *machine) resume(token string, earlier fleet.NodeLog) error {
 	m.must(errors.Join(recordErr, logErr))
 	// The store's directory can be deleted once no log is being written.
 	m.Cleanup(m.journal.writing.Lock)
+	if err := m.restoreJournal(m.Context()); err != nil {
+		return err
+	}
 	return m.resumeAfterReboot(m.Context(), &fleet.Template{})
 }
 

@@ -45,7 +45,8 @@ func (n *node) provideValkey(ctx context.Context, settings cloud.RaySettings) (v
 		return valkeyProgram{}, errors.New("high_availability needs valkey-server or redis-server, and neither is on PATH; install one of them")
 	case err != nil:
 		return valkeyProgram{}, errors.New("high_availability needs valkey-server or redis-server, and the distribution's package could not be installed, " +
-			"as the log shows; use an image that has one of them, or install one in the head's host_commands")
+			"as the log shows; use an image that has one of them, or install one in the head's host_commands. " +
+			"Disable its service, which would take Ray's port 6379")
 	}
 	program := valkeyProgram{sh: vm, path: strings.TrimSpace(path), dir: settings.Root + "/var/lib/rayfleet-valkey"}
 	if settings.UsersMachine {

@@ -104,7 +104,7 @@ func (s *step) chooseWanted() {
 		s.unwanted = NotConfigured
 		s.obstruct("the running head was launched without high_availability; apply with suspend = true and then with suspend = false, which restarts Ray")
 	case s.c.Spec.Suspension.On || s.c.HeadMustStop() && len(s.c.Workers) == 0:
-		// A standby never takes over in a suspended cluster. After a job's clean-up it can, until the workers have been terminated.
+		// A suspension is meant to stop the spending. After a job's clean-up the standby stays until the workers have been terminated.
 		s.unwanted = HeadStopping
 	case err != nil:
 		s.unwanted = NotConfigured
