@@ -15,7 +15,6 @@ import (
 	"time"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
-	"github.com/rayfleet/terraform-provider-rayfleet/internal/lifecycle"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/store"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/store/dir"
 )
@@ -36,9 +35,7 @@ func newCountingCluster(t testing.TB) *countingCluster {
 	c.entrypoint, c.requireStarts = c.counted("count", fmt.Sprintf("python %s %s/progress %[2]s/stop", script, c.dir))
 	c.workspace = c.newWorkspace(c.configWith(""))
 	t.Cleanup(func() {
-		if t.Failed() {
-			c.logConsoles()
-		}
+		c.logConsoles()
 		c.workspace.run(succeeds, "destroy", "-auto-approve")
 	})
 	c.workspace.run(succeeds, "apply", "-auto-approve")
@@ -51,14 +48,20 @@ func (c *countingCluster) configWith(head string) string {
 	return c.oneGroup("high_availability = {}\n"+head, "min_replicas = 1\nmax_replicas = 1") + job("count", c.entrypoint, "entrypoint_resources = { CPU = 0.1 }")
 }
 
-func (c *countingCluster) logConsoles() {
-	consoles, _ := filepath.Glob(filepath.Join(c.store, "vms", "*", "console.log"))
+// logConsoles shows the output of every VM, if the test has failed.
+func (s *fixture) logConsoles() {
+	if !s.Failed() {
+		return
+	}
+	consoles, _ := filepath.Glob(filepath.Join(s.store, "vms", "*", "console.log"))
 	for _, path := range consoles {
 		text, _ := os.ReadFile(path)
-		c.Logf("%s:\n%s", path, text)
+		s.Logf("%s:\n%s", path, text)
 	}
-	log, _ := c.rayfleet("logs", "--job", "count", c.name)
-	c.Logf("the job's log:\n%s", log)
+	for _, job := range s.status().Jobs {
+		log, _ := s.rayfleet("logs", "--job", job.Name, s.name)
+		s.Logf("the log of job %s:\n%s", job.Name, log)
+	}
 }
 
 func (c *countingCluster) docs() store.Cluster {
@@ -84,20 +87,6 @@ func (c *countingCluster) awaitNewActor() {
 		_, err := os.Stat(request)
 		return errors.Is(err, fs.ErrNotExist)
 	})
-}
-
-// awaitPair returns the two heads, once the standby is in sync and neither is the VM that was lost.
-func (c *countingCluster) awaitPair(lost string) (active, standby string) {
-	c.Helper()
-	c.eventually("the cluster has a standby in sync", func() bool {
-		status := c.status()
-		if status.Standby == nil || status.Standby.State != fleet.StandbyInSync || status.Phase != lifecycle.Ready {
-			return false
-		}
-		active, standby = status.HeadID, status.Standby.ID
-		return active != lost && standby != lost
-	})
-	return active, standby
 }
 
 // signalVM signals every process of a VM.
