@@ -278,7 +278,7 @@ func TestOnlyAHeadGetsTheHeadsSecurityGroups(t *testing.T) {
 	t.Parallel()
 	a := newAccount(t)
 	created := a.Query("ec2", "CreateSecurityGroup", "GroupName", "heads", "GroupDescription", "heads")
-	heads := regexp.MustCompile(`sg-\w+`).FindString(string(created))
+	heads := regexp.MustCompile(`sg-\w+`).FindString(created)
 	for group, want := range map[string]string{fleet.HeadGroup: heads, "cpu": a.Network.SecurityGroupIDs[0]} {
 		request := a.request(fleet.Machine{InstanceType: "m6i.large"}, 1)
 		request.Tags.Group, request.Network.AWS.HeadSecurityGroupIDs = group, []string{heads}
