@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -109,10 +108,10 @@ func TestRayRestartsAfterTheHeadReboots(t *testing.T) {
 		s.awaitPhase(lifecycle.Ready)
 		d := s.startDriver()
 		defer d.stop()
-		// A task knows its host name, with which the VM's ID begins.
-		if busy := d.occupy("work", 1); !strings.HasPrefix(worker, busy[0]) || s.status().HeadID != head.ID || len(s.emulator.Instances()) != 2 {
+		if busy := d.occupy("work", 1); s.status().HeadID != head.ID || len(s.emulator.Instances()) != 2 {
 			s.Fatalf("the task runs on %v, and the status is %+v", busy, s.status())
 		}
+		s.requireNodes("cpu", worker)
 		d.finish("work")
 		w.requireEmptyPlans()
 	})
@@ -125,6 +124,8 @@ func BenchmarkRestartInPlace(b *testing.B) {
 	defer w.run(succeeds, "destroy", "-auto-approve")
 	w.run(succeeds, "apply", "-auto-approve")
 	before := s.status()
+	// A local worker that is still starting Ray holds the machine's lock, for which the head would wait.
+	s.awaitEvent(before.Nodes[0].ID, fleet.EventBooted)
 	var times []time.Duration
 	for range 3 {
 		killedAt := time.Now()

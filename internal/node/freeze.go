@@ -48,6 +48,9 @@ func watchForFreeze(ctx context.Context, gcsClient livenessChecker, started rayR
 		for _, process := range started.processes {
 			if process.kind != gcs && process.kind != raylet || !process.stopped() {
 				delete(stopped, process.kind)
+			} else if _, known := stopped[process.kind]; !known {
+				// It may have been running for all of the time since the last probe.
+				stopped[process.kind] = 0
 			} else if stopped[process.kind] += elapsed; stopped[process.kind] >= stoppedTimeout {
 				return fmt.Errorf("the %s of Ray froze: a signal has kept it stopped for %s", process.kind, stoppedTimeout)
 			}
