@@ -18,8 +18,6 @@ const (
 	singlesTried = 24
 	pairedNodes  = 10
 	setsPriced   = 3
-	// With at most this many workers the packer is quick, so it prices every promising set, and no saving waits for a later search.
-	smallCluster = 8
 )
 
 // saving is a set of workers, and what would run their actors instead.
@@ -96,10 +94,7 @@ func (s search) best(candidates []*view.Worker) saving {
 	guesses := slices.DeleteFunc(s.guesses(byWaste(s.c, candidates)), func(g guess) bool { return g.worth <= fleet.CostTolerance })
 	slices.SortStableFunc(guesses, func(a, b guess) int { return cmp.Compare(b.worth, a.worth) })
 	var best saving
-	if len(s.c.Workers) > smallCluster {
-		guesses = firstAndInTurn(guesses, setsPriced, s.turn)
-	}
-	for _, g := range guesses {
+	for _, g := range firstAndInTurn(guesses, setsPriced, s.turn) {
 		if g.worth <= best.worth()+2*fleet.CostTolerance {
 			break
 		}
