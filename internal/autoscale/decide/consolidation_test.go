@@ -294,3 +294,49 @@ func TestAnOnDemandNodeReturnsToSpot(t *testing.T) {
 		t.Errorf("the replacement is %s", market)
 	}
 }
+
+// roomForOneCheapNode has five full nodes of d. The estimate of a set does not know that c may launch only one node.
+func roomForOneCheapNode(t *testing.T) *fixture {
+	s := newFixture(t, "c", "d")
+	s.priced("c", 8, 0.1)
+	s.priced("d", 8, 8)
+	s.consolidate("d", 5)
+	s.edit("c", func(g *fleet.GroupSpec) { g.MaxReplicas = new(1) })
+	for _, id := range []string{"d1", "d2", "d3", "d4", "d5"} {
+		s.hold(id, restartable("on "+id, 8))
+	}
+	return s
+}
+
+func TestANodeIsNotReplacedByOneOfTheSamePrice(t *testing.T) {
+	s := roomForOneCheapNode(t)
+	s.expect(0, "")
+	s.expect(consolidateAfter, "launch 1 c")
+}
+
+func TestASavingIsFoundSoonAmongManySetsThatOnlySeemToFit(t *testing.T) {
+	s := roomForOneCheapNode(t)
+	s.edit("d", func(g *fleet.GroupSpec) { g.MaxReplicas = new(5) })
+	s.expect(0, "")
+	s.expect(consolidateAfter, "")
+	for range 10 {
+		if s.tick(10*time.Second) == "launch 1 c" {
+			return
+		}
+	}
+	t.Error("no consolidation has begun")
+}
+
+func TestASavingIsFoundOnceATerminatedVMLeavesRoomForIt(t *testing.T) {
+	s := newFixture(t, "c", "d")
+	s.priced("c", 4, 0.1)
+	s.priced("d", 8, 8)
+	s.consolidate("d", 1)
+	s.edit("c", func(g *fleet.GroupSpec) { g.MaxReplicas = new(1) })
+	s.hold("d1", restartable("x", 1))
+	s.vm("c0").Stopped = true
+	s.expect(0, "terminate c0")
+	s.expect(consolidateAfter, "terminate c0")
+	s.gone("c0")
+	s.expect(time.Minute, "launch 1 c")
+}

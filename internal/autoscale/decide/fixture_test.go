@@ -157,6 +157,13 @@ func (s *fixture) launched(id string) {
 // expect lets time pass, decides, and requires these actions, such as "launch 2 a, drain a1, release a2, terminate a3".
 func (s *fixture) expect(after time.Duration, want string) {
 	s.Helper()
+	if got := s.tick(after); got != want {
+		s.Fatalf("decided %q, want %q; the events are %+v", got, want, s.last.Events)
+	}
+}
+
+func (s *fixture) tick(after time.Duration) (actions string) {
+	s.Helper()
 	s.Now = s.Now.Add(after)
 	s.Listing.At = s.Now
 	if !s.workIsStale {
@@ -195,9 +202,7 @@ func (s *fixture) expect(after time.Duration, want string) {
 	if vm := s.last.Actions.HandOverTo; vm != "" {
 		got = append(got, "hand over to "+vm)
 	}
-	if strings.Join(got, ", ") != want {
-		s.Fatalf("decided %q, want %q; the events are %+v", strings.Join(got, ", "), want, s.last.Events)
-	}
+	return strings.Join(got, ", ")
 }
 
 func (s *fixture) expectUnmet(want ...scheduling.Reason) {

@@ -61,8 +61,9 @@ func (out Consolidation) search(c *view.Cluster, candidates, expiring []*view.Wo
 		pricer: newPricer(c, out.Pending.Pack, expiring), turn: out.Survey.searches,
 		trim: func(nodes []*view.Worker) []*view.Worker { return nodes }, accept: func(saving) bool { return true },
 	}
-	possible := s.best(candidates)
-	out.Survey.searchedAt, out.Survey.searches, out.Survey.changed = c.Now, out.Survey.searches+1, false
+	possible, _ := s.best(candidates)
+	earlier := out.Survey
+	out.Survey.searchedAt, out.Survey.searches, out.Survey.changed, out.Survey.turnsLeft = c.Now, earlier.searches+1, false, 0
 
 	held := fleet.StaysForBudget
 	stable := slices.DeleteFunc(slices.Clone(candidates), func(w *view.Worker) bool { return !out.Survey.nodes[w.ID].stable })
@@ -81,7 +82,14 @@ func (out Consolidation) search(c *view.Cluster, candidates, expiring []*view.Wo
 			}
 			return risk == ""
 		}
-		if chosen := s.best(slices.DeleteFunc(stable, func(w *view.Worker) bool { return len(s.trim([]*view.Worker{w})) == 0 })); chosen.worth() > 0 {
+		chosen, turns := s.best(slices.DeleteFunc(stable, func(w *view.Worker) bool { return len(s.trim([]*view.Worker{w})) == 0 }))
+		if !earlier.changed && earlier.turnsLeft > 0 {
+			turns = earlier.turnsLeft
+		}
+		if out.Survey.turnsLeft = turns - 1; chosen.worth() > 0 {
+			if len(chosen.ScaleUps) > 0 {
+				chosen = s.withoutNeedless(chosen)
+			}
 			out.Last, held = nextAttempt(c, out.Last, stayingCost(c, out.Pending)-chosen.hourly()), fleet.StaysForBudget
 			out.Pending = out.Pending.start(c, chosen.nodes, reason{kind: Consolidated, saving: chosen.hourly()}, chosen.ScaleUps)
 		}

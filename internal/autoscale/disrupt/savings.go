@@ -89,11 +89,10 @@ type search struct {
 	accept func(saving) bool
 }
 
-// best returns the zero value if no set is worth anything.
-func (s search) best(candidates []*view.Worker) saving {
+// best returns the zero value if no set is worth anything. It also returns how many turns it takes to try every promising set.
+func (s search) best(candidates []*view.Worker) (best saving, turns int) {
 	guesses := slices.DeleteFunc(s.guesses(byWaste(s.c, candidates)), func(g guess) bool { return g.worth <= fleet.CostTolerance })
 	slices.SortStableFunc(guesses, func(a, b guess) int { return cmp.Compare(b.worth, a.worth) })
-	var best saving
 	for _, g := range firstAndInTurn(guesses, setsPriced, s.turn) {
 		if g.worth <= best.worth()+2*fleet.CostTolerance {
 			break
@@ -102,7 +101,21 @@ func (s search) best(candidates []*view.Worker) saving {
 			best = priced
 		}
 	}
-	return best
+	return best, turnsFor(len(guesses), setsPriced)
+}
+
+// withoutNeedless leaves out each worker whose removal adds nothing to a saving, since its actors would be restarted for nothing.
+func (s search) withoutNeedless(found saving) saving {
+	for _, w := range found.nodes {
+		others := slices.DeleteFunc(slices.Clone(found.nodes), func(other *view.Worker) bool { return other == w })
+		if len(others) == 0 {
+			break
+		}
+		if smaller := s.price(others...); smaller.worth() > found.worth() && s.accept(smaller) {
+			found = smaller
+		}
+	}
+	return found
 }
 
 // guesses estimates single candidates, pairs, and ever longer runs of the most wasteful. It then adds candidates to the best set one by one.
@@ -145,9 +158,11 @@ func firstAndInTurn[T any](items []T, count, turn int) []T {
 	if len(items) <= 2*count {
 		return items
 	}
-	start := count + turn%((len(items)-1)/count)*count
+	start := count + turn%turnsFor(len(items), count)*count
 	return slices.Concat(items[:count], items[start:min(start+count, len(items))])
 }
+
+func turnsFor(items, count int) int { return max((items-1)/count, 1) }
 
 // byWaste sorts workers by the price of their unused part, and then by their whole price, highest first.
 func byWaste(c *view.Cluster, workers []*view.Worker) []*view.Worker {

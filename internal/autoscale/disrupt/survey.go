@@ -26,8 +26,11 @@ type Survey struct {
 	searchedAt time.Time
 	searches   int
 	// changed says that something that the last search depended on has changed.
-	changed     bool
-	disruptions int
+	changed bool
+	// turnsLeft is how many more searches it takes to try every promising set. They follow as soon as after a change.
+	turnsLeft int
+	// workers includes those that are being terminated, because each counts against the limits until it is gone.
+	workers, disruptions int
 	// WakeAt is when the survey could come out differently although nothing else has changed. Zero is never.
 	WakeAt time.Time
 }
@@ -112,12 +115,13 @@ func (s Survey) observe(c *view.Cluster, p Pending, idle IdleWorkers, expiring [
 			s.nodes[w.ID], s.changed = node, s.changed || !same || before.stable != node.stable
 		}
 	}
-	s.changed, s.disruptions = s.changed || len(s.nodes) != len(earlier) || s.disruptions != len(p.Disruptions), len(p.Disruptions)
+	s.changed = s.changed || len(s.nodes) != len(earlier) || s.workers != len(c.Workers) || s.disruptions != len(p.Disruptions)
+	s.workers, s.disruptions = len(c.Workers), len(p.Disruptions)
 	return s, candidates
 }
 
 func (s Survey) nextSearch() time.Time {
-	if s.changed {
+	if s.changed || s.turnsLeft > 0 {
 		return s.searchedAt.Add(searchPause + time.Duration(len(s.nodes))*perNodePause)
 	}
 	return s.searchedAt.Add(searchLife)
