@@ -216,6 +216,8 @@ func TestFailoverHandsOverAfterAnEditToTheHead(t *testing.T) {
 	t.Parallel()
 	c := newCountingCluster(t)
 	old, _ := c.awaitPair("")
+	c.workspace.write(c.configWith(`head = { ray_start_flags = ["--mistyped"] }`))
+	c.requireContains(c.workspace.run(fails, "apply", "-auto-approve"), "the old head still runs", "check ray_start_flags")
 	c.workspace.write(c.configWith(`head = { resources = { edited = 1 } }`))
 	c.workspace.run(succeeds, "apply", "-auto-approve")
 	c.requireTakeover(old, c.status().HeadID, fleet.EventHandedOver)

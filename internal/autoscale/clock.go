@@ -15,12 +15,9 @@ const (
 	inFlightTimeout = callTimeout + 10*time.Second
 )
 
-// Clock is what the loop asks of its machine.
-type Clock = clock.Clock
-
 // background runs the calls that a tick does not wait for.
 type background struct {
-	Clock
+	clock.Clock
 	ctx     context.Context
 	running sync.WaitGroup
 }

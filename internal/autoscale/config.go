@@ -6,6 +6,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/standby"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/clock"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
@@ -49,5 +50,5 @@ type Config struct {
 	// Monitor may be nil.
 	Monitor Monitor
 	// Clock is the machine's own if it is nil.
-	Clock Clock
+	Clock clock.Clock
 }

@@ -13,7 +13,7 @@ func handoverKey(vm string) actionKey   { return actionKey{"hand over", vm} }
 // editHeadRecord edits the record only while it names this head. A takeover writes the same record, so one of the two fails.
 func (e *executor) editHeadRecord(ctx context.Context, edit func(*fleet.HeadRecord)) error {
 	_, err := e.docs.Head().Update(ctx, func(record *fleet.HeadRecord) error {
-		if !namesHead(*record, e.Head.Tags) || record.Term != e.lease.mine.Term {
+		if !e.Head.Tags.IsActiveHeadOf(*record) || record.Term != e.lease.mine.Term {
 			return errAnotherHead
 		}
 		edit(record)

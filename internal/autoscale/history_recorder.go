@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/clock"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/store"
 )
@@ -74,7 +75,7 @@ func (r *historyRecorder) note(event fleet.Event) {
 }
 
 // update takes the present load, or nil if it is not known, and stores what is due. With last set, everything is due.
-func (r *historyRecorder) update(ctx context.Context, held *lease, docs store.Cluster, clock Clock, load *fleet.Load, last bool) (err error) {
+func (r *historyRecorder) update(ctx context.Context, held *lease, docs store.Cluster, clock clock.Clock, load *fleet.Load, last bool) (err error) {
 	now := clock.Now().UTC()
 	waiting := r.failure != nil && !last && now.Sub(r.failedAt) < storeRetry
 	if !r.loaded && !waiting {

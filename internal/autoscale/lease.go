@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/decide"
-	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/store"
 )
@@ -45,7 +44,7 @@ func acquireLease(ctx context.Context, docs store.Cluster, config Config) (*leas
 	if l.ledger, l.version, err = docs.Ledger().ReadOrZero(ctx); err != nil {
 		return nil, err
 	}
-	if holder := l.ledger.Lease; !namesHead(record, head) || holder.Epoch > head.Epoch || holder.Epoch == head.Epoch && holder.Term > record.Term {
+	if holder := l.ledger.Lease; !head.IsActiveHeadOf(record) || holder.Epoch > head.Epoch || holder.Epoch == head.Epoch && holder.Term > record.Term {
 		return nil, errAnotherHead
 	}
 	if _, err := docs.LeaseBackup().Write(ctx, l.mine, store.Overwrite); err != nil {
@@ -57,11 +56,6 @@ func acquireLease(ctx context.Context, docs store.Cluster, config Config) (*leas
 		return nil, err
 	}
 	return l, nil
-}
-
-// namesHead reports whether the VM with these tags is the record's active head. Only with high availability can an epoch have several heads.
-func namesHead(record fleet.HeadRecord, head cloud.Tags) bool {
-	return record.ClusterID == head.Cluster.ID && record.Epoch == head.Epoch && (!record.HighAvailability() || record.Launch.Token == head.LaunchToken)
 }
 
 // record writes the ledger if it has changed. Before an action it writes in any case, as proof of the lease.

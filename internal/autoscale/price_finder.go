@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/view"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/clock"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 )
@@ -31,7 +32,7 @@ func newPriceFinder(calls *background, c cloud.Cloud) *priceFinder {
 }
 
 // lookUp keeps the earlier price wherever the cloud gives none.
-func (f *priceFinder) lookUp(ctx context.Context, list cloud.PriceList, clock Clock) view.PriceLookups {
+func (f *priceFinder) lookUp(ctx context.Context, list cloud.PriceList, clock clock.Clock) view.PriceLookups {
 	queries, earlier := *f.queries.Load(), f.last.Load().Quotes
 	quotes, err := list.Prices(ctx, queries)
 	lookups := view.PriceLookups{Quotes: make(map[string]fleet.Quote, len(queries))}

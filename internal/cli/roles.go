@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"os"
 	"os/signal"
 	"syscall"
@@ -46,8 +45,7 @@ func newNodeCommand() *cobra.Command {
 		}
 		return node.Run(cmd.Context(), node.Config{
 			Host: host, Store: b.Store, Cloud: b.Cloud, Console: cmd.ErrOrStderr(),
-			Remove: func(ctx context.Context) error { return b.Cloud.Terminate(ctx, []string{host.Self().ID}) },
-			Agent:  node.Agent{Path: program, Version: cmd.Root().Version}, Remote: b.Cloud.Traits().Remote,
+			Agent: node.Agent{Path: program, Version: cmd.Root().Version}, Remote: b.Cloud.Traits().Remote,
 			// A head starts later releases with these arguments too, so every release must take them.
 			AutoscalerArgs: func(at fleet.Endpoints) []string {
 				return []string{"autoscaler", "--local-vm", on.LocalDir, "--seed", on.Seed, "--ray", at.Ray, "--dashboard", at.DashboardURL}

@@ -64,6 +64,8 @@ type RaySettings struct {
 	// Env is the whole environment, as NAME=VALUE. The last of a name wins.
 	Env   []string
 	Flags []string
+	// TrialEnv is added to Env when a standby tries Ray. It keeps that Ray out of the files of an active head on the same machine.
+	TrialEnv []string
 	// DashboardHost and the ports are where a head listens.
 	DashboardHost                   string
 	Port, DashboardPort, ClientPort int

@@ -35,3 +35,13 @@ func TagsOf(pairs map[string]string) Tags {
 		Group: pairs[tagGroup], Epoch: epoch, LaunchHash: pairs[tagLaunchHash], LaunchToken: pairs[TagLaunchToken],
 	}
 }
+
+// InEpochOf reports whether the VM belongs to the cluster and the epoch of a head record.
+func (t Tags) InEpochOf(record fleet.HeadRecord) bool {
+	return record.ClusterID == t.Cluster.ID && record.Epoch == t.Epoch
+}
+
+// IsActiveHeadOf reports whether a head VM is the one that the record names.
+func (t Tags) IsActiveHeadOf(record fleet.HeadRecord) bool {
+	return t.InEpochOf(record) && record.Launch.Token == t.LaunchToken
+}

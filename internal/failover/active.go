@@ -119,11 +119,11 @@ func (r *recorder) update(ctx context.Context) error {
 	switch {
 	case err != nil:
 		return err
-	case !r.inEpoch(record):
+	case !r.Self.Tags.InEpochOf(record):
 		// Terraform terminates this VM once the new head is launched, and restores the record if the cloud refuses that.
 		r.wroteAt = r.Clock.Now()
 		return errors.New("it is that of another epoch")
-	case !r.isActive(record):
+	case !r.Self.Tags.IsActiveHeadOf(record):
 		return notNeeded("%s is the active head", record.VM())
 	}
 	r.seen = record

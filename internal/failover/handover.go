@@ -22,7 +22,7 @@ type handover struct {
 }
 
 func handoverAsked(record fleet.HeadRecord) bool {
-	return record.StandbyInSync() && record.Standby.VM == record.HandOverTo && !record.IsRetired(record.HandOverTo)
+	return record.IsSyncedStandby(record.HandOverTo) && !record.IsRetired(record.HandOverTo)
 }
 
 // advance begins a handover that the record asks for, and gives up one that is no longer asked for or takes too long.

@@ -68,14 +68,6 @@ func (h *Head) Answer(ctx context.Context, probe Probe) (Answer, error) {
 	return Answer{Stamp: stamp, Position: position}, nil
 }
 
-func (h *Head) inEpoch(record fleet.HeadRecord) bool {
-	return record.ClusterID == h.Self.Tags.Cluster.ID && record.Epoch == h.Self.Tags.Epoch
-}
-
-func (h *Head) isActive(record fleet.HeadRecord) bool {
-	return h.inEpoch(record) && record.Launch.Token == h.Self.Tags.LaunchToken
-}
-
 func (h *Head) since(moment time.Time) time.Duration { return h.Clock.Now().Sub(moment) }
 
 // nextTerm returns the record in which a standby has become the active head.

@@ -41,7 +41,7 @@ type standby struct {
 func (h *Head) standBy(ctx context.Context) (fleet.HeadRecord, error) {
 	s := &standby{Head: h, began: h.Clock.Now(), answeredAt: h.Clock.Now()}
 	for {
-		if !s.isActive(s.record) {
+		if !s.isActive() {
 			s.probe(ctx)
 			err := withTimeout(ctx, callTimeout, s.checkRecord)
 			if errors.Is(err, ErrNotNeeded) {
@@ -49,7 +49,7 @@ func (h *Head) standBy(ctx context.Context) (fleet.HeadRecord, error) {
 			}
 			s.storeFailures.note(h, "cannot tell whether to take over", err)
 		}
-		if s.isActive(s.record) {
+		if s.isActive() {
 			ready, err := within(ctx, callTimeout, s.prepare)
 			if ready {
 				return s.record, nil
@@ -122,7 +122,7 @@ func (s *standby) checkRecord(ctx context.Context) error {
 	if s.since(s.readAt) < interval {
 		return nil
 	}
-	if err := s.read(ctx); err != nil || s.isActive(s.record) {
+	if err := s.read(ctx); err != nil || s.isActive() {
 		return err
 	}
 	switch record := s.record; {
@@ -134,7 +134,7 @@ func (s *standby) checkRecord(ctx context.Context) error {
 	if err := s.checkClusterNeedsHead(ctx); err != nil {
 		return err
 	}
-	if !s.isRecorded() {
+	if !s.record.IsStandby(s.Self.ID) {
 		// The active head holds no lease against a VM that the record does not name.
 		if gone, err := s.otherHeadsAreGone(ctx); !gone {
 			return err
@@ -143,9 +143,7 @@ func (s *standby) checkRecord(ctx context.Context) error {
 	return s.takeOver(ctx)
 }
 
-func (s *standby) isRecorded() bool {
-	return s.record.Standby != nil && s.record.Standby.VM == s.Self.ID
-}
+func (s *standby) isActive() bool { return s.Self.Tags.IsActiveHeadOf(s.record) }
 
 func (s *standby) read(ctx context.Context) error {
 	if s.failedProbes == 0 && s.version != store.Absent {
@@ -159,7 +157,7 @@ func (s *standby) read(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if !s.inEpoch(record) {
+	if !s.Self.Tags.InEpochOf(record) {
 		// Terraform restores the record if the cloud refuses the new head, so this VM stays while its own head answers.
 		if s.failedProbes >= minFailedProbes && s.since(s.answeredAt) >= takeoverAfter {
 			return notNeeded("the head record is missing, or is that of another epoch")
@@ -220,7 +218,7 @@ func (s *standby) takeOver(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	inSync := s.isRecorded() && s.record.Standby.InSync && position.Includes(s.replicated.Position)
+	inSync := s.record.IsSyncedStandby(s.Self.ID) && position.Includes(s.replicated.Position)
 	// The calls since the last probe may have been slow.
 	if s.probe(ctx); s.failedProbes == 0 {
 		return nil

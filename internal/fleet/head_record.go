@@ -62,6 +62,12 @@ func (r HeadRecord) HighAvailability() bool { return r.Launch.Template.HighAvail
 // StandbyInSync reports whether a takeover would keep Ray's session.
 func (r HeadRecord) StandbyInSync() bool { return r.Standby != nil && r.Standby.InSync }
 
+// IsStandby reports whether the VM is the recorded standby.
+func (r HeadRecord) IsStandby(vm string) bool { return r.Standby != nil && r.Standby.VM == vm }
+
+// IsSyncedStandby reports whether the VM is the recorded standby, and is in sync.
+func (r HeadRecord) IsSyncedStandby(vm string) bool { return r.IsStandby(vm) && r.Standby.InSync }
+
 // Listener is the address and the ports of a head's Ray.
 type Listener struct {
 	IP            string `json:"ip"`

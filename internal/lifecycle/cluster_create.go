@@ -100,7 +100,7 @@ func (a *Applier) startCluster(ctx context.Context, c Cluster, spec *fleet.Clust
 	}); err != nil {
 		return false, err
 	}
-	replaced, err := a.replaceEditedHead(ctx, c, adopted.HeadMachine(), *spec)
+	replaced, err := a.replaceEditedHead(ctx, c, adopted.HeadMachine(), *spec, false)
 	if err != nil {
 		return false, err
 	}
@@ -150,14 +150,14 @@ func (a *Applier) EnsureHead(ctx context.Context, c Cluster) (launched bool, err
 	})
 }
 
-// replaceEditedHead launches a new head if one is running and the spec declares another machine, or switches high availability on.
+// replaceEditedHead launches a new head if one is running and the spec declares another machine or Ray, or switches high availability on.
 // With a standby it leaves an edit of the machine to the autoscaler, which hands over to a standby that has the edit.
-func (a *Applier) replaceEditedHead(ctx context.Context, c Cluster, running fleet.Machine, spec fleet.ClusterSpec) (launched bool, err error) {
-	if running.Equivalent(spec.HeadMachine()) && spec.HighAvailability == nil {
+func (a *Applier) replaceEditedHead(ctx context.Context, c Cluster, running fleet.Machine, spec fleet.ClusterSpec, newRay bool) (launched bool, err error) {
+	if !newRay && running.Equivalent(spec.HeadMachine()) && spec.HighAvailability == nil {
 		return false, nil
 	}
 	head, err := c.Head(ctx)
-	if err != nil || !head.Runs || !head.mustRestart(running, spec) {
+	if err != nil || !head.Runs || !newRay && !head.mustRestart(running, spec) {
 		return false, err
 	}
 	return true, a.launchHead(ctx, c, head, spec)

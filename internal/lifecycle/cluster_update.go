@@ -34,6 +34,7 @@ const (
 	repairSpec       RepairReason = "its spec is missing from the store"
 	repairDestroy    RepairReason = "a destroy began and did not finish"
 	repairHead       RepairReason = "its head is dead or frozen"
+	repairRay        RepairReason = "an interrupted apply left its head with another version of Ray"
 	repairCreate     RepairReason = "its create did not finish"
 	repairLeftoverVM RepairReason = "it should have no VMs, but some are still running"
 )
@@ -58,6 +59,8 @@ func (c Cluster) Refresh(ctx context.Context, creationID string) (ClusterState, 
 		state.Repair = repairDestroy
 	case head.Missing:
 		state.Repair = repairHead
+	case head.requiresOtherRay(spec.Ray.Current().Version):
+		state.Repair = repairRay
 	case spec.Creating > 0:
 		// The user may have imported or untainted the cluster. Until an update marks its create as finished, gc would remove it.
 		state.Repair = repairCreate
@@ -78,7 +81,7 @@ type PriorCluster struct {
 // UpdateCluster stores an edited spec, replaces an edited or dead head, and upgrades the cluster. It does not wait for a new head to run Ray.
 func (a *Applier) UpdateCluster(ctx context.Context, c Cluster, prior PriorCluster, declared fleet.ClusterSpec) (result ClusterResult, err error) {
 	result = ClusterResult{Cluster: c, Spec: declared}
-	newRay, err := c.changesRay(ctx, declared.Ray)
+	newRay, err := c.changesRay(ctx, prior, declared.Ray)
 	if err != nil {
 		return result, err
 	}
@@ -191,12 +194,7 @@ func (a *Applier) writeEditedCluster(ctx context.Context, c Cluster, prior Prior
 	if err := a.uploadHeadAgent(ctx, c, spec); err != nil {
 		return false, err
 	}
-	if newRay {
-		newHead, err = a.replaceHeadForRay(ctx, c, *spec)
-	} else {
-		newHead, err = a.replaceEditedHead(ctx, c, prior.Head, *spec)
-	}
-	if err != nil {
+	if newHead, err = a.replaceEditedHead(ctx, c, prior.Head, *spec, newRay); err != nil {
 		return false, err
 	}
 	_, err = c.Docs.Spec().Write(ctx, *spec, version)

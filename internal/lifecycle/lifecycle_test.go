@@ -269,6 +269,18 @@ func TestAFrozenHeadIsDeadOnceItsWorkersAreTerminated(t *testing.T) {
 	})
 }
 
+func TestAHeadGetsLongerForItsSetUpAfterAReboot(t *testing.T) {
+	withFixture(t, func(f *fixture) {
+		f.fake.Remote = true
+		f.report(fleet.Report{})
+		write(f, f.Docs.Log(f.headVM()), fleet.NodeLog{Restart: &fleet.RayRestart{Count: 1, Cause: "the VM has restarted"}})
+		time.Sleep(frozenHeadTimeout + time.Second)
+		f.requirePhase(Degraded)
+		time.Sleep(longestHeadBoot)
+		f.requirePhase(Dead)
+	})
+}
+
 func TestDestroyTerminatesEveryVMDespiteAnUnresolvedLaunch(t *testing.T) {
 	withFixture(t, func(f *fixture) {
 		f.launchWorker()

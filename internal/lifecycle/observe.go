@@ -96,7 +96,7 @@ func (c Cluster) observeRecordedHead(ctx context.Context) (observation, error) {
 		tooNew := c.mayBeUnlisted(record) && !wasListed && c.logOf(ctx, record.VM()).Cause == ""
 		seen.head = cloud.VM{ID: record.VM(), Tags: cloud.Tags{Epoch: record.Epoch}, Stopped: !tooNew}
 	}
-	if seen.head.Stopped = seen.head.Stopped || seen.stoppedItself(); seen.headRuns() && c.Cloud.Traits().Remote && seen.headSeemsFrozen() {
+	if seen.head.Stopped = seen.head.Stopped || seen.stoppedItself(); seen.headRuns() && c.Cloud.Traits().Remote && seen.headSeemsFrozen() && !c.isRebooting(ctx, seen) {
 		seen.head.Stopped, err = c.staysSilent(ctx, report)
 		return seen, err
 	}
@@ -132,6 +132,11 @@ func (o observation) headSeemsFrozen() bool {
 		return min(time.Since(o.report.At), time.Since(o.record.Launch.At)) > frozenHeadTimeout
 	}
 	return time.Since(o.record.Launch.At) > longestHeadBoot
+}
+
+// isRebooting reports whether a silent head may still be running its set-up after a reboot, which has no autoscaler to report.
+func (c Cluster) isRebooting(ctx context.Context, seen observation) bool {
+	return time.Since(seen.report.At) < longestHeadBoot && c.logOf(ctx, seen.head.ID).IsRestarting()
 }
 
 // nodes returns the live workers. The cloud says which there are, and the report what they are doing.

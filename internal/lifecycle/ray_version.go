@@ -31,24 +31,26 @@ func (c Cluster) RayVersion(ctx context.Context) (version string, reported bool,
 	return cmp.Or(python.Ray, spec.Ray.Current().Version), python.Ray != "", err
 }
 
-// changesRay reports whether an edit requires another Ray than the cluster runs.
-func (c Cluster) changesRay(ctx context.Context, wanted fleet.RayVersion) (bool, error) {
-	if !wanted.Required {
-		return false, nil
-	}
-	// The plan has warned only if ray_version was edited.
-	if stored, _, err := c.Docs.Spec().ReadOrZero(ctx); err != nil || stored.Ray.Current() == wanted {
-		return false, err
-	}
-	running, _, err := c.RayVersion(ctx)
-	return running != wanted.Version, err
+// requiresOtherRay reports whether the running head was launched for a ray_version that is not this version.
+// A change of ray_version launches the head before it stores the spec, so an interrupted apply leaves such a head.
+func (h Head) requiresOtherRay(version string) bool {
+	return h.ray.Required && h.ray.Version != version
 }
 
-// replaceHeadForRay launches a new head if one is running. Nodes with different versions of Ray cannot be in one cluster, so every VM is replaced.
-func (a *Applier) replaceHeadForRay(ctx context.Context, c Cluster, spec fleet.ClusterSpec) (launched bool, err error) {
-	head, err := c.Head(ctx)
-	if err != nil || !head.Runs {
+// changesRay reports whether an update requires another Ray than the cluster runs. Every VM must then be replaced.
+// It does so only if the plan has warned, which it has for an edit of ray_version and for a repair.
+func (c Cluster) changesRay(ctx context.Context, prior PriorCluster, wanted fleet.RayVersion) (bool, error) {
+	stored, _, err := c.Docs.Spec().ReadOrZero(ctx)
+	switch version := cmp.Or(wanted.Version, stored.Ray.Current().Version); {
+	case err != nil:
 		return false, err
+	case wanted.Required && wanted != stored.Ray.Current():
+		running, _, err := c.RayVersion(ctx)
+		return running != version, err
+	case prior.NeedsRepair && version != "":
+		head, err := c.Head(ctx)
+		return head.requiresOtherRay(version), err
+	default:
+		return false, nil
 	}
-	return true, a.launchHead(ctx, c, head, spec)
 }

@@ -26,8 +26,7 @@ type StandbyStatus struct {
 // possibleSuccessor returns a running head that may take over, preferably the recorded standby. It returns the zero VM if there is none.
 func (o observation) possibleSuccessor() (successor cloud.VM) {
 	for _, vm := range o.otherHeads {
-		recorded := o.record.Standby != nil && o.record.Standby.VM == vm.ID
-		if vm.Epoch == o.record.Epoch && !vm.Stopped && !o.record.IsRetired(vm.ID) && (recorded || successor.ID == "") {
+		if vm.Epoch == o.record.Epoch && !vm.Stopped && !o.record.IsRetired(vm.ID) && (o.record.IsStandby(vm.ID) || successor.ID == "") {
 			successor = vm
 		}
 	}
@@ -95,10 +94,10 @@ func (c Cluster) standbyStatus(ctx context.Context, spec fleet.ClusterSpec, seen
 	report := *seen.report.Standby
 	vm := withID(seen.otherHeads, report.VM)
 	status := StandbyStatus{State: report.State, ID: vm.ID, IP: vm.IP, Zone: vm.Zone, Detail: report.Obstacle}
-	switch inSync := seen.record.StandbyInSync() && seen.record.Standby.VM == vm.ID; {
+	switch {
 	case report.VM != "" && (vm.ID == "" || vm.Stopped || seen.record.IsRetired(vm.ID)):
 		status = StandbyStatus{State: fleet.StandbyMissing, Detail: report.VM + " is gone, and will be replaced"}
-	case status.State == fleet.StandbyInSync && !inSync:
+	case status.State == fleet.StandbyInSync && !seen.record.IsSyncedStandby(vm.ID):
 		status.State = fleet.StandbySyncing
 	}
 	if failure := report.Backoff; failure != nil && status.Detail == "" {

@@ -207,3 +207,18 @@ func TestApplySaysWhyThereIsNoStandby(t *testing.T) {
 		}
 	})
 }
+
+func TestAHeadThatAnInterruptedChangeOfRayLeftNeedsRepair(t *testing.T) {
+	withHAFixture(t, func(f *haFixture) {
+		f.editSpec(func(spec *fleet.ClusterSpec) { spec.Ray = fleet.RayVersion{Version: "2.53.0"} })
+		f.requireRepair("")
+		launched := fleet.RayVersion{Version: "2.54.0", Required: true}
+		f.must(f.LaunchHead(f.Context(), f.head(), fleet.ClusterSpec{Identity: f.spec.Identity, Zones: f.spec.Zones, Ray: launched}, ""))
+		f.requireRepair(repairRay)
+		for wanted, replaced := range map[fleet.RayVersion]bool{{}: true, {Version: "2.53.0", Required: true}: true, launched: false} {
+			if got, err := f.changesRay(f.Context(), PriorCluster{NeedsRepair: true}, wanted); err != nil || got != replaced {
+				f.Errorf("for %+v, whether the head is replaced is %t: %v", wanted, got, err)
+			}
+		}
+	})
+}

@@ -200,14 +200,15 @@ func (s *Status) addCost(spent fleet.Tally) {
 }
 
 func (c Cluster) phase(ctx context.Context, specs fleet.Specs, seen observation) (Phase, string) {
-	headLog := c.logOf(ctx, seen.head.ID)
-	switch age := time.Since(seen.report.At); {
+	switch {
 	case specs.Cluster != nil && specs.Cluster.Deleting:
 		return Deleting, "a destroy is running or was interrupted"
 	case seen.asleep(specs) && specs.Cluster.Suspension.On:
 		return Suspended, "apply with suspend = false to resume it"
 	case seen.asleep(specs):
 		return Sleeping, "job " + seen.ledger.CleanUp.Job + " has cleaned up; a new or changed job wakes the cluster"
+	}
+	switch headLog, age := c.logOf(ctx, seen.head.ID), time.Since(seen.report.At); {
 	case !seen.headRuns():
 		return Dead, withCause(seen.head.StopReason.Explain("the head is gone"), headLog) + "; terraform apply launches a new one"
 	case headLog.IsRestarting():

@@ -48,6 +48,8 @@ type Head struct {
 	died        bool
 	stopReason  cloud.StopReason
 	epoch, term int
+	// ray is what the running head was launched with.
+	ray fleet.RayVersion
 }
 
 // Head reads the state of the head.
@@ -61,7 +63,8 @@ func (c Cluster) Head(ctx context.Context) (Head, error) {
 
 func (c Cluster) headOf(ctx context.Context, seen observation) (Head, error) {
 	if seen.headRuns() {
-		return Head{Runs: true, HighAvailability: seen.record.HighAvailability(), epoch: seen.record.Epoch}, nil
+		record := seen.record
+		return Head{Runs: true, HighAvailability: record.HighAvailability(), epoch: record.Epoch, ray: record.Launch.Template.Ray.Current()}, nil
 	}
 	specs, err := c.Specs(ctx)
 	died := seen.head.ID != "" && !seen.stoppedItself()

@@ -63,8 +63,8 @@ func (n *node) startAutoscaler(ctx context.Context, agent Agent, args []string) 
 
 // superviseAutoscaler restarts the autoscaler whenever it fails: at once after a long run, slower if it keeps failing.
 // It keeps a new release only if that passes its trial, and otherwise restarts the previous one.
-func (n *node) superviseAutoscaler(ctx context.Context, args []string, trials <-chan trial) error {
-	agent, delay := n.Agent, firstRestartDelay
+func (n *node) superviseAutoscaler(ctx context.Context, agent Agent, args []string, trials <-chan trial) error {
+	delay := firstRestartDelay
 	running := n.startAutoscaler(ctx, agent, args)
 	for {
 		select {

@@ -43,9 +43,12 @@ func (n *node) runHead(ctx context.Context, ready readyNode) error {
 func (n *node) startHeadServices(ctx context.Context, group *errgroup.Group, sh shell, start ray.Start) {
 	trials := make(chan trial)
 	forUpgrades, forFiles := make(chan fleet.ClusterSpec, 1), make(chan fleet.ClusterSpec, 1)
-	group.Go(func() error { return n.superviseAutoscaler(ctx, n.AutoscalerArgs(start.Endpoints()), trials) })
 	group.Go(func() error { return n.pollSpec(ctx, forUpgrades, forFiles) })
-	group.Go(func() error { return n.watchForUpgrades(ctx, forUpgrades, trials) })
+	group.Go(func() error {
+		agent := n.upgradedAgent(ctx)
+		group.Go(func() error { return n.superviseAutoscaler(ctx, agent, n.AutoscalerArgs(start.Endpoints()), trials) })
+		return n.watchForUpgrades(ctx, agent, forUpgrades, trials)
+	})
 	group.Go(func() error { return n.updateFiles(ctx, sh, start.Template.Archives, forFiles) })
 }
 

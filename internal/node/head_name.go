@@ -125,7 +125,7 @@ func (f *nameFollower) update(ctx context.Context) error {
 	reading, cancel := context.WithTimeout(ctx, peerTimeout)
 	defer cancel()
 	record, _, err := f.docs.Head().Read(reading)
-	if err != nil || record.ClusterID != f.self.Tags.Cluster.ID || record.Epoch != f.self.Tags.Epoch {
+	if err != nil || !f.self.Tags.InEpochOf(record) {
 		return err
 	}
 	f.mu.Lock()

@@ -96,3 +96,15 @@ func (h *headWatch) awaitSession(ctx context.Context, after time.Time) (string, 
 		}
 	}
 }
+
+// awaitSilence returns once the latest question to the head has had no answer.
+func (h *headWatch) awaitSilence(ctx context.Context) error {
+	for {
+		if err := pause(ctx, rayPoll); err != nil {
+			return err
+		}
+		if answer := h.answer.Load(); answer != nil && answer.session == "" {
+			return nil
+		}
+	}
+}

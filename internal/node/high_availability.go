@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"strconv"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -15,6 +16,8 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/valkey"
 )
+
+const firstLeaseTimeout = 2 * time.Minute
 
 // runHeadOrStandby runs Valkey and the takeover protocol, which runs Ray while this VM is the active head.
 func (n *node) runHeadOrStandby(ctx context.Context, ready readyNode) error {
@@ -35,6 +38,16 @@ func (n *node) runHeadOrStandby(ctx context.Context, ready readyNode) error {
 	if !sharesMachine(ready.start.Settings) {
 		ready.start.NodeAddress = headName(n.self.Tags.Cluster)
 		if err := pointName(ctx, hostsFiles(ready), ready.start.NodeAddress, n.self.IP); err != nil {
+			return err
+		}
+	}
+	record, _, err := n.docs.Head().Read(ctx)
+	if err != nil {
+		return err
+	}
+	isStandby := !n.self.Tags.IsActiveHeadOf(record)
+	if isStandby {
+		if err := n.checkStandby(ctx, ready, record.VM()); err != nil {
 			return err
 		}
 	}
@@ -60,13 +73,30 @@ func (n *node) runHeadOrStandby(ctx context.Context, ready readyNode) error {
 		if err := awaitValkey(ctx, server); err != nil {
 			return err
 		}
-		// A standby has now done all that it can. If it takes over, a start of Ray that fails is then tried again, as in a restart.
-		if record, _, err := n.docs.Head().Read(ctx); err == nil && record.Launch.Token != n.self.Tags.LaunchToken {
+		switch {
+		case isStandby:
+			// It has now done all that it can. If it takes over, a start of Ray that fails is then tried again, as in a restart.
 			n.recordBoot(ready.python)
+		case !n.hasBooted():
+			group.Go(func() error { return awaitFirstLease(ctx, head.MayWrite) })
 		}
 		return head.Run(ctx)
 	})
 	return group.Wait()
+}
+
+// awaitFirstLease fails if a new head cannot write the head record, so that the apply that waits for it says why.
+func awaitFirstLease(ctx context.Context, hasLease func() bool) error {
+	for began := time.Now(); !hasLease(); {
+		if time.Since(began) >= firstLeaseTimeout {
+			return fmt.Errorf("the head could not write the head record for %s, as its log shows; "+
+				"with high_availability, its identity needs to write heads/ in the store", firstLeaseTimeout)
+		}
+		if err := pause(ctx, rayPoll); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func listenerOf(start ray.Start) fleet.Listener {

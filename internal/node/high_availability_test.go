@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/failover"
@@ -89,4 +90,46 @@ func TestAProbeNeedsThePasswordAndAnActiveHead(t *testing.T) {
 	if _, err := newPeerClient("hunter2").Probe(ctx, ip, failover.Probe{Epoch: 2}); err == nil || !strings.Contains(err.Error(), "not active") {
 		t.Errorf("a refusal gave %v", err)
 	}
+}
+
+func TestAStandbyNeedsTheActiveHeadsVersionsAndARayThatStarts(t *testing.T) {
+	same := fleet.Python{Version: "3.11", Ray: "2.54.0"}
+	for name, test := range map[string]struct {
+		python       fleet.Python
+		ray, failure string
+	}{
+		"all is well":       {same, standInRay, ""},
+		"an unknown Python": {fleet.Python{Ray: "2.54.0"}, standInRay, ""},
+		"another Ray":       {fleet.Python{Version: "3.11", Ray: "2.53.0"}, standInRay, "has Ray 2.53.0, and the active head has 2.54.0"},
+		"another Python":    {fleet.Python{Version: "3.12", Ray: "2.54.0"}, standInRay, "has Python 3.12, and the active head has 3.11"},
+		"a mistyped flag":   {same, "#!/bin/sh\nexit 2", "check ray_start_flags"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			standby := startNode(t, fleet.HeadGroup, func(ctx context.Context, m *machine, ready readyNode) error {
+				m.write("bin/ray", test.ray)
+				if _, err := m.docs.Log("active").Write(ctx, fleet.NodeLog{Python: same}, store.Overwrite); err != nil {
+					return err
+				}
+				ready.python = test.python
+				return m.checkStandby(ctx, ready, "active")
+			})
+			if err := <-standby.ended; test.failure == "" {
+				standby.must(err)
+			} else {
+				standby.requireFailure(err, test.failure)
+			}
+		})
+	}
+}
+
+func TestANewHeadThatCannotWriteTheHeadRecordNamesThePermission(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		began := time.Now()
+		if err := awaitFirstLease(t.Context(), func() bool { return time.Since(began) > time.Minute }); err != nil {
+			t.Errorf("a store that answers after a minute gave %v", err)
+		}
+		if err := awaitFirstLease(t.Context(), func() bool { return false }); err == nil || !strings.Contains(err.Error(), "write heads/") {
+			t.Errorf("a store that refuses gave %v", err)
+		}
+	})
 }

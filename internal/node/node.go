@@ -33,9 +33,7 @@ type Config struct {
 	Store store.Store
 	// Console gets the output of the node and of its children.
 	Console io.Writer
-	// Remove asks the cloud to delete this VM.
-	Remove func(context.Context) error
-	// Cloud is for a standby, which terminates the head that it takes over from.
+	// Cloud is for a head, which terminates itself or the head that it takes over from.
 	Cloud failover.Cloud
 	// Agent is this program.
 	Agent Agent
@@ -85,7 +83,7 @@ func Run(ctx context.Context, config Config) error {
 	defer cancel()
 	if errors.Is(cause, errAsleep) || errors.Is(cause, failover.ErrNotNeeded) {
 		// No autoscaler may be left to delete this head, so it deletes itself. Nothing failed, so its log is deleted too.
-		return errors.Join(n.docs.Log(self.ID).Delete(ending), n.Remove(ending), n.Host.End(ending))
+		return errors.Join(n.docs.Log(self.ID).Delete(ending), n.Cloud.Terminate(ending, []string{self.ID}), n.Host.End(ending))
 	}
 	n.recordEnd(cause)
 	return errors.Join(cause, n.writeLog(ending), n.Host.End(ending))
@@ -116,6 +114,12 @@ func (n *node) boot(ctx context.Context, group *errgroup.Group) (err error) {
 		return err
 	}
 	isHead, address := n.self.Tags.IsHead(), n.self.HeadAddress
+	if !isHead && n.self.HighAvailability {
+		// Otherwise a missing permission would show only at a takeover.
+		if _, _, err := n.docs.Head().Read(ctx); errors.Is(err, store.ErrDenied) {
+			return fmt.Errorf("with high_availability, a worker's identity needs to read heads/ in the store: %w", err)
+		}
+	}
 	var name *nameFollower
 	switch {
 	case isHead:

@@ -14,9 +14,10 @@ fi
 [ -n "$1" ] && command -v apt-get >/dev/null || exit 1
 install_with_apt() {
 	for name in $1; do
-		DEBIAN_FRONTEND=noninteractive apt-get -qy -o DPkg::Lock::Timeout=60 install "$name" && return
+		# A simulation needs no lock, so a busy apt cannot make one VM choose another package than the rest.
+		apt-get -qq --simulate install "$name" >/dev/null 2>&1 && break
 	done
-	return 1
+	DEBIAN_FRONTEND=noninteractive apt-get -qy -o DPkg::Lock::Timeout=60 install "$name"
 }
 # A new VM's own updates hold apt's locks at first.
 for _ in $(seq 20); do

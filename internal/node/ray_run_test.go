@@ -129,17 +129,21 @@ func TestAHeadsRayCanBeStoppedOnDemand(t *testing.T) {
 	}
 }
 
-// startWorker gives the worker a head whose session is in the file "head". While that file is empty, the head does not answer.
+// watchHeadFile gives a worker a head whose session is in the file "head". While that file is empty, the head does not answer.
+func watchHeadFile(ctx context.Context, m *machine) *headWatch {
+	m.write("head", "first")
+	head := &headWatch{}
+	go func() {
+		for pause(ctx, 10*time.Millisecond) == nil {
+			head.answer.Store(&headAnswer{askedAt: time.Now(), session: m.read("head")})
+		}
+	}()
+	return head
+}
+
 func startWorkerNode(t *testing.T) *runningNode {
 	worker := startNode(t, "cpu", func(ctx context.Context, m *machine, ready readyNode) error {
-		m.write("head", "first")
-		head := &headWatch{}
-		go func() {
-			for pause(ctx, 10*time.Millisecond) == nil {
-				head.answer.Store(&headAnswer{askedAt: time.Now(), session: m.read("head")})
-			}
-		}()
-		return m.runWorker(ctx, ready, head)
+		return m.runWorker(ctx, ready, watchHeadFile(ctx, m))
 	})
 	worker.awaitEvents(fleet.EventBooted, 1)
 	return worker
@@ -183,4 +187,19 @@ func TestAWorkerWithASpotNoticeDoesNotRejoin(t *testing.T) {
 	if err := <-worker.ended; !strings.Contains(err.Error(), "spot interruption notice") {
 		t.Errorf("the worker ended with %v", err)
 	}
+}
+
+func TestAWorkerOnTheHeadsMachineGivesUpItsStartWhenTheHeadIsGone(t *testing.T) {
+	lock := make(chan struct{}, 1)
+	worker := startNode(t, "cpu", func(ctx context.Context, m *machine, ready readyNode) error {
+		m.write("bin/ray", "#!/bin/sh\necho yes >waiting\nexec sleep 600")
+		m.Host, ready.start.Settings.UsersMachine = lockingHost{lock: lock}, true
+		return m.runWorker(ctx, ready, watchHeadFile(ctx, m))
+	})
+	worker.await("the start waits for the GCS", func() bool { return worker.read("waiting") != "" })
+	worker.write("head", "")
+	worker.await("the head can take the lock", func() bool { return len(lock) == 0 })
+	worker.write("bin/ray", standInRay)
+	worker.write("head", "first")
+	worker.awaitEvents(fleet.EventBooted, 1)
 }

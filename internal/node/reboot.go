@@ -18,7 +18,7 @@ func (n *node) resumeAfterReboot(ctx context.Context, template *fleet.Template) 
 	if err != nil {
 		return err
 	}
-	if record.Launch.Token != n.self.Tags.LaunchToken {
+	if !n.self.Tags.IsActiveHeadOf(record) {
 		return fmt.Errorf("%w, and the cluster has another head", errRebooted)
 	}
 	// If the spec cannot be read, updateFiles copies the edits later.

@@ -10,10 +10,28 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/store"
 )
 
+// upgradedAgent returns the release that this head had upgraded to before it rebooted or lost its lease, so that no older autoscaler runs in between.
+// If there is none, or it cannot be had now, that is this program. watchForUpgrades then repeats the upgrade.
+func (n *node) upgradedAgent(ctx context.Context) Agent {
+	spec, _, err := n.docs.Spec().Read(ctx)
+	request := spec.Upgrade
+	if err != nil || request == nil || request.Epoch != n.self.Tags.Epoch || request.Version == n.Agent.Version {
+		return n.Agent
+	}
+	if result, _, err := n.docs.UpgradeResult().Read(ctx); err != nil || result.ID != request.ID || result.Running != request.Version {
+		return n.Agent
+	}
+	agent, err := n.fetch(ctx, *request)
+	if err != nil {
+		n.discard(agent)
+		return n.Agent
+	}
+	return agent
+}
+
 // watchForUpgrades tries each upgrade request for this head once, and stores the result. A failed upgrade never shuts the VM down.
-func (n *node) watchForUpgrades(ctx context.Context, specs <-chan fleet.ClusterSpec, trials chan<- trial) error {
+func (n *node) watchForUpgrades(ctx context.Context, running Agent, specs <-chan fleet.ClusterSpec, trials chan<- trial) error {
 	var result, stored fleet.UpgradeResult
-	running := n.Agent
 	for spec := range specs {
 		if request := spec.Upgrade; request != nil && request.ID != result.ID && request.Epoch == n.self.Tags.Epoch {
 			running, result = n.upgrade(ctx, running, *request, trials)
@@ -26,6 +44,7 @@ func (n *node) watchForUpgrades(ctx context.Context, specs <-chan fleet.ClusterS
 			}
 		}
 	}
+	n.discard(running)
 	return ctx.Err()
 }
 
@@ -36,33 +55,38 @@ func (n *node) upgrade(ctx context.Context, running Agent, request fleet.Upgrade
 		return running, result
 	}
 	n.log.Info("upgrading the autoscaler", "from", running.Version, "to", request.Version)
-	// The new program is saved beside this one, where the local cloud can link it into new VMs.
-	dir, name := filepath.Split(n.Agent.Path)
-	next := Agent{Path: filepath.Join(dir, fleet.NewID()+"-"+name), Version: request.Version}
+	next, err := n.fetch(ctx, request)
 	unused := next
-	if err := n.fetch(ctx, request.Agent, next.Path); err != nil {
+	if err != nil {
 		result.Failure = fmt.Sprintf("version %s could not be fetched: %v", next.Version, err)
 	} else if err := runTrial(ctx, next, trials); err != nil {
 		result.Failure = fmt.Sprintf("the autoscaler of version %s %v", next.Version, err)
 	} else {
 		running, unused, result.Running = next, running, next.Version
 	}
-	if unused != n.Agent {
-		// If the removal fails, the file only wastes disk space.
-		_ = os.Remove(unused.Path)
-	}
+	n.discard(unused)
 	if result.Failure != "" {
 		n.log.Error("the upgrade failed", "cause", result.Failure)
 	}
 	return running, result
 }
 
-func (n *node) fetch(ctx context.Context, digest fleet.Digest, path string) error {
-	program, err := n.docs.Blob(ctx, digest)
+// fetch saves a release beside this program, where the local cloud can link it into new VMs.
+func (n *node) fetch(ctx context.Context, request fleet.Upgrade) (Agent, error) {
+	dir, name := filepath.Split(n.Agent.Path)
+	agent := Agent{Path: filepath.Join(dir, fleet.NewID()+"-"+name), Version: request.Version}
+	program, err := n.docs.Blob(ctx, request.Agent)
 	if err != nil {
-		return err
+		return agent, err
 	}
-	return os.WriteFile(path, program, 0o700)
+	return agent, os.WriteFile(agent.Path, program, 0o700)
+}
+
+// discard deletes a release that was fetched. If that fails, the file only wastes disk space.
+func (n *node) discard(agent Agent) {
+	if agent != n.Agent {
+		_ = os.Remove(agent.Path)
+	}
 }
 
 func runTrial(ctx context.Context, agent Agent, trials chan<- trial) error {

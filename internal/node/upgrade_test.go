@@ -35,10 +35,10 @@ func startHead(t *testing.T) head {
 	h.must(os.WriteFile(h.Agent.Path, h.release("1", "exec sleep 600"), 0o700))
 	ctx, cancel := context.WithCancel(t.Context())
 	trials, running := make(chan trial), errgroup.Group{}
-	running.Go(func() error { return h.superviseAutoscaler(ctx, nil, trials) })
+	running.Go(func() error { return h.superviseAutoscaler(ctx, h.Agent, nil, trials) })
 	specs := make(chan fleet.ClusterSpec, 1)
 	running.Go(func() error { return h.pollSpec(ctx, specs) })
-	running.Go(func() error { return h.watchForUpgrades(ctx, specs, trials) })
+	running.Go(func() error { return h.watchForUpgrades(ctx, h.Agent, specs, trials) })
 	t.Cleanup(func() {
 		cancel()
 		_ = running.Wait()
@@ -113,6 +113,9 @@ func TestAFailedUpgradeRollsBack(t *testing.T) {
 		}
 		h.awaitStarts(c.starts)
 	}
+	if agent := h.upgradedAgent(t.Context()); agent != h.Agent {
+		t.Errorf("after a reboot the head would start %+v", agent)
+	}
 	if files, err := os.ReadDir(filepath.Dir(h.Agent.Path)); len(files) != 1 {
 		t.Fatalf("the programs are %v: %v", files, err)
 	}
@@ -135,6 +138,11 @@ func TestASuccessfulUpgradeSurvivesAutoscalerRestarts(t *testing.T) {
 	}
 	h.must(os.WriteFile(crash, nil, 0o600))
 	h.awaitStarts("122")
+
+	agent := h.upgradedAgent(t.Context())
+	if fetched, err := os.ReadFile(agent.Path); agent.Version != "2" || string(fetched) != string(program) {
+		t.Errorf("after a reboot the head would start %+v: %v", agent, err)
+	}
 }
 
 func TestATrialNeedsANewReportThatIsNotStalled(t *testing.T) {

@@ -15,7 +15,10 @@ import (
 // It allows for a reboot, or for a freeze and a restart on a busy machine.
 const defaultHeadTimeout = 5 * time.Minute
 
-var errNewSession = errors.New("the head has restarted Ray")
+var (
+	errNewSession = errors.New("the head has restarted Ray")
+	errHeadSilent = errors.New("the head does not answer")
+)
 
 func headTimeout() time.Duration {
 	// Tests that boot VMs against an emulator shorten the wait.
@@ -32,7 +35,18 @@ func (n *node) runWorker(ctx context.Context, ready readyNode, head *headWatch) 
 		return err
 	}
 	for {
-		cause := n.runRay(ctx, ready, func(running context.Context, started rayRun) error {
+		trying, abort := context.WithCancelCause(ctx)
+		starting, joined := context.WithCancel(trying)
+		if sharesMachine(ready.start.Settings) {
+			// Without a GCS `ray start` waits for minutes, and the head needs this worker's lock to restart Ray.
+			go func() {
+				if head.awaitSilence(starting) == nil {
+					abort(errHeadSilent)
+				}
+			}()
+		}
+		cause := n.runRay(trying, ready, func(running context.Context, started rayRun) error {
+			joined()
 			// The head may have restarted again while this node was starting.
 			session = cmp.Or(started.raylet().flag("--session-name"), session)
 			joinedAt := time.Now()
@@ -40,6 +54,8 @@ func (n *node) runWorker(ctx context.Context, ready readyNode, head *headWatch) 
 			_ = n.writeLog(running)
 			return awaitOtherSession(running, head, session, joinedAt)
 		})
+		joined()
+		abort(nil)
 		if errors.Is(cause, errDrained) {
 			// The node must take no work in a new session either. The autoscaler terminates it.
 			<-ctx.Done()
@@ -52,6 +68,8 @@ func (n *node) runWorker(ctx context.Context, ready readyNode, head *headWatch) 
 		switch {
 		case err != nil:
 			return err
+		case current == session && errors.Is(context.Cause(trying), errHeadSilent):
+			continue
 		case current == session:
 			return cause
 		case n.reclaimed.Load():

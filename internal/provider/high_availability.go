@@ -47,8 +47,7 @@ func (c *connection) warnOfNewHead(ctx context.Context, req resource.ModifyPlanR
 	default:
 		diags.AddAttributeWarning(path.Root("head"), "The head will be replaced",
 			"Apply launches a standby with the edit, and makes it the head once it is in sync. Work on the workers goes on. "+
-				"Drivers, tasks and actors on the head itself end, and so does the work that they started. A job with retries left runs again. "+
-				"The standby does not try Ray first: if Ray cannot start with this edit, or a new image has another Ray or Python, all work ends.")
+				"Drivers, tasks and actors on the head itself end, and so does the work that they started. A job with retries left runs again.")
 		return false
 	}
 	return true

@@ -45,6 +45,6 @@ func (c *connection) warnOfRayChange(ctx context.Context, req resource.ModifyPla
 	if head, err := cluster.Head(ctx); err == nil && !head.Runs {
 		return false
 	}
-	diags.AddAttributeWarning(rayVersionPath, "Ray will restart", fmt.Sprintf("The cluster runs Ray %s. Changing ray_version %s", running, restart))
+	diags.AddAttributeWarning(rayVersionPath, rayRestarts, fmt.Sprintf("The cluster runs Ray %s. Changing ray_version %s", running, restart))
 	return true
 }

@@ -189,7 +189,7 @@ func (s *step) checkStandby() {
 		return
 	}
 	kept.VM = vm.ID
-	inSync := s.recordIsOwn() && s.Record.StandbyInSync() && s.Record.Standby.VM == vm.ID
+	inSync := s.recordIsOwn() && s.Record.IsSyncedStandby(vm.ID)
 	if !inSync {
 		s.out.OutOfSyncSince = cmp.Or(s.OutOfSyncSince, s.c.Now)
 	}

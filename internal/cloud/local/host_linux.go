@@ -92,6 +92,8 @@ func (h *host) Prepare(context.Context) (cloud.RaySettings, error) {
 		),
 		// If Ray 2.52 chooses its agent's port itself, it looks for jobs' logs on the wrong port.
 		Flags: []string{"--dashboard-agent-listen-port=" + strconv.Itoa(ports[3]), "--min-worker-port=0", "--max-worker-port=0"},
+		// The name is short, because the paths of Ray's sockets have a limit.
+		TrialEnv: []string{"RAY_TMPDIR=" + filepath.Join(scratch, "try")},
 	}
 	if err := makePrivateDir(scratch); err != nil || !h.record.Boot.Tags.IsHead() {
 		return settings, err
