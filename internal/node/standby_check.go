@@ -64,5 +64,5 @@ func withAnyPorts(flags []string) []string {
 		name, _, _ := strings.Cut(flag, "=")
 		return strings.HasSuffix(name, "-port") || name == "--temp-dir"
 	})
-	return append(flags, "--port=0", "--dashboard-port=0", "--ray-client-server-port=0", "--dashboard-agent-listen-port=0")
+	return append(flags, "--port=0", "--dashboard-port=0", "--dashboard-agent-listen-port=0")
 }
