@@ -66,11 +66,17 @@ func (u *user) consolidateAtRest() {
 	minimumWaits := slices.ContainsFunc(slices.Collect(maps.Values(u.specs().Groups)), func(g fleet.GroupSpec) bool { return u.sizeOf(g.Name) < minimumOf(g) })
 	u.setConsolidation(u.drawConsolidation)
 	u.movedAt = time.Now()
+	avoidsPool := len(u.ledger.Reclaimed) > 0
 	if cost, running := rest(); cost > costBefore+fleet.CostTolerance && !minimumWaits || running < runningBefore {
 		u.violate(lowersCost, "%d pieces of work ran at %.2f an hour, and now %d run at %.2f", runningBefore, costBefore, running, cost)
 	}
 	const steadyFor = 25 * time.Minute
-	if u.sleep(steadyFor); time.Since(u.movedAt) < steadyFor {
+	if u.sleep(steadyFor); avoidsPool && time.Since(u.movedAt) < steadyFor {
+		// A spot pool that had lost a VM is no longer avoided, and may have offered a further saving.
+		rest()
+		u.sleep(steadyFor)
+	}
+	if time.Since(u.movedAt) < steadyFor {
 		u.violate(stopsConsolidating, "nodes or actors were moved again after the cluster had come to rest")
 	}
 }
