@@ -30,6 +30,8 @@ type RayRestart struct {
 	Count int `json:"count"`
 	// Cause is why Ray stopped, or why the last restart failed.
 	Cause string `json:"cause"`
+	// Rebooted says that the VM has restarted, so that its set-up runs again first.
+	Rebooted bool `json:"rebooted,omitzero"`
 	// Done says that Ray has started.
 	Done bool `json:"done,omitzero"`
 }

@@ -17,4 +17,6 @@ type UpgradeResult struct {
 	Running string `json:"running"`
 	// Failure is why that is not the one asked for.
 	Failure string `json:"failure,omitzero"`
+	// Source is the request that gave the running release. It is zero if the head booted with that release.
+	Source Upgrade `json:"source,omitzero"`
 }

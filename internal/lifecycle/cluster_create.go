@@ -100,7 +100,9 @@ func (a *Applier) startCluster(ctx context.Context, c Cluster, spec *fleet.Clust
 	}); err != nil {
 		return false, err
 	}
-	replaced, err := a.replaceEditedHead(ctx, c, adopted.HeadMachine(), *spec, false)
+	adoptedRay := adopted.Ray.Current()
+	newRay := adoptedRay.Required && adoptedRay.Version != spec.Ray.Version
+	replaced, err := a.replaceEditedHead(ctx, c, adopted.HeadMachine(), *spec, newRay)
 	if err != nil {
 		return false, err
 	}

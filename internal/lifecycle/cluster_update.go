@@ -178,6 +178,7 @@ func (a *Applier) writeEditedCluster(ctx context.Context, c Cluster, prior Prior
 			return false, err
 		}
 		stored.AgentVersion, stored.Generation = prior.AgentVersion, record.Generation
+		stored.Ray.Version = record.Launch.Template.Ray.Current().Version
 	}
 	if err := c.CheckLocation(ctx, stored); err != nil {
 		return false, err

@@ -273,8 +273,10 @@ func TestAHeadGetsLongerForItsSetUpAfterAReboot(t *testing.T) {
 	withFixture(t, func(f *fixture) {
 		f.fake.Remote = true
 		f.report(fleet.Report{})
-		write(f, f.Docs.Log(f.headVM()), fleet.NodeLog{Restart: &fleet.RayRestart{Count: 1, Cause: "the VM has restarted"}})
+		write(f, f.Docs.Log(f.headVM()), fleet.NodeLog{Restart: &fleet.RayRestart{Count: 1}})
 		time.Sleep(frozenHeadTimeout + time.Second)
+		f.requirePhase(Dead)
+		write(f, f.Docs.Log(f.headVM()), fleet.NodeLog{Restart: &fleet.RayRestart{Count: 1, Rebooted: true}})
 		f.requirePhase(Degraded)
 		time.Sleep(longestHeadBoot)
 		f.requirePhase(Dead)

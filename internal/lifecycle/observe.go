@@ -136,7 +136,8 @@ func (o observation) headSeemsFrozen() bool {
 
 // isRebooting reports whether a silent head may still be running its set-up after a reboot, which has no autoscaler to report.
 func (c Cluster) isRebooting(ctx context.Context, seen observation) bool {
-	return time.Since(seen.report.At) < longestHeadBoot && c.logOf(ctx, seen.head.ID).IsRestarting()
+	log := c.logOf(ctx, seen.head.ID)
+	return log.IsRestarting() && log.Restart.Rebooted && time.Since(seen.report.At) < longestHeadBoot
 }
 
 // nodes returns the live workers. The cloud says which there are, and the report what they are doing.

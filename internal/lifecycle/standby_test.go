@@ -222,3 +222,18 @@ func TestAHeadThatAnInterruptedChangeOfRayLeftNeedsRepair(t *testing.T) {
 		}
 	})
 }
+
+func TestGarbageCollectionTerminatesBothHeads(t *testing.T) {
+	withGarbageFixture(t, func(f *fixture) {
+		standby := fleet.Launch{Token: fleet.NewID(), Group: fleet.HeadGroup, Count: 1}
+		_, err := f.fake.Launch(f.Context(), cloud.RequestFor(f.Owner, fleet.Lease{Epoch: 1}, standby))
+		f.must(err)
+		f.editSpec(func(spec *fleet.ClusterSpec) { spec.Creating, spec.HighAvailability = 1, &fleet.HighAvailability{} })
+		garbage, _, err := f.findGarbage()
+		f.must(err)
+		f.must(garbage[0].Remove(f.Context()))
+		if vms, err := f.VMs(f.Context()); err != nil || len(vms) > 0 {
+			f.Errorf("%v are left: %v", vms, err)
+		}
+	})
+}

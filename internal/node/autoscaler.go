@@ -8,6 +8,8 @@ import (
 	"os/exec"
 	"syscall"
 	"time"
+
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 )
 
 const (
@@ -27,7 +29,11 @@ const ExitAsleep = 75
 var errAsleep = errors.New("the cluster has gone to sleep")
 
 // Agent is one release of this program, on this VM.
-type Agent struct{ Path, Version string }
+type Agent struct {
+	Path, Version string
+	// source is the request for which it was fetched. It is zero for the program that the VM booted with.
+	source fleet.Upgrade
+}
 
 // trial asks superviseAutoscaler to try another release. It sends one result, which is nil if the autoscaler now runs that release.
 type trial struct {

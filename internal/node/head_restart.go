@@ -42,7 +42,7 @@ func (n *node) keepRayRunning(ctx context.Context, ready readyNode, onStart func
 
 // beginRestart records a restart, and waits for its back-off. It fails if the head has no restart left.
 func (n *node) beginRestart(ctx context.Context, cause error) error {
-	restart := fleet.RayRestart{Count: 1, Cause: n.output.masked(cause.Error())}
+	restart := fleet.RayRestart{Count: 1, Cause: n.output.masked(cause.Error()), Rebooted: errors.Is(cause, errRebooted)}
 	if last := n.lastRestart(); last != nil {
 		restart.Count += max(last.Count, 0)
 	}

@@ -14,10 +14,29 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/failover"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/store"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/valkey"
 )
 
 const firstLeaseTimeout = 2 * time.Minute
+
+// readRole finds out whether a head is the standby. A worker reads the record too, because a missing permission would otherwise show only at a takeover.
+func (n *node) readRole(ctx context.Context, template fleet.Template) error {
+	isHead := n.self.Tags.IsHead()
+	if isHead && !template.HighAvailability || !isHead && !n.self.HighAvailability {
+		return nil
+	}
+	record, _, err := n.docs.Head().Read(ctx)
+	switch {
+	case isHead:
+		n.isStandby = !n.self.Tags.IsActiveHeadOf(record)
+		return err
+	case errors.Is(err, store.ErrDenied):
+		return fmt.Errorf("with high_availability, a worker's identity needs to read heads/ in the store: %w", err)
+	default:
+		return nil
+	}
+}
 
 // runHeadOrStandby runs Valkey and the takeover protocol, which runs Ray while this VM is the active head.
 func (n *node) runHeadOrStandby(ctx context.Context, ready readyNode) error {
@@ -41,13 +60,8 @@ func (n *node) runHeadOrStandby(ctx context.Context, ready readyNode) error {
 			return err
 		}
 	}
-	record, _, err := n.docs.Head().Read(ctx)
-	if err != nil {
-		return err
-	}
-	isStandby := !n.self.Tags.IsActiveHeadOf(record)
-	if isStandby {
-		if err := n.checkStandby(ctx, ready, record.VM()); err != nil {
+	if n.isStandby {
+		if err := n.checkStandby(ctx, ready); err != nil {
 			return err
 		}
 	}
@@ -74,7 +88,7 @@ func (n *node) runHeadOrStandby(ctx context.Context, ready readyNode) error {
 			return err
 		}
 		switch {
-		case isStandby:
+		case n.isStandby:
 			// It has now done all that it can. If it takes over, a start of Ray that fails is then tried again, as in a restart.
 			n.recordBoot(ready.python)
 		case !n.hasBooted():

@@ -110,8 +110,11 @@ func TestAStandbyNeedsTheActiveHeadsVersionsAndARayThatStarts(t *testing.T) {
 				if _, err := m.docs.Log("active").Write(ctx, fleet.NodeLog{Python: same}, store.Overwrite); err != nil {
 					return err
 				}
+				if _, err := m.docs.Head().Write(ctx, fleet.HeadRecord{Launch: fleet.Launch{Unlisted: []string{"active"}}}, store.Overwrite); err != nil {
+					return err
+				}
 				ready.python = test.python
-				return m.checkStandby(ctx, ready, "active")
+				return m.checkStandby(ctx, ready)
 			})
 			if err := <-standby.ended; test.failure == "" {
 				standby.must(err)
@@ -132,4 +135,31 @@ func TestANewHeadThatCannotWriteTheHeadRecordNamesThePermission(t *testing.T) {
 			t.Errorf("a store that refuses gave %v", err)
 		}
 	})
+}
+
+// denyingStore refuses every read.
+type denyingStore struct{ store.Store }
+
+func (denyingStore) Get(context.Context, string) ([]byte, store.Version, error) {
+	return nil, store.Absent, store.ErrDenied
+}
+
+func TestAWorkerThatCannotReadTheHeadRecordNamesThePermission(t *testing.T) {
+	m := newMachine(t, "2.54.0")
+	m.docs.Store = denyingStore{m.docs.Store}
+	m.must(m.readRole(t.Context(), fleet.Template{}))
+	m.self.HighAvailability = true
+	m.requireFailure(m.readRole(t.Context(), fleet.Template{}), "read heads/")
+}
+
+func TestAStandbyKeepsTheClustersRayAfterRayVersionWasRemoved(t *testing.T) {
+	m := newMachine(t, "2.54.0")
+	m.addPython("python3")
+	m.publish("ray", "2.53.0")
+	m.self.Tags.Group, m.isStandby = fleet.HeadGroup, true
+	pinned := fleet.RayVersion{Version: "2.53.0", Required: true}
+	m.must(m.setUp(fleet.Template{Ray: pinned.EditedTo(fleet.RayVersion{Version: "2.53.0"})}))
+	if m.python.Ray != "2.53.0" {
+		t.Errorf("the standby has Ray %s", m.python.Ray)
+	}
 }

@@ -59,8 +59,8 @@ func (n *node) provideRay(ctx context.Context, sh *shell, template fleet.Templat
 		return fleet.Python{}, err
 	}
 	rayVersion, pythonVersion := template.Ray.Version, template.PythonVersion
-	if !n.self.Tags.IsHead() {
-		// A worker can join only with the head's versions.
+	if !n.self.Tags.IsHead() || n.isStandby || sh.settings.Rebooted {
+		// Only the first head chooses the versions. Every other node must have the same.
 		pythonVersion = cmp.Or(pythonVersion, cluster.Version)
 		if !template.Ray.Required && ray.CheckRelease(cluster.Ray) == nil {
 			rayVersion = cluster.Ray

@@ -51,6 +51,8 @@ type node struct {
 	journal journal
 	client  *ray.Client
 	log     hclog.Logger
+	// isStandby says that another VM was the active head when this one booted.
+	isStandby bool
 	// reclaimed is set once the cloud has sent a spot interruption notice.
 	reclaimed atomic.Bool
 }
@@ -114,11 +116,8 @@ func (n *node) boot(ctx context.Context, group *errgroup.Group) (err error) {
 		return err
 	}
 	isHead, address := n.self.Tags.IsHead(), n.self.HeadAddress
-	if !isHead && n.self.HighAvailability {
-		// Otherwise a missing permission would show only at a takeover.
-		if _, _, err := n.docs.Head().Read(ctx); errors.Is(err, store.ErrDenied) {
-			return fmt.Errorf("with high_availability, a worker's identity needs to read heads/ in the store: %w", err)
-		}
+	if err := n.readRole(ctx, start.Template); err != nil {
+		return err
 	}
 	var name *nameFollower
 	switch {

@@ -9,16 +9,24 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 )
 
+// exclusiveFlags name what only one node of a machine can have.
+var exclusiveFlags = []string{
+	"--temp-dir", "--ray-client-server-port", "--object-manager-port", "--node-manager-port",
+	"--dashboard-agent-grpc-port", "--runtime-env-agent-port", "--metrics-export-port",
+}
+
 // checkStandby fails if this VM could not run the cluster's Ray. That must show before a takeover or a handover, which cannot be undone.
-func (n *node) checkStandby(ctx context.Context, ready readyNode, activeHead string) error {
-	if activeHead != "" {
-		log, _, err := n.docs.Log(activeHead).ReadOrZero(ctx)
-		if err != nil {
-			return fmt.Errorf("reading the active head's versions of Ray and Python: %w", err)
-		}
-		if err := checkSameVersions(ready.python, log.Python); err != nil {
-			return err
-		}
+func (n *node) checkStandby(ctx context.Context, ready readyNode) error {
+	record, _, err := n.docs.Head().Read(ctx)
+	var headLog fleet.NodeLog
+	if err == nil && record.VM() != "" {
+		headLog, _, err = n.docs.Log(record.VM()).ReadOrZero(ctx)
+	}
+	if err != nil {
+		return fmt.Errorf("reading the active head's versions of Ray and Python: %w", err)
+	}
+	if err := checkSameVersions(ready.python, headLog.Python); err != nil {
+		return err
 	}
 	if err := n.step("trial of Ray", func() error { return n.tryRay(ctx, ready) }); err != nil {
 		return fmt.Errorf("the standby cannot start Ray: %w", err)
@@ -62,7 +70,7 @@ func (n *node) tryRay(ctx context.Context, ready readyNode) error {
 func withAnyPorts(flags []string) []string {
 	flags = slices.DeleteFunc(slices.Clone(flags), func(flag string) bool {
 		name, _, _ := strings.Cut(flag, "=")
-		return strings.HasSuffix(name, "-port") || name == "--temp-dir"
+		return slices.Contains(exclusiveFlags, name)
 	})
 	return append(flags, "--port=0", "--dashboard-port=0", "--dashboard-agent-listen-port=0")
 }

@@ -13,15 +13,11 @@ import (
 // upgradedAgent returns the release that this head had upgraded to before it rebooted or lost its lease, so that no older autoscaler runs in between.
 // If there is none, or it cannot be had now, that is this program. watchForUpgrades then repeats the upgrade.
 func (n *node) upgradedAgent(ctx context.Context) Agent {
-	spec, _, err := n.docs.Spec().Read(ctx)
-	request := spec.Upgrade
-	if err != nil || request == nil || request.Epoch != n.self.Tags.Epoch || request.Version == n.Agent.Version {
+	result, _, err := n.docs.UpgradeResult().Read(ctx)
+	if source := result.Source; err != nil || source.ID == "" || source.Epoch != n.self.Tags.Epoch || source.Version == n.Agent.Version {
 		return n.Agent
 	}
-	if result, _, err := n.docs.UpgradeResult().Read(ctx); err != nil || result.ID != request.ID || result.Running != request.Version {
-		return n.Agent
-	}
-	agent, err := n.fetch(ctx, *request)
+	agent, err := n.fetch(ctx, result.Source)
 	if err != nil {
 		n.discard(agent)
 		return n.Agent
@@ -50,7 +46,7 @@ func (n *node) watchForUpgrades(ctx context.Context, running Agent, specs <-chan
 
 // upgrade returns the agent that the autoscaler runs afterwards.
 func (n *node) upgrade(ctx context.Context, running Agent, request fleet.Upgrade, trials chan<- trial) (Agent, fleet.UpgradeResult) {
-	result := fleet.UpgradeResult{ID: request.ID, Running: running.Version}
+	result := fleet.UpgradeResult{ID: request.ID, Running: running.Version, Source: running.source}
 	if request.Version == running.Version {
 		return running, result
 	}
@@ -62,7 +58,7 @@ func (n *node) upgrade(ctx context.Context, running Agent, request fleet.Upgrade
 	} else if err := runTrial(ctx, next, trials); err != nil {
 		result.Failure = fmt.Sprintf("the autoscaler of version %s %v", next.Version, err)
 	} else {
-		running, unused, result.Running = next, running, next.Version
+		running, unused, result.Running, result.Source = next, running, next.Version, request
 	}
 	n.discard(unused)
 	if result.Failure != "" {
@@ -74,7 +70,7 @@ func (n *node) upgrade(ctx context.Context, running Agent, request fleet.Upgrade
 // fetch saves a release beside this program, where the local cloud can link it into new VMs.
 func (n *node) fetch(ctx context.Context, request fleet.Upgrade) (Agent, error) {
 	dir, name := filepath.Split(n.Agent.Path)
-	agent := Agent{Path: filepath.Join(dir, fleet.NewID()+"-"+name), Version: request.Version}
+	agent := Agent{Path: filepath.Join(dir, fleet.NewID()+"-"+name), Version: request.Version, source: request}
 	program, err := n.docs.Blob(ctx, request.Agent)
 	if err != nil {
 		return agent, err

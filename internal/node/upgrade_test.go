@@ -139,6 +139,7 @@ func TestASuccessfulUpgradeSurvivesAutoscalerRestarts(t *testing.T) {
 	h.must(os.WriteFile(crash, nil, 0o600))
 	h.awaitStarts("122")
 
+	h.requestUpgrade("3", []byte("a program"), []byte("another"))()
 	agent := h.upgradedAgent(t.Context())
 	if fetched, err := os.ReadFile(agent.Path); agent.Version != "2" || string(fetched) != string(program) {
 		t.Errorf("after a reboot the head would start %+v: %v", agent, err)
