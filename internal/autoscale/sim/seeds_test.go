@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 )
 
@@ -96,8 +98,8 @@ func randomRun(w *world) {
 	w.awaitPriceRefresh()
 	w.awaitRest(func() {
 		u.clearRequest()
-		// Only a head that has died is a reason to apply again.
-		if w.headDied && w.ray() == nil {
+		// Only a head that has died is a reason to apply again, or one that the cloud did not start. The provider's wait for the head reports that.
+		if (w.headDied || slices.Contains(cloud.IDs(w.compute.failedStarts), w.heads.record.VM())) && w.ray() == nil {
 			u.applyUntilDone("repair", wake)
 		}
 	})
