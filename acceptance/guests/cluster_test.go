@@ -42,7 +42,7 @@ resource "rayfleet_worker_group" "container" {
 }
 `
 
-// cluster is the project in testdata, and the emulated account to which it is applied.
+// cluster is a project in testdata, and the emulated account to which it is applied.
 type cluster struct {
 	ec2      *awstest.Emulator
 	machines *machines
@@ -51,17 +51,17 @@ type cluster struct {
 }
 
 // newCluster starts the test network's services. The run's files stay until the next run, for the guests' consoles.
-func newCluster(t *testing.T) *cluster {
-	createNetwork(t)
-	runDir := filepath.Join(*toolsDir, "run")
+func newCluster(t *testing.T, project string, workers workerKind) *cluster {
+	must(t, createNetwork())
+	runDir := filepath.Join(*toolsDir, "run", t.Name())
 	c := &cluster{dir: filepath.Join(runDir, "project")}
-	must(t, errors.Join(os.RemoveAll(runDir), os.CopyFS(c.dir, os.DirFS("testdata/project"))))
+	must(t, errors.Join(os.RemoveAll(runDir), os.CopyFS(c.dir, os.DirFS(project))))
 
 	moto, err := awstest.StartMoto()
 	must(t, err)
 	t.Cleanup(func() { must(t, moto.Stop()) })
 	c.ec2 = moto.NewAccountIn(t, vpcBlock)
-	c.machines = bootMachines(t, c.ec2, runDir)
+	c.machines = bootMachines(t, c.ec2, runDir, workers)
 
 	awsURL, err := serve(t.Context(), anyAddress, proxyTo(c.ec2.URL))
 	must(t, err)
@@ -78,6 +78,12 @@ func newCluster(t *testing.T) *cluster {
 		"AWS_ENDPOINT_URL=" + awsURL, "PATH=" + os.Getenv("PATH"), "HOME=" + runDir,
 		"TF_CLI_CONFIG_FILE=" + filepath.Join(plugins, "mirror.tfrc"), "TF_CLI_ARGS=-no-color", "TF_INPUT=0", "CHECKPOINT_DISABLE=1",
 	})
+	variables, err := json.Marshal(struct {
+		fleet.AWSNetwork
+		Bucket string `json:"bucket"`
+	}{c.ec2.Network, strings.TrimPrefix(c.ec2.Store(), "s3://")})
+	must(t, err)
+	c.write(t, "terraform.tfvars.json", string(variables))
 	return c
 }
 
@@ -87,18 +93,12 @@ func (c *cluster) convert(t *testing.T) {
 	image := fmt.Sprintf("%q", containerImage)
 	requireContains(t, config, image)
 	login := fmt.Sprintf(", login = { username = %q, password_secret = %q }", registryUser, c.ec2.PutSecret("registry", registryPassword))
-	variables, err := json.Marshal(struct {
-		fleet.AWSNetwork
-		Bucket string `json:"bucket"`
-	}{c.ec2.Network, strings.TrimPrefix(c.ec2.Store(), "s3://")})
-	must(t, err)
-	for name, content := range map[string]string{
-		"main.tf":               strings.Replace(config, image, image+login, 1),
-		"override.tf":           fmt.Sprintf(overrides, *rayVersion, waitTimeout),
-		"terraform.tfvars.json": string(variables),
-	} {
-		must(t, os.WriteFile(filepath.Join(c.dir, name), []byte(content), 0o600))
-	}
+	c.write(t, "main.tf", strings.Replace(config, image, image+login, 1))
+	c.write(t, "override.tf", fmt.Sprintf(overrides, *rayVersion, waitTimeout))
+}
+
+func (c *cluster) write(t *testing.T, name, content string) {
+	must(t, os.WriteFile(filepath.Join(c.dir, name), []byte(content), 0o600))
 }
 
 // run runs a command in the project's directory, as its user would.

@@ -33,7 +33,7 @@ type surroundings struct {
 
 // TestGuests follows one cluster from its conversion to its end, because a guest takes minutes to join Ray.
 func TestGuests(t *testing.T) {
-	c := newCluster(t)
+	c := newCluster(t, "testdata/project", inQEMU)
 	c.convert(t)
 	c.run(t, "terraform", "init")
 	requireContains(t, c.run(t, "terraform", "apply", "-auto-approve"), "9 added")

@@ -31,44 +31,58 @@ type machine struct {
 
 var errPoweredOff = errors.New("it has powered itself off")
 
-// machines boots each worker as a guest of QEMU. The head runs on this machine's kernel,
-// because an emulated CPU is too slow for Ray's dashboard.
+// workerKind says how a test runs its workers. A head always runs in namespaces, because an emulated CPU is too slow for Ray's dashboard.
+type workerKind int
+
+const (
+	inQEMU workerKind = iota
+	inNamespaces
+)
+
+// machines boots the VMs that EC2 launches.
 type machines struct {
 	t       *testing.T
 	dir     string
+	workers workerKind
 	running sync.WaitGroup
 
-	mu      sync.Mutex
-	byGroup map[string]*machine
+	mu            sync.Mutex
+	byGroup, byID map[string]*machine
 }
 
-func bootMachines(t *testing.T, ec2 *awstest.Emulator, dir string) *machines {
-	all := &machines{t: t, dir: dir, byGroup: map[string]*machine{}}
+func bootMachines(t *testing.T, ec2 *awstest.Emulator, dir string, workers workerKind) *machines {
+	all := &machines{t: t, dir: dir, workers: workers, byGroup: map[string]*machine{}, byID: map[string]*machine{}}
 	ec2.BootWith(all.boot)
 	t.Cleanup(all.running.Wait)
 	return all
 }
 
-// of returns a group's VM, or nil if it has not been launched.
+// of returns a group's latest VM, or nil if it has not been launched.
 func (all *machines) of(group string) *machine {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	return all.byGroup[group]
 }
 
+func (all *machines) withID(id string) *machine {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	return all.byID[id]
+}
+
 func (all *machines) boot(launch awstest.Launch) *vmtest.Machine {
 	group := cloud.TagsOf(launch.Tags).Group
 	ended, end := context.WithCancelCause(context.Background())
 	power, unplug := context.WithCancel(all.t.Context())
-	m := &machine{Launch: launch, ended: ended, Machine: vmtest.Machine{Root: filepath.Join(all.dir, group), Unplug: unplug}}
-	start := m.headCommand
-	if group != fleet.HeadGroup {
+	m := &machine{Launch: launch, ended: ended, Machine: vmtest.Machine{Root: filepath.Join(all.dir, group+"-"+launch.ID), Unplug: unplug}}
+	start := m.namespacesCommand
+	if group != fleet.HeadGroup && all.workers == inQEMU {
 		// EC2's termination does not reach a guest, so that the autoscaler cannot hide one that fails to end itself.
 		start, m.Unplug = m.guestCommand, func() {}
 	}
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	all.byGroup[group] = m
+	all.byGroup[group], all.byID[m.ID] = m, m
 	all.running.Go(func() {
 		defer unplug()
 		err := m.run(power, start)
@@ -111,15 +125,17 @@ func (m *machine) run(power context.Context, start func(context.Context, string)
 	return command.Run()
 }
 
-func (m *machine) headCommand(power context.Context, metadataURL string) (*exec.Cmd, error) {
-	script, err := filepath.Abs("testdata/head.sh")
+// link names the VM's port on the bridge. Linux allows 15 characters.
+func (m *machine) link() string { return m.ID[:15] }
+
+func (m *machine) namespacesCommand(power context.Context, metadataURL string) (*exec.Cmd, error) {
+	script, err := filepath.Abs("testdata/namespaces.sh")
 	return exec.CommandContext(power, "unshare", "--net", "--mount", "--uts", "--pid", "--fork", "--kill-child",
-		script, filepath.Join(*toolsDir, "root"), fmt.Sprintf("/proc/%d/ns/net", os.Getpid()), bridge, m.IP+"/16", metadataURL), err
+		script, filepath.Join(*toolsDir, "root"), fmt.Sprintf("/proc/%d/ns/net", os.Getpid()), bridge, m.link(), m.IP+"/16", metadataURL), err
 }
 
 func (m *machine) guestCommand(power context.Context, metadataURL string) (*exec.Cmd, error) {
-	address := net.ParseIP(m.IP).To4()
-	tap := fmt.Sprintf("tap%x", []byte(address))
+	address, tap := net.ParseIP(m.IP).To4(), m.link()
 	kernel := []string{
 		"root=/dev/nvme0n1", "rootwait", "rw", "console=ttyS0", "quiet", "systemd.journald.forward_to_console",
 		"net.ifnames=0", "ip=" + m.IP + ":::255.255.0.0::eth0:off",

@@ -5,12 +5,13 @@ package guests
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"net/http"
 	"net/http/httputil"
 	"net/url"
 	"os/exec"
-	"testing"
+	"sync"
 )
 
 // The test network is one bridge. The guests' image, from scripts/vm/disk.sh, has the addresses of the index and the registry.
@@ -24,21 +25,23 @@ const (
 )
 
 // createNetwork refuses any network namespace but an empty one, so that the guests have no way out.
-func createNetwork(t *testing.T) {
+var createNetwork = sync.OnceValue(func() error {
 	interfaces, err := net.Interfaces()
-	must(t, err)
+	if err != nil {
+		return err
+	}
 	for _, each := range interfaces {
 		if each.Flags&net.FlagUp != 0 {
-			t.Fatalf("the interface %s is up, so this is not an empty network namespace; run the test with make test-vm", each.Name)
+			return fmt.Errorf("the interface %s is up, so this is not an empty network namespace; run the test with make test-vm", each.Name)
 		}
 	}
-	must(t, errors.Join(
+	return errors.Join(
 		run("ip", "link", "set", "lo", "up"),
 		// Without an address of its own, a bridge would change its address as guests come and go.
 		run("ip", "link", "add", "name", bridge, "address", "02:00:00:00:00:01", "up", "type", "bridge"),
 		run("ip", "address", "add", servicesIP+"/16", "dev", bridge),
-	))
-}
+	)
+})
 
 // serve answers on the test network until the context ends, and returns its URL.
 func serve(ctx context.Context, address string, handler http.Handler) (string, error) {

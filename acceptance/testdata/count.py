@@ -37,13 +37,12 @@ def start_actors() -> None:
         time.sleep(0.1)
 
 
-# Where nodes share a machine, a driver attaches to the head's raylet unless it names its own node.
+# On the local cloud, where a host name is the VM's ID, a driver attaches to the head's raylet unless it names its own node.
 ray.init()
-own = next(
-    node for node in ray.nodes() if node["Labels"]["rayfleet.io/hostname"] == os.environ["RAY_CLOUD_INSTANCE_ID"]
-)
-ray.shutdown()
-ray.init(_node_ip_address=own["NodeManagerAddress"])
+for node in ray.nodes():
+    if node["Labels"]["rayfleet.io/hostname"] == os.environ["RAY_CLOUD_INSTANCE_ID"]:
+        ray.shutdown()
+        ray.init(_node_ip_address=node["NodeManagerAddress"])
 
 group = ray.util.placement_group([{"CPU": 0.1}])
 counter = Counter.options(

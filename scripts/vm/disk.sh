@@ -5,11 +5,14 @@ set -euo pipefail
 root=$1/root disk=$1/disk.raw
 
 rm -rf "$root" "$disk"
-# The kernel finds an NVMe disk without an initrd.
+# The kernel finds an NVMe disk without an initrd. Redis is only downloaded, because a head with high availability must install it.
+# shellcheck disable=SC2016 # mmdebstrap gives its hooks the root as $1.
 INITRD=No mmdebstrap --variant=apt --quiet \
 	--dpkgopt='path-exclude=/usr/share/doc/*' --dpkgopt='path-exclude=/usr/share/man/*' --dpkgopt='path-exclude=/usr/share/locale/*' \
 	--include=linux-image-cloud-amd64,systemd,systemd-sysv,dbus,udev,cloud-init,docker.io \
 	--include=curl,ca-certificates,iproute2,procps,sudo,python3,python3-venv \
+	--customize-hook='mkdir -p "$1/srv/debs/partial"' \
+	--customize-hook='APT_CONFIG=$MMDEBSTRAP_APT_CONFIG apt-get -qq -o Dir::Cache::archives="$1/srv/debs" install --download-only redis-server' \
 	bookworm "$root" "deb http://deb.debian.org/debian bookworm main"
 
 write() {
@@ -56,6 +59,8 @@ disable-pip-version-check = true
 no-cache-dir = true
 compile = false
 END
+(cd "$root/srv/debs" && apt-ftparchive packages . >Packages)
+write etc/apt/sources.list <<<'deb [trusted=yes] file:/srv/debs ./'
 write etc/docker/daemon.json <<<'{"insecure-registries": ["10.77.255.1:5000"]}'
 # Docker would take an emulated CPU's slow start for a failure.
 write etc/systemd/system.conf.d/slow.conf <<'END'

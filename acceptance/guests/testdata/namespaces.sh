@@ -1,21 +1,23 @@
 #!/usr/bin/env bash
 # Runs a VM's user data on this machine's kernel, in a copy of the guests' files. It must be process 1 of new namespaces.
-# usage: head.sh IMAGE_ROOT TEST_NETNS BRIDGE ADDRESS/PREFIX METADATA_URL    reads ./user-data
+# usage: namespaces.sh IMAGE_ROOT TEST_NETNS BRIDGE LINK ADDRESS/PREFIX METADATA_URL    reads ./user-data, and shares ./mnt with the VM
 set -euo pipefail
-image=$1 network=$2 bridge=$3 address=$4 metadata=$5
+image=$1 network=$2 bridge=$3 link=$4 address=$5 metadata=$6
 
-ip link add name eth0 type veth peer name head netns "$network"
-nsenter --net="$network" ip link set dev head master "$bridge" up
+ip link add name eth0 type veth peer name "$link" netns "$network"
+nsenter --net="$network" ip link set dev "$link" master "$bridge" up
 ip address add "$address" dev eth0
 ip link set dev eth0 up
 ip link set dev lo up
-hostname head
+hostname "$link"
 
 mkdir upper work root
+mkdir --mode=777 mnt
 mount -t overlay -o "lowerdir=$image,upperdir=upper,workdir=work" overlay root
 mount -t proc proc root/proc
 mount -t tmpfs shm root/dev/shm
-echo "${address%/*} head" >>root/etc/hosts
+mount --bind mnt root/mnt
+echo "${address%/*} $link" >>root/etc/hosts
 cp user-data root/
 
 # There is no systemd here, so this runs the unit's commands in the foreground. poweroff is a link to it.
