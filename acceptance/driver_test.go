@@ -89,6 +89,8 @@ func (d *driver) occupy(name string, count int) (vms []string) {
 	d.Helper()
 	d.do("%s = [hold.remote(%[1]q) for _ in range(%d)]", name, count)
 	d.eventually("the tasks run", func() bool {
+		// This raises the error of a task that has failed.
+		d.do("get(ray.wait(%s, timeout=0)[0])", name)
 		vms = ask[[]string](d, "holders(%q)", name)
 		return len(vms) == count
 	})

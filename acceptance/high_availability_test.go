@@ -122,6 +122,8 @@ func TestHighAvailabilityEndsTheJobsOfALostHeadAndKeepsItsRequests(t *testing.T)
 	worker := s.awaitSize("cpu", 1)
 	requireStarts(1)
 	s.awaitJob("failed", fleet.JobRunning)
+	// Ray fails a job that is still pending only after 15 minutes.
+	s.eventually("the job from ray job submit runs", func() bool { return strings.Contains(s.rayCommand("job", "status", "by-hand"), "RUNNING") })
 
 	head, _ := s.awaitPair("")
 	s.killVM(head)

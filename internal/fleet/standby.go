@@ -71,7 +71,7 @@ type StandbyLaunch struct {
 
 // Recovery is what the ledger stores so that the autoscaler can go on when Ray's control service starts again in the same session.
 type Recovery struct {
-	// HeadNodes are the live Ray nodes on the head's VM. A new one shows that the control service has started again, and sets At.
+	// HeadNodes are the live Ray nodes on the head's VM. A new one shows that the control service may have started again, and sets At.
 	HeadNodes []string  `json:"head_nodes,omitempty"`
 	At        time.Time `json:"at,omitzero"`
 	// CapacityConstraints are those of the last request_resources(), which Ray keeps only in memory.

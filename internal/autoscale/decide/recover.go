@@ -30,7 +30,8 @@ func allowForRecovery(s Snapshot) Snapshot {
 			recovery.HeadNodes = append(recovery.HeadNodes, node.ID)
 		}
 	}
-	if len(known) > 0 && slices.ContainsFunc(recovery.HeadNodes, func(id string) bool { return !slices.Contains(known, id) }) {
+	// The first node that is seen counts too, because Ray may have restarted before any autoscaler had read it.
+	if slices.ContainsFunc(recovery.HeadNodes, func(id string) bool { return !slices.Contains(known, id) }) {
 		recovery.At = s.Now
 	}
 	// Ray keeps only the last request, which may be Ray Data's.

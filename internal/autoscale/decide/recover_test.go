@@ -43,6 +43,13 @@ func TestWorkersThatLookIdleAfterARecoveryGetTheirWholeTimeout(t *testing.T) {
 	}
 }
 
+func TestARecoveryBeforeTheFirstReadOfRayRemovesNoWorker(t *testing.T) {
+	s := newRecoveryFixture(t)
+	s.idle(time.Hour, "a1")
+	s.expect(0, "")
+	s.expect(time.Minute, "release a1")
+}
+
 func TestRaysFirstRepliesAfterARecoveryRemoveNoWorker(t *testing.T) {
 	s := newRecoveryFixture(t)
 	s.edit("a", func(g *fleet.GroupSpec) { g.IdleTimeout = "0s" })
@@ -57,8 +64,11 @@ func TestRaysFirstRepliesAfterARecoveryRemoveNoWorker(t *testing.T) {
 
 func TestRequestResourcesOutlivesARecovery(t *testing.T) {
 	for name, end := range map[string]func(*fixture){
-		"until it is cleared":    func(s *fixture) { s.Ray.CapacityWasCleared = true },
-		"until the session ends": func(s *fixture) { s.Ray.Session = "second" },
+		"until it is cleared": func(s *fixture) { s.Ray.CapacityWasCleared = true },
+		"until the session ends": func(s *fixture) {
+			s.Ray.Session = "second"
+			s.expect(time.Second, "")
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newRecoveryFixture(t)
@@ -70,7 +80,7 @@ func TestRequestResourcesOutlivesARecovery(t *testing.T) {
 			s.expect(time.Second, "")
 			s.expect(time.Hour, "")
 			end(s)
-			s.expect(time.Second, "release a1")
+			s.expect(time.Minute, "release a1")
 		})
 	}
 }

@@ -76,7 +76,8 @@ func (u *user) consolidateAtRest() {
 		rest()
 		u.sleep(steadyFor)
 	}
-	if time.Since(u.movedAt) < steadyFor {
+	// A job's clean-up, which its time to live may have delayed, changes the demand.
+	if time.Since(u.movedAt) < steadyFor && u.ledger.CleanUp == nil {
 		u.violate(stopsConsolidating, "nodes or actors were moved again after the cluster had come to rest")
 	}
 }
