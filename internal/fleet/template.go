@@ -55,6 +55,12 @@ func (r RayVersion) Current() RayVersion {
 	return r
 }
 
+// RequiresOther reports whether a version is currently required, and is not this one.
+func (r RayVersion) RequiresOther(version string) bool {
+	current := r.Current()
+	return current.Required && current.Version != version
+}
+
 // EditedTo returns a version that is currently the wanted one, and that changes no launch hash.
 func (r RayVersion) EditedTo(wanted RayVersion) RayVersion {
 	if wanted != r.Current() {

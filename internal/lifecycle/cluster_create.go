@@ -100,9 +100,7 @@ func (a *Applier) startCluster(ctx context.Context, c Cluster, spec *fleet.Clust
 	}); err != nil {
 		return false, err
 	}
-	adoptedRay := adopted.Ray.Current()
-	newRay := adoptedRay.Required && adoptedRay.Version != spec.Ray.Version
-	replaced, err := a.replaceEditedHead(ctx, c, adopted.HeadMachine(), *spec, newRay)
+	replaced, err := a.replaceEditedHead(ctx, c, adopted.HeadMachine(), *spec, adopted.Ray.RequiresOther(spec.Ray.Version))
 	if err != nil {
 		return false, err
 	}

@@ -59,7 +59,8 @@ func (c Cluster) Refresh(ctx context.Context, creationID string) (ClusterState, 
 		state.Repair = repairDestroy
 	case head.Missing:
 		state.Repair = repairHead
-	case head.requiresOtherRay(spec.Ray.Current().Version):
+	case head.ray.RequiresOther(spec.Ray.Current().Version):
+		// A change of ray_version launches the head before it stores the spec.
 		state.Repair = repairRay
 	case spec.Creating > 0:
 		// The user may have imported or untainted the cluster. Until an update marks its create as finished, gc would remove it.

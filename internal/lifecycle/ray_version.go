@@ -31,12 +31,6 @@ func (c Cluster) RayVersion(ctx context.Context) (version string, reported bool,
 	return cmp.Or(python.Ray, spec.Ray.Current().Version), python.Ray != "", err
 }
 
-// requiresOtherRay reports whether the running head was launched for a ray_version that is not this version.
-// A change of ray_version launches the head before it stores the spec, so an interrupted apply leaves such a head.
-func (h Head) requiresOtherRay(version string) bool {
-	return h.ray.Required && h.ray.Version != version
-}
-
 // changesRay reports whether an update requires another Ray than the cluster runs. Every VM must then be replaced.
 // It does so only if the plan has warned, which it has for an edit of ray_version and for a repair.
 func (c Cluster) changesRay(ctx context.Context, prior PriorCluster, wanted fleet.RayVersion) (bool, error) {
@@ -49,7 +43,7 @@ func (c Cluster) changesRay(ctx context.Context, prior PriorCluster, wanted flee
 		return running != version, err
 	case prior.NeedsRepair && version != "":
 		head, err := c.Head(ctx)
-		return head.requiresOtherRay(version), err
+		return head.ray.RequiresOther(version), err
 	default:
 		return false, nil
 	}

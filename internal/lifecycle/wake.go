@@ -64,7 +64,7 @@ func (c Cluster) Head(ctx context.Context) (Head, error) {
 func (c Cluster) headOf(ctx context.Context, seen observation) (Head, error) {
 	if seen.headRuns() {
 		record := seen.record
-		return Head{Runs: true, HighAvailability: record.HighAvailability(), epoch: record.Epoch, ray: record.Launch.Template.Ray.Current()}, nil
+		return Head{Runs: true, HighAvailability: record.HighAvailability(), epoch: record.Epoch, ray: record.Launch.Template.Ray}, nil
 	}
 	specs, err := c.Specs(ctx)
 	died := seen.head.ID != "" && !seen.stoppedItself()

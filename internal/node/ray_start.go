@@ -24,8 +24,6 @@ var startRetries = retry.Policy{MaxAttempts: 3, FirstDelay: time.Second, Multipl
 
 // startRay returns once the node has joined Ray. If it fails, it has killed what it started.
 func (n *node) startRay(ctx context.Context, ready readyNode) (started rayRun, err error) {
-	// The user's .bashrc and activate run with the token in their environment, and may print it.
-	n.output.hide(ready.token)
 	args, err := ready.start.Args()
 	if err != nil {
 		return started, err
@@ -45,6 +43,8 @@ func (n *node) startRay(ctx context.Context, ready readyNode) (started rayRun, e
 }
 
 func (n *node) startWithRetries(ctx context.Context, ready readyNode, args []string) (started rayRun, err error) {
+	// The user's .bashrc and activate run with the token in their environment, and may print it.
+	n.output.hide(ready.token)
 	var last error
 	err = retryStep(ctx, startRetries, func() (worthRetrying bool, _ error) {
 		if last != nil {

@@ -50,7 +50,6 @@ func checkSameVersions(standby, head fleet.Python) error {
 
 // tryRay starts a head of its own, which has no Valkey and which no worker knows, and kills it.
 func (n *node) tryRay(ctx context.Context, ready readyNode) error {
-	n.output.hide(ready.token)
 	ready.start.ExtraEnv = slices.Concat(ready.start.ExtraEnv, ready.start.Settings.TrialEnv)
 	if sharesMachine(ready.start.Settings) {
 		ready.start.Template.RayStartFlags = withAnyPorts(ready.start.Template.RayStartFlags)
