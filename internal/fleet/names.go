@@ -37,6 +37,27 @@ func CheckGroupName(name string) error {
 	return CheckName(name)
 }
 
+// nameSuffixBytes gives 8 digits, with which a prefix of 20 characters is still whole in the name of a Compute Engine VM.
+const nameSuffixBytes = 4
+
+// CheckNamePrefix refuses a prefix from which GenerateName would make no valid name.
+func CheckNamePrefix(prefix string) error {
+	if prefix == "" || CheckName(prefix+strings.Repeat("0", 2*nameSuffixBytes)) != nil {
+		return fmt.Errorf(`%q is not a valid name prefix: use 1 to %d lowercase letters, digits, "-" and "_", and begin with a letter or digit`, prefix, 63-2*nameSuffixBytes)
+	}
+	return nil
+}
+
+// GenerateName returns a prefix with a random suffix.
+func GenerateName(prefix string) string { return prefix + randomHex(nameSuffixBytes) }
+
+// IsGeneratedName reports whether GenerateName could have returned the name.
+func IsGeneratedName(name, prefix string) bool {
+	suffix, found := strings.CutPrefix(name, prefix)
+	random, err := hex.DecodeString(suffix)
+	return found && err == nil && len(random) == nameSuffixBytes
+}
+
 // NewID returns a random identifier.
 func NewID() string { return randomHex(idBytes) }
 

@@ -50,6 +50,8 @@ type Timeouts struct {
 // ClusterSpec is a rayfleet_cluster.
 type ClusterSpec struct {
 	Identity
+	// NamePrefix is set if the user gave it in place of a name.
+	NamePrefix string `json:"name_prefix,omitzero"`
 	// Generation rises with each edit, any of which may fix failing launches.
 	Generation    int               `json:"generation"`
 	Labels        scheduling.Labels `json:"labels,omitzero"`

@@ -25,8 +25,15 @@ type ClusterResult struct {
 }
 
 // CreateCluster stores a new cluster, uploads its files and launches its head. If a killed create left a cluster of that name, it adopts that cluster.
-// It chooses the cluster's IDs, and fails with ErrNameTaken if the name is in use.
-func (a *Applier) CreateCluster(ctx context.Context, declared fleet.ClusterSpec) (result ClusterResult, err error) {
+// It chooses the cluster's IDs, and its name if it has only a prefix. It fails with ErrNameTaken if the name is in use.
+func (a *Applier) CreateCluster(ctx context.Context, declared fleet.ClusterSpec) (ClusterResult, error) {
+	if declared.NamePrefix != "" {
+		return a.createWithPrefix(ctx, declared)
+	}
+	return a.createNamed(ctx, declared)
+}
+
+func (a *Applier) createNamed(ctx context.Context, declared fleet.ClusterSpec) (result ClusterResult, err error) {
 	declared.CreationID, declared.Creating = fleet.NewID(), 1
 	var adopted fleet.ClusterSpec
 	err = a.names.create(ctx, resourceName{clusterNoun, declared.Name}, func() (err error) {

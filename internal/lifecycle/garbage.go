@@ -167,11 +167,15 @@ func (g Garbage) checkAbandoned(ctx context.Context) error {
 		return err
 	case len(specs.Unreadable) > 0:
 		return errors.New(specs.Unreadable[0])
-	case len(specs.NodeTypes)+len(specs.Groups)+len(specs.Requests)+len(specs.Jobs) > 0:
+	case hasMembers(specs):
 		return fmt.Errorf("its own spec is missing or unfinished, but the specs of its other resources exist. "+
 			"Run terraform apply to repair it. If you do not want it, delete spec/%s/ from the store and run gc again", g.Docs.Name)
 	}
 	return nil
+}
+
+func hasMembers(specs fleet.Specs) bool {
+	return len(specs.NodeTypes)+len(specs.Groups)+len(specs.Requests)+len(specs.Jobs) > 0
 }
 
 // stillUnfinished watches the specs of unfinished clusters, and drops those that a running Terraform still writes.

@@ -65,7 +65,7 @@ func explainNameTaken(err error, name objectName, description string) error {
 		return err
 	}
 	return lifecycle.AtAttribute("name", fmt.Errorf("%s %w in this store.\n\n"+
-		"If this resource, or one that depends on it, sets create_before_destroy, remove that setting or change the name too. "+
+		"If this resource, or one that depends on it, sets create_before_destroy, remove that setting, change the name too, or give the cluster a name_prefix. "+
 		"The old and the new resource cannot have the same name at once.\n\n"+
 		"If you renamed its block, add a moved block. If this apply has already deleted the old resource, apply again.\n\n"+
 		"Otherwise choose another name, or import the existing resource with:\n\n  terraform import %s.EXAMPLE %s",

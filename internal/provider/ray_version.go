@@ -7,6 +7,8 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
+
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/lifecycle"
 )
 
 var rayVersionPath = path.Root("ray_version")
@@ -22,29 +24,40 @@ func (c *connection) warnOfRayChange(ctx context.Context, req resource.ModifyPla
 		diags.AddAttributeWarning(rayVersionPath, "Ray may restart", "If ray_version turns out not to be the version that the cluster runs, apply "+restart)
 		return false
 	}
-	var (
-		running  string
-		reported bool
-	)
-	cluster, err := c.cluster(ctx, prior.ID, prior.storeModel)
-	if err == nil {
-		running, reported, err = cluster.RayVersion(ctx)
-	}
-	if failed(diags, "Cannot tell which version of Ray the cluster runs", err) {
-		return false
-	}
-	if !reported && running != "" {
-		diags.AddAttributeWarning(rayVersionPath, "The cluster has not reported its version of Ray", fmt.Sprintf(
-			"The head has not started Ray yet, or Rayfleet 0.1.0 launched it. This plan assumes that it runs Ray %s, which Rayfleet installs if the image has no Ray. "+
-				"If your image has its own Ray, check `ray --version` on the head before you apply.", running))
-	}
-	if running == planned.RayVersion.ValueString() {
+	running, found := c.runningRay(ctx, prior, diags)
+	if !found || running.version == planned.RayVersion.ValueString() {
 		return false
 	}
 	// The refresh has reported what is wrong with the store or the cloud.
-	if head, err := cluster.Head(ctx); err == nil && !head.Runs {
+	if head, err := running.cluster.Head(ctx); err == nil && !head.Runs {
 		return false
 	}
-	diags.AddAttributeWarning(rayVersionPath, rayRestarts, fmt.Sprintf("The cluster runs Ray %s. Changing ray_version %s", running, restart))
+	diags.AddAttributeWarning(rayVersionPath, rayRestarts, fmt.Sprintf("The cluster runs Ray %s. Changing ray_version %s", running.version, restart))
 	return true
+}
+
+// clusterRay is a cluster and the version of Ray that it runs.
+type clusterRay struct {
+	cluster lifecycle.Cluster
+	version string
+}
+
+// runningRay warns if it has to assume the version.
+func (c *connection) runningRay(ctx context.Context, prior clusterModel, diags *diag.Diagnostics) (running clusterRay, found bool) {
+	var (
+		reported bool
+		err      error
+	)
+	if running.cluster, err = c.cluster(ctx, prior.ID, prior.storeModel); err == nil {
+		running.version, reported, err = running.cluster.RayVersion(ctx)
+	}
+	if failed(diags, "Cannot tell which version of Ray the cluster runs", err) {
+		return running, false
+	}
+	if !reported && running.version != "" {
+		diags.AddAttributeWarning(rayVersionPath, "The cluster has not reported its version of Ray", fmt.Sprintf(
+			"The head has not started Ray yet, or Rayfleet 0.1.0 launched it. This plan assumes that it runs Ray %s, which Rayfleet installs if the image has no Ray. "+
+				"If your image has its own Ray, check `ray --version` on the head before you apply.", running.version))
+	}
+	return running, true
 }

@@ -79,6 +79,7 @@ func (r *clusterResource) Read(ctx context.Context, req resource.ReadRequest, re
 	}
 	if found.Spec != nil {
 		model.load(*found.Spec)
+		r.conn.warnOfSamePrefix(ctx, *found.Spec, &resp.Diagnostics)
 	}
 	if found.Repair != "" {
 		resp.Diagnostics.Append(saveRepairReason(ctx, resp.Private, found.Repair)...)

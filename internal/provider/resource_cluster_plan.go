@@ -47,7 +47,10 @@ func (r *clusterResource) ModifyPlan(ctx context.Context, req resource.ModifyPla
 		resp.Diagnostics.AddWarning("The cluster is replaced because its network is not known yet",
 			"If the network is not really changing, first apply the resources that it depends on, with -target. The next plan will then keep the cluster.")
 	}
-	if len(resp.RequiresReplace) > 0 || !unchanged(req.State, req.Plan, "name") {
+	if !req.State.Raw.IsNull() {
+		resp.RequiresReplace.Append(r.conn.replacedForPrefix(ctx, req, prior, planned, &resp.Diagnostics)...)
+	}
+	if len(resp.RequiresReplace) > 0 || resp.Diagnostics.HasError() || !unchanged(req.State, req.Plan, "name") {
 		return
 	}
 	if prior.HeadNeedsRepair.ValueBool() {

@@ -29,6 +29,7 @@ type clusterModel struct {
 	ID               types.String            `tfsdk:"id"`
 	CreationID       types.String            `tfsdk:"creation_id"`
 	Name             types.String            `tfsdk:"name"`
+	NamePrefix       types.String            `tfsdk:"name_prefix"`
 	Labels           scheduling.Labels       `tfsdk:"labels"`
 	MaxWorkers       *int                    `tfsdk:"max_workers"`
 	MaxResources     amountsModel            `tfsdk:"max_resources"`
@@ -48,11 +49,11 @@ func (r *clusterResource) Schema(ctx context.Context, _ resource.SchemaRequest, 
 	resp.Schema = schema.Schema{
 		MarkdownDescription: "A Ray cluster: a head that runs Ray and the autoscaler, the limits on its workers, and the settings that " +
 			"the head and the node types inherit. Destroying it terminates all its VMs.",
-		Attributes: fleet.Merge(common, settingsAttributes(), networkAttributes(), suspension, attributes{
+		Attributes: fleet.Merge(common, clusterNameAttributes(), settingsAttributes(), networkAttributes(), suspension, attributes{
 			"ray_version": schema.StringAttribute{
 				MarkdownDescription: "The version of Ray that every node runs. A node installs it if its image lacks it. " +
 					"If this is not set, nodes use their image's Ray, or install " + ray.DefaultVersion + " if the image has none. " +
-					"Changing it to a version other than the running one restarts Ray and replaces every VM, in the same cluster. " +
+					"Changing it to a version other than the running one restarts Ray and replaces every VM, in the same cluster. With `name_prefix`, it replaces the cluster instead. " +
 					"Setting it to the running version, or removing it, restarts nothing.",
 				Optional: true, Validators: checkString("version", ray.CheckRelease),
 			},
@@ -69,11 +70,6 @@ func (r *clusterResource) Schema(ctx context.Context, _ resource.SchemaRequest, 
 			"files_digest": filesDigestAttribute("the cluster's and the head's `files`"),
 			"effective_tags": schema.MapAttribute{
 				MarkdownDescription: "The provider's `default_tags` merged with `tags`, which override them.", ElementType: types.StringType, Computed: true,
-			},
-			"name": schema.StringAttribute{
-				MarkdownDescription: "The cluster's name in its store, which the commands and `terraform import` take: " +
-					"up to 63 lowercase letters, digits, `-` and `_`. Changing the name replaces the cluster.",
-				Required: true, Validators: validName, PlanModifiers: replaces,
 			},
 			"labels": schema.MapAttribute{
 				MarkdownDescription: "Labels of the cluster itself, for a job's `cluster_selector`. They are not put on its nodes.",
@@ -112,6 +108,7 @@ func (r *clusterResource) Schema(ctx context.Context, _ resource.SchemaRequest, 
 func (m *clusterModel) spec(ref fleet.ClusterRef) fleet.ClusterSpec {
 	spec := fleet.ClusterSpec{
 		Identity: fleet.Identity{ClusterID: ref.ID, Name: ref.Name, CreationID: m.CreationID.ValueString()}, Labels: m.Labels,
+		NamePrefix: m.NamePrefix.ValueString(),
 		MaxWorkers: m.MaxWorkers, MaxResources: m.MaxResources.spec(), MaxHourlyCost: m.MaxHourlyCost.ValueFloat64Pointer(),
 		Settings: m.settings(), Network: m.network(), Ray: fleet.RayVersion{Version: m.RayVersion.ValueString(), Required: !m.RayVersion.IsNull()},
 		Suspension: m.suspension(), MetricsAddress: m.MetricsAddress.ValueString(), HighAvailability: m.HighAvailability,
@@ -125,6 +122,7 @@ func (m *clusterModel) spec(ref fleet.ClusterRef) fleet.ClusterSpec {
 
 func (m *clusterModel) load(spec fleet.ClusterSpec) {
 	m.Name, m.Labels, m.HighAvailability = types.StringValue(spec.Name), spec.Labels, spec.HighAvailability
+	m.NamePrefix = stringOrNull(spec.NamePrefix)
 	m.AgentVersion, m.MetricsAddress = stringOrNull(spec.AgentVersion), stringOrNull(spec.MetricsAddress)
 	m.MaxWorkers, m.MaxResources, m.MaxHourlyCost = spec.MaxWorkers, amountsOf(spec.MaxResources), types.Float64PointerValue(spec.MaxHourlyCost)
 	m.WaitForReady, m.Timeouts = types.BoolValue(spec.Waiting.ForReady), timeoutsOf(spec.Waiting.Timeouts)
