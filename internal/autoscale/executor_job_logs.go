@@ -22,7 +22,7 @@ var errLogNotUploaded = errors.New("the VM has not uploaded the job's log")
 
 // copyLog reads the stored log's version before it confirms the lease, so that it never replaces a later autoscaler's copy.
 func (e *executor) copyLog(ctx context.Context, action jobs.Action) error {
-	version, err := e.docs.JobLogVersion(ctx, action.Job)
+	stored, err := e.docs.ListJobLogs(ctx, action.Job)
 	if err == nil {
 		_, _, err = e.lease.confirm(ctx)
 	}
@@ -31,7 +31,7 @@ func (e *executor) copyLog(ctx context.Context, action jobs.Action) error {
 	}
 	write := func(log fleet.JobLog) error {
 		log.RunID, log.Attempt = action.RunID, action.Attempt
-		return e.docs.WriteJobLog(ctx, action.Job, log, version)
+		return e.docs.WriteJobLog(ctx, action.Job, action.SubmissionID, log, stored.Version(action.SubmissionID))
 	}
 	if action.Verb == jobs.RecoverLog {
 		return e.copyLogFromStore(ctx, action, write)

@@ -51,6 +51,8 @@ func (e *executor) actOnJob(ctx context.Context, action jobs.Action, spec fleet.
 		if errors.Is(err, fleet.ErrNoJobLog) {
 			answer.Rejection, err = err.Error(), nil
 		}
+	case jobs.SaveRuns:
+		err = e.saveRuns(ctx, action.Job)
 	case jobs.Purge:
 		err = e.docs.DeleteJobFiles(ctx, action.Job)
 	}

@@ -34,19 +34,27 @@ type logSource func(context.Context, lifecycle.Cluster) (logSnapshot, error)
 
 func newLogsCommand() *cobra.Command {
 	var (
-		finder    clusterFinder
-		job, node string
-		following bool
+		finder       clusterFinder
+		job, node    string
+		run, attempt int
+		following    bool
 	)
 	cmd := &cobra.Command{
-		Use:   "logs [--follow] [--node ID | --job JOB] NAME",
+		Use:   "logs [--follow] [--node ID | --job JOB [--run N] [--attempt N]] NAME",
 		Short: "Print the log of the autoscaler, of a node's boot, or of a job",
 		Long: "Logs prints the autoscaler's log, or the log of the node or job that you name.\n" +
 			"It reads the copy in the store, so it needs no network route to the VMs.\n" +
 			fmt.Sprintf("With --follow, it exits when the node or job ends. If the job failed, the exit code is %d.", exitJobFailed),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			find, source := finder.findInStore, logSource(autoscalerLog)
+			if err := checkRunFlags(cmd, run, attempt); err != nil {
+				return err
+			}
 			switch {
+			case run+attempt > 0 && following:
+				find, source = finder.find, runLog(job, run, attempt, following)
+			case run+attempt > 0:
+				source = runLog(job, run, attempt, following)
 			case cmd.Flags().Changed("job") && following:
 				find, source = finder.find, jobLogUntilFinished(job)
 			case cmd.Flags().Changed("job"):
@@ -64,6 +72,8 @@ func newLogsCommand() *cobra.Command {
 	finder.attach(cmd)
 	cmd.Flags().BoolVarP(&following, "follow", "f", false, "keep printing the log as it grows")
 	cmd.Flags().StringVar(&job, "job", "", "print the log of the rayfleet_job with this name")
+	cmd.Flags().IntVar(&run, "run", 0, "with --job, print the log of the run with this number (default the latest)")
+	cmd.Flags().IntVar(&attempt, "attempt", 0, "with --job, print the log of this attempt of the run (default the latest)")
 	cmd.Flags().StringVar(&node, "node", "", `print the log of the node with this ID, or give "`+fleet.HeadGroup+`" or "`+standbyNode+`"`)
 	cmd.MarkFlagsMutuallyExclusive("job", "node")
 	finder.completeFlag(cmd, "job", jobNames)
@@ -137,7 +147,7 @@ func jobSpec(ctx context.Context, cluster lifecycle.Cluster, job string) (fleet.
 	}
 	spec, _, err := cluster.Docs.Job(job).ReadOrZero(ctx)
 	if err == nil && spec.ClusterID != cluster.Owner.Cluster.ID {
-		err = fmt.Errorf("cluster %s has no job named %s; rayfleet status lists its jobs. For a job from ray job submit, use ray job logs", cluster.Docs.Name, job)
+		err = cluster.NoSuchJob(job)
 	}
 	return spec, err
 }
@@ -174,9 +184,59 @@ func jobLogUntilFinished(job string) logSource {
 			// If the head was lost and is not yet replaced, only the status has the warning.
 			log.warning = cmp.Or(status.Jobs[i].LogWarning, log.warning)
 			if log.ended = true; status.Jobs[i].Status == fleet.JobFailed {
-				message, _, _ := strings.Cut(status.Jobs[i].Message, "\n")
-				log.failure = codedError{fmt.Errorf("job %s failed: %s", job, oneLine(message)), exitJobFailed}
+				log.failure = jobFailure(job, status.Jobs[i].Message)
 			}
+		}
+		return log, err
+	}
+}
+
+func jobFailure(job, message string) error {
+	message, _, _ = strings.Cut(message, "\n")
+	return codedError{fmt.Errorf("job %s failed: %s", job, oneLine(message)), exitJobFailed}
+}
+
+func checkRunFlags(cmd *cobra.Command, run, attempt int) error {
+	given := cmd.Flags().Changed
+	switch {
+	case (given("run") || given("attempt")) && !given("job"):
+		return errors.New("--run and --attempt choose among the logs of a job; name the job with --job")
+	case given("run") && run < 1, given("attempt") && attempt < 1:
+		return errors.New("runs and attempts are numbered from 1; rayfleet runs lists them")
+	default:
+		return nil
+	}
+}
+
+// runLog is the log of one run, or of one of its attempts. A number that is 0 stands for the latest.
+func runLog(job string, number, attempt int, following bool) logSource {
+	read := lifecycle.Cluster.StoredRuns
+	if following {
+		read = lifecycle.Cluster.Runs
+	}
+	return func(ctx context.Context, cluster lifecycle.Cluster) (log logSnapshot, err error) {
+		runs, err := read(cluster, ctx, job)
+		if err != nil {
+			return log, err
+		}
+		run, err := runs.Find(number)
+		if err != nil {
+			log.missing, log.ended = err, true
+			return log, nil
+		}
+		number = run.Number
+		stored, err := cluster.RunLog(ctx, runs, run, attempt)
+		if log.missing, log.warning = stored.Missing, stored.Warning; err == nil {
+			log.text, log.start, err = stored.Output()
+		}
+		status, message := run.Status, run.Message
+		log.ended = status.Finished()
+		if i := slices.IndexFunc(run.Attempts, func(a fleet.RunAttempt) bool { return a.Number == attempt }); i >= 0 {
+			status, message = run.Attempts[i].Status, run.Attempts[i].Message
+			log.ended = status.Finished() || status == fleet.JobSuspended
+		}
+		if following && status == fleet.JobFailed {
+			log.failure = jobFailure(job, message)
 		}
 		return log, err
 	}

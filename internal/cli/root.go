@@ -19,7 +19,7 @@ func New(version string) *cobra.Command {
 		// Once the arguments have parsed, an error is no reason to print the usage.
 		PersistentPreRun: func(cmd *cobra.Command, _ []string) { cmd.SilenceUsage = true },
 	}
-	root.AddCommand(newListCommand(), newStatusCommand(), newEventsCommand(), newLogsCommand(), newReportCommand())
+	root.AddCommand(newListCommand(), newStatusCommand(), newEventsCommand(), newLogsCommand(), newRunsCommand(), newReportCommand())
 	root.AddCommand(newEnvCommand(), newDashboardCommand(), newDrainCommand(), newGCCommand(), newConvertCommand(), newSimulateCommand())
 	root.AddCommand(newVersionCommand(version), newNodeCommand(), newAutoscalerCommand())
 	return root

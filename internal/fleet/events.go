@@ -95,10 +95,15 @@ func (l *EventLog) Add(event Event) {
 	if event.Number = 1; len(l.Events) > 0 {
 		event.Number = l.Events[len(l.Events)-1].Number + 1
 	}
-	if len(event.Reason) > maxReasonBytes {
-		event.Reason = strings.ToValidUTF8(event.Reason[:maxReasonBytes], "") + "…"
-	}
+	event.Reason = abridge(event.Reason)
 	l.Events = append(l.Events[max(len(l.Events)+1-MaxEvents, 0):], event)
+}
+
+func abridge(reason string) string {
+	if len(reason) <= maxReasonBytes {
+		return reason
+	}
+	return strings.ToValidUTF8(reason[:maxReasonBytes], "") + "…"
 }
 
 // Lacks reports whether a node's event is still to be added. One that is older than all of a full log was added and dropped.

@@ -62,6 +62,8 @@ type JobSpec struct {
 	Suspend           bool      `json:"suspend,omitzero"`
 	WaitForCompletion bool      `json:"wait_for_completion,omitzero"`
 	Timeouts          *Timeouts `json:"timeouts,omitzero"`
+	// KeepRuns is zero for DefaultKeptRuns.
+	KeepRuns int `json:"keep_runs,omitzero"`
 
 	// These are the three forms of clean-up, of which at most one is used.
 	DeletionPolicy           Policy         `json:"deletion_policy,omitzero"`
@@ -114,7 +116,7 @@ func (j JobSpec) Check() error {
 	if j.RunID == "" || j.Run.Entrypoint == "" {
 		return errors.New("it has no run or no entrypoint")
 	}
-	problems := []error{CheckName(j.Name), checkCount("max_retries", j.MaxRetries), j.Run.Resources.check(), j.ActiveDeadline.check()}
+	problems := []error{CheckName(j.Name), checkCount("max_retries", j.MaxRetries), checkCount("keep_runs", j.KeepRuns), j.Run.Resources.check(), j.ActiveDeadline.check()}
 	for _, rule := range j.Rules() {
 		problems = append(problems, rule.TTL.check())
 	}
@@ -141,6 +143,12 @@ type JobRecord struct {
 	RunID   string    `json:"run_id"`
 	Status  JobStatus `json:"status"`
 	Message string    `json:"message,omitzero"`
+	// Number counts the job's runs from 1. It is zero before the run has begun, and version 0.1.0 did not record it.
+	Number int `json:"number,omitzero"`
+	// DueAt is zero unless a schedule started the run.
+	DueAt time.Time `json:"due_at,omitzero"`
+	// Stopped is set if the run failed because Rayfleet stopped it.
+	Stopped StopReason `json:"stopped,omitzero"`
 	// Attempts counts submissions, and Failures those that used up a retry.
 	Attempts int `json:"attempts"`
 	Failures int `json:"failures,omitzero"`
@@ -153,7 +161,7 @@ type JobRecord struct {
 	LogGap LogGap `json:"log_gap,omitzero"`
 	// AppliedPolicy is the strongest deletion policy that has been applied for this run.
 	AppliedPolicy Policy `json:"fired,omitzero"`
-	// Purged says that the run's package and log are deleted.
+	// Purged says that the job's package and logs are deleted.
 	Purged bool `json:"purged,omitzero"`
 }
 
@@ -162,6 +170,8 @@ type JobAttempt struct {
 	// SubmissionID makes the submission idempotent.
 	SubmissionID string `json:"submission_id"`
 	Epoch        int    `json:"epoch"`
+	// StartedAt is when the attempt was recorded. Version 0.1.0 did not record it.
+	StartedAt time.Time `json:"started_at,omitzero"`
 	// Term is that of the head which the attempt is submitted to.
 	Term int `json:"term,omitzero"`
 	// Session is that of the Ray which the attempt is submitted to. Version 0.1.0 did not record it.

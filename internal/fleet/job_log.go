@@ -21,7 +21,7 @@ const (
 // ErrNoJobLog means that a job's node does not have its log.
 var ErrNoJobLog = errors.New("the job's node does not have its log")
 
-// JobLog is the output of a run's latest attempt, or its end if that is long.
+// JobLog is the output of one attempt, or its end if that is long.
 type JobLog struct {
 	RunID string `json:"run_id"`
 	// Attempt counts from 1. Version 0.1.0 did not record it.

@@ -152,7 +152,7 @@ func groupIsEmpty(name string) func(observation) bool {
 
 // jobIsIdle returns a test of whether a job certainly has no attempt that runs or is being submitted.
 func jobIsIdle(name string) func(observation) bool {
-	return func(seen observation) bool { return seen.ledgerDamage == nil && seen.ledger.Jobs[name].Attempt == nil }
+	return func(seen observation) bool { return seen.ledgerDamage == nil && !seen.ledger.HasAttempt(name) }
 }
 
 // needsNoConfirmation returns a test of whether a deletion may end although the autoscaler has not confirmed it: there is nothing to stop,

@@ -28,12 +28,18 @@ type JobStatus struct {
 	LogTail string `json:"log_tail"`
 	// LogWarning says why those may not be the last lines that the job printed.
 	LogWarning string `json:"log_warning,omitzero"`
+	// Run is the number of the run that the rest describes. It is zero before that run has begun.
+	Run int `json:"run"`
 }
 
-// job returns a run's status. After the head has died the ledger still says running, so this predicts what the next head will record.
+// job returns the status of a job's latest run.
 func (o observation) job(spec fleet.JobSpec) JobStatus {
-	record := recordOf(o.ledger, spec)
-	status := JobStatus{Name: spec.Name, Status: record.Status, Message: record.Message, Attempts: record.Attempts}
+	return o.statusOf(spec, recordOf(o.ledger, spec))
+}
+
+// statusOf returns a run's status. After the head has died the ledger still says running, so this predicts what the next head will record.
+func (o observation) statusOf(spec fleet.JobSpec, record fleet.JobRecord) JobStatus {
+	status := JobStatus{Name: spec.Name, Run: record.Number, Status: record.Status, Message: record.Message, Attempts: record.Attempts}
 	lost := o.headLost(record)
 	switch {
 	case record.Status.Finished():
@@ -97,7 +103,8 @@ func (c Cluster) AwaitJob(ctx context.Context, spec fleet.JobSpec) error {
 	})
 }
 
-// DeleteJob stops a job and deletes its spec and files. It never waits for, or wakes, an absent head. A later job of the same name is left alone.
+// DeleteJob stops a job and deletes its spec and working directory. Its runs are kept, because Terraform may be replacing the job.
+// It never waits for, or wakes, an absent head. A later job of the same name is left alone.
 func (c Cluster) DeleteJob(ctx context.Context, spec fleet.JobSpec) error {
 	document := c.Docs.Job(spec.Name)
 	mark := func() error {
@@ -122,7 +129,7 @@ func (c Cluster) DeleteJob(ctx context.Context, spec fleet.JobSpec) error {
 	if err != nil {
 		return unlessSuperseded(fmt.Errorf("waiting for job %s to stop: %w", spec.Name, err))
 	}
-	if err := c.Docs.DeleteJobFiles(ctx, spec.Name); err != nil {
+	if err := c.Docs.DeleteJobPackage(ctx, spec.Name); err != nil {
 		return err
 	}
 	return unlessSuperseded(c.dropTombstone(ctx, stopped, stillOwn, document.Delete))

@@ -9,7 +9,7 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/store"
 )
 
-// JobLog is what the store has of the log of a job's present run.
+// JobLog is what the store has of the log of a run.
 type JobLog struct {
 	fleet.JobLog
 	// Missing says why there is no log.
@@ -30,7 +30,7 @@ func (c Cluster) JobLog(ctx context.Context, spec fleet.JobSpec) (JobLog, error)
 }
 
 func (c Cluster) jobLog(ctx context.Context, spec fleet.JobSpec, record fleet.JobRecord) (JobLog, error) {
-	log, _, err := c.Docs.JobLog(spec.Name).Read(ctx)
+	log, err := c.latestLog(ctx, spec.Name, record)
 	if errors.Is(err, store.ErrNotFound) || err == nil && log.RunID != spec.RunID {
 		return JobLog{Missing: fmt.Errorf("job %s has no log: %s", spec.Name, whyNoLog(spec, record))}, nil
 	}
@@ -42,6 +42,23 @@ func (c Cluster) jobLog(ctx context.Context, spec fleet.JobSpec, record fleet.Jo
 		found.Warning = fmt.Sprintf("the end of the log may be missing, because %s", record.LogGap)
 	}
 	return found, err
+}
+
+// latestLog returns the log of the last of a run's attempts that has one, or else the one log that version 0.1.0 kept.
+func (c Cluster) latestLog(ctx context.Context, job string, record fleet.JobRecord) (fleet.JobLog, error) {
+	listed, err := c.Docs.ListJobLogs(ctx, job)
+	if err != nil {
+		return fleet.JobLog{}, err
+	}
+	document := c.Docs.JobLog(job)
+	for attempt := record.Attempts; attempt > 0; attempt-- {
+		if id := record.SubmissionID(job, attempt); listed.Version(id) != store.Absent {
+			document = c.Docs.AttemptLog(job, id)
+			break
+		}
+	}
+	log, _, err := document.Read(ctx)
+	return log, err
 }
 
 func whyNoLog(spec fleet.JobSpec, record fleet.JobRecord) string {
@@ -65,10 +82,10 @@ func whyNoLog(spec fleet.JobSpec, record fleet.JobRecord) string {
 	}
 }
 
-// recordOf returns the record of a job's present run.
+// recordOf returns the record of the latest run of a job's present spec.
 func recordOf(ledger fleet.Ledger, spec fleet.JobSpec) fleet.JobRecord {
-	if record := ledger.Jobs[spec.Name]; record.RunID == spec.RunID {
-		return record
+	if records, _ := ledger.RecordsOf(spec.Name); len(records) > 0 && records[len(records)-1].RunID == spec.RunID {
+		return records[len(records)-1]
 	}
 	return fleet.JobRecord{Status: fleet.JobPending}
 }

@@ -35,6 +35,11 @@ func (d WorkingDir) HasLegacyDigest(digest string) bool {
 // completeJob keeps the stored run unless the job now runs something else.
 // The declared WorkingDirDigest is the one that the plan found, or "" if the plan did not read the directory. An unchanged directory is not packed again.
 func completeJob(ctx context.Context, in parent, spec, stored fleet.JobSpec) (fleet.JobSpec, error) {
+	// The job may be in another configuration than its cluster, whose provider has not been upgraded yet.
+	if in.spec.AgentVersion == firstRelease && spec.KeepRuns > 0 {
+		return spec, fmt.Errorf("the cluster runs Rayfleet %s, which does not know keep_runs; "+
+			"first apply the cluster's configuration with this version of the provider", firstRelease)
+	}
 	plannedDigest := spec.WorkingDirDigest
 	spec.RunID, spec.Run.Package, spec.WorkingDirDigest = stored.RunID, stored.Run.Package, stored.WorkingDirDigest
 	sameRun := stored.RunID != "" && stored.Run.Hash() == spec.Run.Hash()

@@ -9,7 +9,7 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
-// firstRelease is the version whose autoscaler knows neither several instance types nor prices that change.
+// firstRelease is the version whose autoscaler ignores every setting that was added later.
 const firstRelease = "0.1.0"
 
 // storedMachine is what the store has of a machine that is being looked up again. It is zero for a new machine.

@@ -75,6 +75,7 @@ type (
 		Attempts   int             `tfsdk:"attempts"`
 		LogTail    string          `tfsdk:"log_tail"`
 		LogWarning string          `tfsdk:"log_warning"`
+		Run        int             `tfsdk:"run"`
 	}
 )
 
@@ -154,6 +155,7 @@ func (d *clusterStatusDataSource) Schema(_ context.Context, _ datasource.SchemaR
 				"name":        text("The job's name."),
 				"status":      text("`pending`, `running`, `suspended`, `succeeded` or `failed`."),
 				"message":     text("What it waits for or why it failed, or empty."),
+				"run":         number("The number of the latest run, which the other attributes describe. It is 0 before that run has begun."),
 				"attempts":    number("How many times this run has been submitted."),
 				"log_tail":    text("The last 20 lines of a finished job's log. The `logs` command prints the rest."),
 				"log_warning": text("Why `log_tail` may not be the last lines that the job printed. It is usually empty."),

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"path"
 
 	"github.com/hashicorp/terraform-plugin-framework-validators/listvalidator"
@@ -40,6 +41,7 @@ type jobModel struct {
 	MaxRetries        types.Number `tfsdk:"max_retries"`
 	Suspend           types.Bool   `tfsdk:"suspend"`
 	WaitForCompletion types.Bool   `tfsdk:"wait_for_completion"`
+	KeepRuns          types.Number `tfsdk:"keep_runs"`
 
 	DeletionPolicy           types.String        `tfsdk:"deletion_policy"`
 	ShutdownAfterJobFinishes *bool               `tfsdk:"shutdown_after_job_finishes"`
@@ -121,13 +123,18 @@ func (r *jobResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp
 				MarkdownDescription: "How many times to run the job again after a failure or the loss of the head. Defaults to `0`.",
 				Optional:            true, Computed: true, Default: defaultCount(0), Validators: validCount,
 			},
+			"keep_runs": schema.NumberAttribute{
+				MarkdownDescription: fmt.Sprintf("How many of the job's last runs the store keeps, with their logs, from 1 to %d. Defaults to `%d`.",
+					fleet.MaxKeptRuns, fleet.DefaultKeptRuns),
+				Optional: true, Validators: wholeNumberBetween(1, fleet.MaxKeptRuns),
+			},
 			"suspend": switchAttribute("Stops the job, or keeps it from starting. On resume it starts from the beginning, with a new deadline."),
 			"wait_for_completion": switchAttribute("Whether the apply that creates the job waits for it to finish, for up to `timeouts.create`. " +
 				"A failed job then fails the apply, and the next apply runs it again."),
 
 			"deletion_policy": schema.StringAttribute{
 				MarkdownDescription: "What to clean up when the job has finished: `delete_none` (the default), `delete_workers`, " +
-					"`delete_cluster` (every VM), or `delete_self` (every VM, and the job's files and log).",
+					"`delete_cluster` (every VM), or `delete_self` (every VM, and the job's files and logs).",
 				Optional: true, Validators: policy,
 			},
 			"shutdown_after_job_finishes": schema.BoolAttribute{MarkdownDescription: "Short for `deletion_policy = \"delete_cluster\"`.", Optional: true},
@@ -173,7 +180,7 @@ func (m *jobModel) declared() fleet.JobSpec {
 		Run: m.run(), WorkingDir: m.WorkingDir.ValueString(), Excludes: m.Excludes, UseGitignore: m.UseGitignore.ValueBoolPointer(),
 		WorkingDirDigest: m.WorkingDirDigest.ValueString(), Cluster: m.Cluster.ValueString(), ClusterSelector: m.ClusterSelector,
 		ActiveDeadline: fleet.Duration(m.ActiveDeadline.ValueString()), MaxRetries: intOf(m.MaxRetries), Suspend: m.Suspend.ValueBool(),
-		WaitForCompletion: m.WaitForCompletion.ValueBool(), Timeouts: timeoutsSpec(m.Timeouts),
+		WaitForCompletion: m.WaitForCompletion.ValueBool(), KeepRuns: intOf(m.KeepRuns), Timeouts: timeoutsSpec(m.Timeouts),
 		DeletionPolicy: fleet.Policy(m.DeletionPolicy.ValueString()), ShutdownAfterJobFinishes: m.ShutdownAfterJobFinishes,
 		TTLAfterFinished: fleet.Duration(m.TTLAfterFinished.ValueString()),
 	}
@@ -193,6 +200,9 @@ func (m *jobModel) load(spec fleet.JobSpec) {
 	m.Resources, m.LabelSelector = amountsOf(spec.Run.Resources), spec.Run.LabelSelector
 	m.ActiveDeadline, m.MaxRetries, m.Timeouts = stringOrNull(spec.ActiveDeadline), numberOf(spec.MaxRetries), timeoutsOf(spec.Timeouts)
 	m.Suspend, m.WaitForCompletion = types.BoolValue(spec.Suspend), types.BoolValue(spec.WaitForCompletion)
+	if m.KeepRuns = types.NumberNull(); spec.KeepRuns > 0 {
+		m.KeepRuns = numberOf(spec.KeepRuns)
+	}
 	m.DeletionPolicy, m.TTLAfterFinished = stringOrNull(spec.DeletionPolicy), stringOrNull(spec.TTLAfterFinished)
 	if m.ShutdownAfterJobFinishes, m.DeletionRules = spec.ShutdownAfterJobFinishes, nil; spec.DeletionRules != nil {
 		m.DeletionRules = convertEach(spec.DeletionRules, func(rule fleet.DeletionRule) deletionRuleModel {

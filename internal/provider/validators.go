@@ -101,17 +101,19 @@ func (c stringCheck) ValidateString(_ context.Context, req validator.StringReque
 // wholeNumber replaces the framework's integer types, which report a fraction as a bug in the provider.
 type wholeNumber struct {
 	subject
-	least int
+	least, most int
 }
 
-func wholeNumberFrom(least int) []validator.Number {
-	return []validator.Number{wholeNumber{"whole number", least}}
+func wholeNumberFrom(least int) []validator.Number { return wholeNumberBetween(least, fleet.MaxCount) }
+
+func wholeNumberBetween(least, most int) []validator.Number {
+	return []validator.Number{wholeNumber{"whole number", least, most}}
 }
 
 func (w wholeNumber) ValidateNumber(_ context.Context, req validator.NumberRequest, resp *validator.NumberResponse) {
-	if value := req.ConfigValue; given(value) && (!value.ValueBigFloat().IsInt() || intOf(value) < w.least || intOf(value) > fleet.MaxCount) {
+	if value := req.ConfigValue; given(value) && (!value.ValueBigFloat().IsInt() || intOf(value) < w.least || intOf(value) > w.most) {
 		resp.Diagnostics.AddAttributeError(req.Path, "Invalid number",
-			fmt.Sprintf("%s must be a whole number from %d to %d, not %s.", req.Path, w.least, fleet.MaxCount, value))
+			fmt.Sprintf("%s must be a whole number from %d to %d, not %s.", req.Path, w.least, w.most, value))
 	}
 }
 

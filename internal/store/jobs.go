@@ -13,20 +13,9 @@ func (c Cluster) Job(name string) Document[fleet.JobSpec] {
 	return documentIn[fleet.JobSpec](c, "spec", jobsFolder+name).ofKind(jobKind)
 }
 
-// JobLog is written by the autoscaler.
-func (c Cluster) JobLog(name string) Document[fleet.JobLog] {
-	return documentIn[fleet.JobLog](c, "jobs", name+"/log")
-}
-
-// JobLogVersion returns the version of a job's log without downloading the log, which may be long.
-func (c Cluster) JobLogVersion(ctx context.Context, name string) (Version, error) {
-	entries, err := c.Store.List(ctx, c.folder("jobs")+name+"/")
-	for _, entry := range entries {
-		if entry.Key == c.JobLog(name).key {
-			return entry.Version, nil
-		}
-	}
-	return Absent, err
+// RunHistory is written by the autoscaler. It is beside the job's folder, because it is kept when the job's files are deleted.
+func (c Cluster) RunHistory(job string) Document[fleet.RunHistory] {
+	return documentIn[fleet.RunHistory](c, "jobs", job+".runs")
 }
 
 func (c Cluster) packageKey(job string) string { return c.folder("jobs") + job + "/package.zip" }
@@ -44,7 +33,16 @@ func (c Cluster) JobPackage(ctx context.Context, job string, digest fleet.Digest
 	return c.getVerified(ctx, c.packageKey(job), digest)
 }
 
-// DeleteJobFiles deletes a job's package and log.
+// DeleteJobPackage deletes a job's working directory.
+func (c Cluster) DeleteJobPackage(ctx context.Context, job string) error {
+	if err := c.Store.Delete(ctx, c.packageKey(job)); err != nil {
+		return fmt.Errorf("deleting %s: %w", c.packageKey(job), err)
+	}
+	return nil
+}
+
+// DeleteJobFiles deletes a job's package and the logs of all its runs.
 func (c Cluster) DeleteJobFiles(ctx context.Context, job string) error {
-	return errors.Join(c.Store.Delete(ctx, c.packageKey(job)), c.JobLog(job).Delete(ctx))
+	logs, err := c.ListJobLogs(ctx, job)
+	return errors.Join(err, c.DeleteJobPackage(ctx, job), logs.DeleteExcept(ctx, nil))
 }

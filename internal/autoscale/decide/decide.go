@@ -64,7 +64,7 @@ func Decide(s Snapshot) Decision {
 	steps := disrupt.NextSteps(c, disrupt.StepsInput{Removals: down.removals, Unanswered: unanswered, Logs: logs, OverdueSince: s.State.overdueSince})
 	head := disrupt.StopHead(c, disrupt.HeadInput{
 		Stopping: s.Ledger.Stopping, AnnouncedAt: s.State.stopAnnouncedAt, SpecsReadAt: s.SpecsReadAt, Jobs: s.Jobs,
-		HasLaunches: len(launches.Open) > 0, HasHeadLaunches: len(heads.Launches.Open) > 0, HasJobActions: len(stepped.Actions) > 0,
+		HasLaunches: len(launches.Open) > 0, HasHeadLaunches: len(heads.Launches.Open) > 0, HasJobActions: stepped.NeedsHead(),
 	})
 
 	report := status.Report(c, status.Input{
@@ -76,7 +76,7 @@ func Decide(s Snapshot) Decision {
 
 	ledger := s.Ledger
 	ledger.Session, ledger.Rejoining = s.Ray.Session, c.Rejoining()
-	ledger.Jobs, ledger.CleanUp = stepped.Records, stepped.CleanUp
+	ledger.Jobs, ledger.RunSeries, ledger.CleanUp = stepped.Records, stepped.Series, stepped.CleanUp
 	ledger.Measured, ledger.MeasuredAt, ledger.SuspendedSince = c.Measurements.Least, c.Measurements.Since, c.SuspendedSince
 	ledger.Groups = groupRecords(c, s.Ledger.Groups, settled.backoffs, down.targets)
 	ledger.UnavailableOfferings, ledger.Reclaimed, ledger.KeptLogs = settled.backoffs.Offerings, settled.backoffs.Reclaimed, settled.keptLogs

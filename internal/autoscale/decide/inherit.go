@@ -35,12 +35,23 @@ func Inherit(ledger fleet.Ledger, lease fleet.Lease, now time.Time, inFlightFor 
 	for i := range ledger.Disruptions {
 		ledger.Disruptions[i].Since = now
 	}
-	ledger.Jobs = fleet.Merge(ledger.Jobs)
-	for name, record := range ledger.Jobs {
+	inherit := func(record fleet.JobRecord) fleet.JobRecord {
 		if record.Attempt != nil && !record.Attempt.Seen {
 			record.Attempt = new(*record.Attempt)
-			record.Attempt.InFlightUntil, ledger.Jobs[name] = now.Add(inFlightFor), record
+			record.Attempt.InFlightUntil = now.Add(inFlightFor)
 		}
+		return record
+	}
+	ledger.Jobs, ledger.RunSeries = fleet.Merge(ledger.Jobs), fleet.Merge(ledger.RunSeries)
+	for name, record := range ledger.Jobs {
+		ledger.Jobs[name] = inherit(record)
+	}
+	for name, series := range ledger.RunSeries {
+		series.Earlier = slices.Clone(series.Earlier)
+		for i, record := range series.Earlier {
+			series.Earlier[i] = inherit(record)
+		}
+		ledger.RunSeries[name] = series
 	}
 	ledger.Lease = lease
 	return ledger

@@ -3,6 +3,7 @@ package decide
 import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/disrupt"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/jobs"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
 )
 
@@ -10,7 +11,7 @@ import (
 func stepJobs(s Snapshot) (jobs.Output, disrupt.JobLogs) {
 	in := jobs.Input{
 		Now: s.Now, Epoch: s.Ledger.Lease.Epoch, Term: s.Ledger.Lease.Term, Session: s.Ray.Session, Specs: s.Specs.Jobs, SpecsComplete: len(s.Specs.Unreadable) == 0,
-		Paused: s.Specs.Cluster.Suspension.On, Records: s.Ledger.Jobs, CleanUp: s.Ledger.CleanUp,
+		Paused: s.Specs.Cluster.Suspension.On, Records: s.Ledger.Jobs, Series: s.Ledger.RunSeries, CleanUp: s.Ledger.CleanUp,
 		Listing: s.Jobs, Answers: s.Answers.Jobs, Dead: map[string]string{},
 	}
 	if head := s.HeadNode(); head != nil {
@@ -26,8 +27,8 @@ func stepJobs(s Snapshot) (jobs.Output, disrupt.JobLogs) {
 	}
 	stepped := jobs.Step(in)
 	logs := disrupt.JobLogs{Nodes: stepped.LogNodes, Listing: s.Jobs}
-	for _, record := range stepped.Records {
-		logs.Attempting = logs.Attempting || record.Attempt != nil
+	for name := range stepped.Records {
+		logs.Attempting = logs.Attempting || fleet.Ledger{Jobs: stepped.Records, RunSeries: stepped.Series}.HasAttempt(name)
 	}
 	return stepped, logs
 }

@@ -23,6 +23,7 @@ type Input struct {
 	// Paused says that the cluster is suspended. Running attempts continue, and no new one begins.
 	Paused  bool
 	Records map[string]fleet.JobRecord
+	Series  map[string]fleet.RunSeries
 	CleanUp *fleet.CleanUp
 	// Listing is nil unless Ray's jobs were read whole, and lately.
 	Listing *Listing
@@ -59,6 +60,8 @@ const (
 	// SaveLog makes the last copy from the job's node, and RecoverLog from what a drained node has left in the store.
 	SaveLog    Verb = "save the log of"
 	RecoverLog Verb = "recover the log of"
+	// SaveRuns writes the job's history, and deletes the logs of the runs that are no longer kept.
+	SaveRuns Verb = "store the runs of"
 )
 
 // Action repeats in every Output until it has taken effect.
@@ -70,6 +73,8 @@ type Action struct {
 	Session string
 	// A log is read from its LogURL, or from what its VM has left.
 	LogURL, VM string
+	// Revision is that of the series which SaveRuns saves.
+	Revision int
 }
 
 func (a Action) with(verb Verb) Action {
@@ -87,11 +92,17 @@ type Answer struct {
 // Output is the outcome of a step.
 type Output struct {
 	Records map[string]fleet.JobRecord
+	Series  map[string]fleet.RunSeries
 	CleanUp *fleet.CleanUp
 	Actions []Action
 	Events  []fleet.Event
 	// LogNodes are the Ray nodes that serve a log which is not saved yet.
 	LogNodes []string
+}
+
+// NeedsHead reports whether an action must finish before the head may stop. Runs that are not saved stay in the ledger, so they need not.
+func (o Output) NeedsHead() bool {
+	return slices.ContainsFunc(o.Actions, func(action Action) bool { return action.Verb != SaveRuns })
 }
 
 type step struct {
@@ -101,13 +112,11 @@ type step struct {
 
 // Step advances every job, and then the clean-up.
 func Step(in Input) Output {
-	s := &step{Input: in, out: Output{Records: map[string]fleet.JobRecord{}, CleanUp: in.CleanUp}}
-	names := slices.Concat(slices.Collect(maps.Keys(in.Specs)), slices.Collect(maps.Keys(in.Records)))
+	s := &step{Input: in, out: Output{Records: map[string]fleet.JobRecord{}, Series: map[string]fleet.RunSeries{}, CleanUp: in.CleanUp}}
+	names := slices.Concat(slices.Collect(maps.Keys(in.Specs)), slices.Collect(maps.Keys(in.Records)), slices.Collect(maps.Keys(in.Series)))
 	slices.Sort(names)
 	for _, name := range slices.Compact(names) {
-		if record := s.advance(name); record.RunID != "" {
-			s.out.Records[name] = record
-		}
+		s.advance(name)
 	}
 	s.cleanUp()
 	return s.out
@@ -126,59 +135,59 @@ func (s *step) answered(action Action) (Answer, bool) {
 	return Answer{}, false
 }
 
-// advance returns a job's next record, which is zero when there is nothing left to remember.
-func (s *step) advance(name string) fleet.JobRecord {
-	spec, declared := s.Specs[name]
-	record := s.Records[name]
+// follow updates a run from Ray, and ends one that has been withdrawn between its attempts.
+func (s *jobStep) follow(record fleet.JobRecord) fleet.JobRecord {
 	if record.Attempt != nil {
 		// A spec that is merely missing stops nothing.
-		if declared && record.Attempt.Stopping == "" {
+		if s.declared && record.Attempt.Stopping == "" {
 			attempt := *record.Attempt
-			attempt.Stopping, record.Attempt = s.reasonToStop(spec, record), &attempt
+			attempt.Stopping, record.Attempt = s.reasonToStop(record), &attempt
 		}
-		if record = s.updateAttempt(name, spec, record); record.Attempt != nil {
-			return record
-		}
+		record = s.updateAttempt(record)
 	}
-	switch {
-	case !declared && !s.SpecsComplete:
-		return record
-	case !declared || spec.Deleting:
-		return fleet.JobRecord{}
-	case record.RunID != spec.RunID:
-		record = fleet.JobRecord{RunID: spec.RunID}
-	}
-	switch {
-	case record.Status.Finished():
-	case spec.Suspend:
-		record.Status, record.StartedAt = fleet.JobSuspended, time.Time{}
-	case s.Paused:
-		record.Status = fleet.JobPending
-	case s.pastDeadline(spec, record):
-		record = s.finish(name, record, fleet.JobFailed, string(fleet.StopDeadline))
-	default:
-		record.Status, record.StartedAt, record.Attempts = fleet.JobPending, cmp.Or(record.StartedAt, s.Now), record.Attempts+1
-		id := fmt.Sprintf("%s%s-%s-%d", fleet.SubmissionPrefix, name, record.RunID, record.Attempts)
-		record.Attempt, record.LogGap = &fleet.JobAttempt{SubmissionID: id, Epoch: s.Epoch, Term: s.Term, Session: s.Session, Ray: s.Ray}, ""
-		s.note(name, fleet.EventJobSubmitting, fmt.Sprintf("attempt %d", record.Attempts))
-		record = s.updateAttempt(name, spec, record)
+	if record.Attempt == nil && record.Number > 0 && !record.Status.Finished() && s.isWithdrawn(record) {
+		return s.stop(record, fleet.StopWithdrawn)
 	}
 	return record
 }
 
-func (s *step) pastDeadline(spec fleet.JobSpec, record fleet.JobRecord) bool {
-	return spec.ActiveDeadline != "" && !record.StartedAt.IsZero() && s.Now.Sub(record.StartedAt) >= spec.ActiveDeadline.Length()
+// proceed begins a run's next attempt, if it needs one and may have one.
+func (s *jobStep) proceed(record fleet.JobRecord) fleet.JobRecord {
+	switch {
+	case record.Attempt != nil || record.Status.Finished():
+	case s.spec.Suspend:
+		record.Status, record.StartedAt = fleet.JobSuspended, time.Time{}
+	case s.Paused:
+		record.Status = fleet.JobPending
+	case s.pastDeadline(record):
+		record = s.stop(record, fleet.StopDeadline)
+	default:
+		if record.Number == 0 {
+			record.Number = s.nextNumber()
+		}
+		record.Status, record.StartedAt, record.Attempts, record.LogGap = fleet.JobPending, cmp.Or(record.StartedAt, s.Now), record.Attempts+1, ""
+		record.Attempt = &fleet.JobAttempt{
+			SubmissionID: record.SubmissionID(s.name, record.Attempts), StartedAt: s.Now, Epoch: s.Epoch, Term: s.Term, Session: s.Session, Ray: s.Ray,
+		}
+		s.note(s.name, fleet.EventJobSubmitting, fmt.Sprintf("attempt %d of run %d", record.Attempts, record.Number))
+		record = s.updateAttempt(record)
+	}
+	return record
 }
 
-func (s *step) reasonToStop(spec fleet.JobSpec, record fleet.JobRecord) fleet.StopReason {
+func (s *jobStep) pastDeadline(record fleet.JobRecord) bool {
+	return s.spec.ActiveDeadline != "" && !record.StartedAt.IsZero() && s.Now.Sub(record.StartedAt) >= s.spec.ActiveDeadline.Length()
+}
+
+func (s *jobStep) reasonToStop(record fleet.JobRecord) fleet.StopReason {
 	switch {
-	case spec.Deleting || spec.RunID != record.RunID:
+	case s.isWithdrawn(record):
 		return fleet.StopWithdrawn
 	case !record.Attempt.EndedAt.IsZero():
 		return ""
-	case s.pastDeadline(spec, record):
+	case s.pastDeadline(record):
 		return fleet.StopDeadline
-	case spec.Suspend:
+	case s.spec.Suspend:
 		return fleet.StopSuspended
 	default:
 		return ""
@@ -198,16 +207,16 @@ func (s *step) lossOf(attempt fleet.JobAttempt) string {
 }
 
 // updateAttempt updates an attempt from its status in Ray.
-func (s *step) updateAttempt(name string, spec fleet.JobSpec, record fleet.JobRecord) fleet.JobRecord {
+func (s *jobStep) updateAttempt(record fleet.JobRecord) fleet.JobRecord {
 	attempt := *record.Attempt
 	record.Attempt = &attempt
-	action := Action{Job: name, RunID: record.RunID, SubmissionID: attempt.SubmissionID, Attempt: record.Attempts, Session: s.Session}
+	action := Action{Job: s.name, RunID: record.RunID, SubmissionID: attempt.SubmissionID, Attempt: record.Attempts, Session: s.Session}
 	want := func(verb Verb) { s.out.Actions = append(s.out.Actions, action.with(verb)) }
 	if loss := s.lossOf(attempt); loss != "" {
-		return s.conclude(name, spec, record, loss, fleet.LogHeadLost)
+		return s.conclude(record, loss, fleet.LogHeadLost)
 	}
 	if answer, _ := s.answered(action.with(Submit)); answer.Rejection != "" && !attempt.Seen {
-		return s.conclude(name, spec, record, answer.Rejection, fleet.LogNeverStarted)
+		return s.conclude(record, answer.Rejection, fleet.LogNeverStarted)
 	}
 	if s.Listing == nil {
 		return record
@@ -217,14 +226,14 @@ func (s *step) updateAttempt(name string, spec fleet.JobSpec, record fleet.JobRe
 		switch _, stopped := s.answered(action.with(Stop)); {
 		case attempt.Term != s.Term:
 			// A takeover can lose Ray's last writes, so the entrypoint may have run although Ray does not list it.
-			return s.conclude(name, spec, record, "its head was lost", fleet.LogHeadLost)
+			return s.conclude(record, "its head was lost", fleet.LogHeadLost)
 		case attempt.Seen:
-			return s.conclude(name, spec, record, "it was deleted from Ray", fleet.LogDeleted)
+			return s.conclude(record, "it was deleted from Ray", fleet.LogDeleted)
 		case stopped && s.Listing.At.After(attempt.InFlightUntil):
-			return s.conclude(name, spec, record, "it was never submitted", fleet.LogNeverStarted)
+			return s.conclude(record, "it was never submitted", fleet.LogNeverStarted)
 		case attempt.Stopping != "":
 			want(Stop)
-		case spec.RunID == record.RunID:
+		case s.spec.RunID == record.RunID:
 			want(Submit)
 		}
 		return record
@@ -246,43 +255,55 @@ func (s *step) updateAttempt(name string, spec fleet.JobSpec, record fleet.JobRe
 		return record
 	}
 	attempt.EndedAt, attempt.Succeeded = cmp.Or(attempt.EndedAt, s.Now), job.Status == fleet.JobSucceeded
-	if attempt.Stopping == fleet.StopWithdrawn {
-		return s.conclude(name, spec, record, job.Message, "")
+	if attempt.Stopping == fleet.StopWithdrawn && s.Now.Sub(attempt.EndedAt) >= withdrawnLogTimeout {
+		return s.conclude(record, job.Message, fleet.LogCopyFailed)
 	}
 	if gap, over := s.saveLog(action, job, attempt.EndedAt); over {
-		return s.conclude(name, spec, record, job.Message, gap)
+		return s.conclude(record, job.Message, gap)
 	}
 	return record
 }
 
 // conclude ends an attempt, with a message that applies if it has not succeeded. The run continues if the attempt was only suspended, or may be retried.
-func (s *step) conclude(name string, spec fleet.JobSpec, record fleet.JobRecord, message string, gap fleet.LogGap) fleet.JobRecord {
-	stopping, succeeded := record.Attempt.Stopping, record.Attempt.Succeeded
+func (s *jobStep) conclude(record fleet.JobRecord, message string, gap fleet.LogGap) fleet.JobRecord {
+	attempt, entry := *record.Attempt, record.AsRun().Attempts[0]
 	if record.Attempt, record.LogGap = nil, gap; gap != "" && gap != fleet.LogNeverStarted {
-		s.note(name, fleet.EventJobLogIncomplete, string(gap))
+		s.note(s.name, fleet.EventJobLogIncomplete, string(gap))
 	}
+	outcome := fleet.JobFailed
 	switch {
-	case succeeded:
-		return s.finish(name, record, fleet.JobSucceeded, "")
-	case stopping == fleet.StopSuspended:
-		record.Status, record.Message = fleet.JobSuspended, ""
-		return record
-	case stopping != "":
-		return s.finish(name, record, fleet.JobFailed, string(stopping))
-	case record.Failures >= spec.MaxRetries:
-		return s.finish(name, record, fleet.JobFailed, message)
+	case attempt.Succeeded:
+		outcome, message = fleet.JobSucceeded, ""
+		record = s.finish(record, outcome, message)
+	case attempt.Stopping == fleet.StopSuspended:
+		outcome, message = fleet.JobSuspended, ""
+		record.Status, record.Message = outcome, message
+	case attempt.Stopping != "":
+		record, message = s.stop(record, attempt.Stopping), string(attempt.Stopping)
+	case record.Failures >= s.spec.MaxRetries:
+		record = s.finish(record, outcome, message)
+	default:
+		s.note(s.name, fleet.EventJobRetrying, message)
+		record.Status, record.Message, record.Failures = fleet.JobPending, "retrying after: "+message, record.Failures+1
 	}
-	s.note(name, fleet.EventJobRetrying, message)
-	record.Status, record.Message, record.Failures = fleet.JobPending, "retrying after: "+message, record.Failures+1
+	run := record.AsRun()
+	run.Attempts = []fleet.RunAttempt{entry.Ended(cmp.Or(attempt.EndedAt, s.Now), outcome, message, gap)}
+	s.series.Note(run)
 	return record
 }
 
-func (s *step) finish(name string, record fleet.JobRecord, outcome fleet.JobStatus, message string) fleet.JobRecord {
+func (s *jobStep) stop(record fleet.JobRecord, reason fleet.StopReason) fleet.JobRecord {
+	record.Stopped = reason
+	return s.finish(record, fleet.JobFailed, string(reason))
+}
+
+func (s *jobStep) finish(record fleet.JobRecord, outcome fleet.JobStatus, message string) fleet.JobRecord {
 	kind := fleet.EventJobFailed
 	if outcome == fleet.JobSucceeded {
 		kind = fleet.EventJobSucceeded
 	}
-	s.note(name, kind, cmp.Or(message, "its entrypoint exited with 0"))
+	s.note(s.name, kind, cmp.Or(message, "its entrypoint exited with 0"))
 	record.Status, record.Message, record.FinishedAt = outcome, message, s.Now
+	s.series.Note(record.AsRun())
 	return record
 }

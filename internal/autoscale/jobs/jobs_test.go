@@ -1,6 +1,7 @@
 package jobs
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -14,6 +15,8 @@ type fixture struct {
 	*testing.T
 	Input
 	last Output
+	// history is what the store would hold.
+	history fleet.RunHistory
 }
 
 func newFixture(t *testing.T, spec fleet.JobSpec) *fixture {
@@ -34,7 +37,7 @@ func (s *fixture) expect(after time.Duration, want string) {
 	s.Helper()
 	s.Now = s.Now.Add(after)
 	s.last = Step(s.Input)
-	s.Records, s.CleanUp, s.Answers = s.last.Records, s.last.CleanUp, nil
+	s.keep()
 	got := string(s.Records["a"].Status)
 	for _, action := range s.last.Actions {
 		got += ": " + strings.TrimSpace(strings.Fields(string(action.Verb))[0]+" "+action.SubmissionID[strings.LastIndex(action.SubmissionID, "-")+1:])
@@ -47,6 +50,17 @@ func (s *fixture) expect(after time.Duration, want string) {
 	}
 }
 
+// keep takes the last step's result as the next input. It saves the runs at once, and leaves that out of the step's actions.
+func (s *fixture) keep() {
+	s.Records, s.Series, s.CleanUp, s.Answers = s.last.Records, s.last.Series, s.last.CleanUp, nil
+	if i := slices.IndexFunc(s.last.Actions, func(action Action) bool { return action.Verb == SaveRuns && action.Job == "a" }); i >= 0 {
+		s.history, s.Answers = s.ledger().HistoryOf("a", s.history), []Answer{{Action: s.last.Actions[i]}}
+		s.last.Actions = slices.Delete(s.last.Actions, i, i+1)
+	}
+}
+
+func (s *fixture) ledger() fleet.Ledger { return fleet.Ledger{Jobs: s.Records, RunSeries: s.Series} }
+
 func (s *fixture) rayLists(status fleet.JobStatus) {
 	s.Listing = &Listing{Jobs: []fleet.RayJob{{SubmissionID: s.Records["a"].Attempt.SubmissionID, Status: status, Node: "node", LogURL: "url"}}}
 }
@@ -57,7 +71,7 @@ func (s *fixture) done() { s.Answers = []Answer{{Action: s.last.Actions[0]}} }
 func (s *fixture) ends(outcome fleet.JobStatus) {
 	s.rayLists(outcome)
 	s.last = Step(s.Input)
-	s.Records = s.last.Records
+	s.keep()
 	s.done()
 }
 
@@ -148,7 +162,8 @@ func TestMissingSpecDoesNotStopAJob(t *testing.T) {
 	s.Specs["a"] = spec
 	s.expect(0, "running: stop 1")
 	s.rayLists(fleet.JobFailed)
-	s.expect(0, "")
+	s.expect(0, "running: save 1")
+	s.expect(withdrawnLogTimeout, "")
 }
 
 func TestCleanUpWaitsForOtherWorkAndAppliesOnce(t *testing.T) {

@@ -12,6 +12,8 @@ const (
 	LogTimeout = 3 * time.Minute
 	// deadNodeLogTimeout is how long it waits for the VM of a dead node to leave the log in the store.
 	deadNodeLogTimeout = 30 * time.Second
+	// withdrawnLogTimeout is shorter, because an apply or a destroy waits for a job that it has deleted.
+	withdrawnLogTimeout = 10 * time.Second
 )
 
 // keepNodeOf keeps the node of a job that Ray lists as running. Ray may list it so for ever, which must not keep a dead node's VM.
