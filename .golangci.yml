@@ -61,7 +61,7 @@ linters:
           files: ["**/internal/fleet/**", "!$test"]
           allow: [$gostd, github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling]
         the-decision-is-pure:
-          files: ["**/internal/autoscale/decide/**", "**/internal/autoscale/disrupt/**", "**/internal/autoscale/jobs/**", "**/internal/autoscale/provision/**", "**/internal/autoscale/standby/**", "**/internal/autoscale/status/**", "**/internal/autoscale/view/**", "!$test"]
+          files: ["**/internal/autoscale/decide/**", "**/internal/autoscale/disrupt/**", "**/internal/autoscale/jobs/**", "**/internal/autoscale/provision/**", "**/internal/autoscale/services/**", "**/internal/autoscale/standby/**", "**/internal/autoscale/status/**", "**/internal/autoscale/view/**", "!$test"]
           list-mode: strict
           allow:
             - cmp$
@@ -79,6 +79,7 @@ linters:
             - github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/disrupt$
             - github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/jobs$
             - github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/provision$
+            - github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/services$
             - github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/standby$
             - github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/status$
             - github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/view$

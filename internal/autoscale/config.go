@@ -44,6 +44,7 @@ type Config struct {
 	Cloud     cloud.Cloud
 	Ray       Ray
 	Jobs      RayJobs
+	Serve     RayServe
 	Log       hclog.Logger
 	// Program identifies this program, which a standby head boots too. It is called once, and only with high availability.
 	Program func() (standby.Program, error)

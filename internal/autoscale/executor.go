@@ -11,6 +11,7 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/decide"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/jobs"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/provision"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/services"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
@@ -45,7 +46,7 @@ type executor struct {
 
 	mu       sync.Mutex
 	attempts map[actionKey]attempt
-	// packages are the working directories of the jobs that are being submitted.
+	// packages are the working directories of the jobs that are being submitted, and of the services that are being deployed.
 	packages map[actionKey][]byte
 	inbox    decide.Answers
 
@@ -86,6 +87,7 @@ func (e *executor) due(wanted decide.Actions) decide.Actions {
 			}
 			return notDue(jobKey(action), repeatAfter)
 		}),
+		Services:    slices.DeleteFunc(slices.Clone(wanted.Services), func(action services.Action) bool { return notDue(serviceKey(action), repeatAfter) }),
 		Retirements: slices.DeleteFunc(slices.Clone(wanted.Retirements), func(vm string) bool { return notDue(retirementKey(vm), cloud.TerminationTimeout) }),
 		StaleLogs:   wanted.StaleLogs,
 	}
@@ -101,6 +103,10 @@ func (e *executor) due(wanted decide.Actions) decide.Actions {
 func (e *executor) start(due decide.Actions, decided decide.Snapshot) {
 	for _, action := range due.Jobs {
 		e.attempt(decided.Now, []actionKey{jobKey(action)}, func(ctx context.Context) error { return e.actOnJob(ctx, action, decided.Specs.Jobs[action.Job]) })
+	}
+	for _, action := range due.Services {
+		spec := decided.Specs.Services[action.Service]
+		e.attempt(decided.Now, []actionKey{serviceKey(action)}, func(ctx context.Context) error { return e.actOnService(ctx, action, spec) })
 	}
 	for _, launch := range due.Launches {
 		request := cloud.RequestFor(e.Head.Tags.Owner, e.lease.mine, launch)
@@ -210,6 +216,7 @@ func (e *executor) forget(recorded decide.Answers) {
 	e.inbox.Launches = e.inbox.Launches[len(recorded.Launches):]
 	e.inbox.RefusedDrains = e.inbox.RefusedDrains[len(recorded.RefusedDrains):]
 	e.inbox.Jobs = e.inbox.Jobs[len(recorded.Jobs):]
+	e.inbox.Services = e.inbox.Services[len(recorded.Services):]
 	e.inbox.Failures = e.inbox.Failures[len(recorded.Failures):]
 }
 

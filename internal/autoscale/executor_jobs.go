@@ -65,12 +65,10 @@ func (e *executor) actOnJob(ctx context.Context, action jobs.Action, spec fleet.
 	return nil
 }
 
-func (e *executor) submit(ctx context.Context, action jobs.Action, spec fleet.JobSpec) (err error) {
-	var workingDir []byte
-	if spec.Run.Package != "" {
-		if workingDir, err = e.jobPackage(ctx, jobKey(action), spec); err != nil {
-			return err
-		}
+func (e *executor) submit(ctx context.Context, action jobs.Action, spec fleet.JobSpec) error {
+	workingDir, err := e.download(ctx, jobKey(action), spec.Name, spec.Run.Package, e.docs.JobPackage)
+	if err != nil {
+		return err
 	}
 	// Ray may have restarted since the decision. The attempt then counts as lost, and would run beside its retry.
 	switch session, err := e.Ray.Session(ctx); {
@@ -82,16 +80,22 @@ func (e *executor) submit(ctx context.Context, action jobs.Action, spec fleet.Jo
 	return e.Jobs.Submit(ctx, action.SubmissionID, spec.Run, workingDir)
 }
 
-// jobPackage downloads under the store's time limit, which fits the package's size, and not under the action's.
+// packageReader reads the package of a job or a service from the store.
+type packageReader func(ctx context.Context, name string, digest fleet.Digest) ([]byte, error)
+
+// download reads a package, if there is one, under the store's time limit, which fits the package's size, and not under the action's.
 // An action whose time has run out must not reach Ray, so the package is kept for the action's next try.
-func (e *executor) jobPackage(ctx context.Context, key actionKey, spec fleet.JobSpec) ([]byte, error) {
+func (e *executor) download(ctx context.Context, key actionKey, name string, digest fleet.Digest, read packageReader) ([]byte, error) {
+	if digest == "" {
+		return nil, nil
+	}
 	e.mu.Lock()
 	kept := e.packages[key]
 	e.mu.Unlock()
-	if kept != nil && store.DigestOf(kept) == spec.Run.Package {
+	if kept != nil && store.DigestOf(kept) == digest {
 		return kept, nil
 	}
-	data, err := e.docs.JobPackage(e.calls.ctx, spec.Name, spec.Run.Package)
+	data, err := read(e.calls.ctx, name, digest)
 	if err != nil {
 		return nil, err
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/clock"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/store"
 )
 
@@ -19,7 +20,9 @@ const (
 	tickInterval = 200 * time.Millisecond
 	jobsInterval = time.Second
 	// An older listing of the jobs may lack a driver that has started since.
-	jobsMaxAge = 5 * time.Second
+	jobsMaxAge    = 5 * time.Second
+	serveInterval = time.Second
+	serveMaxAge   = 15 * time.Second
 	// tickTimeout bounds the calls to Ray and the store that a tick waits for.
 	tickTimeout = 20 * time.Second
 )
@@ -41,6 +44,7 @@ type loop struct {
 	lister    *lister
 	listing   *poller[[]cloud.VM]
 	jobs      *poller[[]fleet.RayJob]
+	serve     *poller[raystate.Serve]
 	prices    *priceFinder
 	work      *workReader
 	executor  *executor
@@ -93,6 +97,7 @@ func Run(ctx context.Context, config Config) error {
 	l.lister = &lister{cloud: config.Cloud, owner: config.Head.Tags.Owner}
 	l.listing = newPoller(calls, l.lister.list)
 	l.jobs = newPoller(calls, func(ctx context.Context) ([]fleet.RayJob, error) { return config.Jobs.List(ctx) })
+	l.serve = newPoller(calls, func(ctx context.Context) (raystate.Serve, error) { return config.Serve.Read(ctx) })
 	l.prices = newPriceFinder(calls, config.Cloud)
 	l.work = &workReader{nodes: newPoller(calls, config.Ray.Work), drivers: newPoller(calls, config.Ray.Drivers)}
 	l.logReader = &nodeLogReader{docs: docs, headVM: config.Head.ID}
@@ -203,6 +208,9 @@ func (l *loop) failures(snapshot decide.Snapshot) (failures []string) {
 	if snapshot.NeedsJobs() {
 		errs = append(errs, l.jobs.failure())
 	}
+	if snapshot.NeedsServe() {
+		errs = append(errs, l.serve.failure())
+	}
 	if l.headRecord != nil {
 		errs = append(errs, l.headRecord.failure())
 	}
@@ -235,7 +243,7 @@ func (l *loop) readHeadRecord(snapshot *decide.Snapshot) error {
 // gather fails unless it has all that a decision needs. An old listing will do, because the ledger covers what it lacks.
 func (l *loop) gather(ctx context.Context) (decide.Snapshot, error) {
 	snapshot := decide.Snapshot{
-		HeadVM: l.Head.ID, ListingDelay: l.Cloud.Traits().ListingDelay, Ledger: l.lease.ledger, Answers: l.executor.answers(), State: l.state,
+		HeadVM: l.Head.ID, HeadIP: l.Head.IP, ListingDelay: l.Cloud.Traits().ListingDelay, Ledger: l.lease.ledger, Answers: l.executor.answers(), State: l.state,
 		Prices: l.prices.latest(),
 	}
 	listingInterval := l.intervals.idleListing
@@ -269,6 +277,12 @@ func (l *loop) gather(ctx context.Context) (decide.Snapshot, error) {
 	if snapshot.NeedsJobs() {
 		if listed, at, err := l.jobs.latest(jobsInterval); err == nil && snapshot.Now.Sub(at) < jobsMaxAge {
 			snapshot.Jobs = &jobs.Listing{At: at, Jobs: listed}
+		}
+	}
+	if snapshot.NeedsServe() {
+		if serve, at, err := l.serve.latest(serveInterval); err == nil && snapshot.Now.Sub(at) < serveMaxAge && serve.Session == snapshot.Ray.Session {
+			serve.At = at
+			snapshot.Serve = &serve
 		}
 	}
 	return snapshot, nil

@@ -227,6 +227,9 @@ func (p *publisher) recordWithItsTime(event fleet.Event) {
 	if event.Job != "" {
 		log = p.Log.With("job", event.Job)
 	}
+	if event.Service != "" {
+		log = p.Log.With("service", event.Service)
+	}
 	if event.Node != "" {
 		log = log.With("vm", event.Node)
 	}

@@ -41,9 +41,9 @@ func newAutoscalerCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		monitor := metrics.NewServer()
+		monitor, jobs := metrics.NewServer(), ray.NewJobs(endpoints.DashboardURL, token, client)
 		err = autoscale.Run(cmd.Context(), autoscale.Config{
-			Head: host.Self(), Endpoints: endpoints, Store: b.Store, Cloud: b.Cloud, Ray: client, Jobs: ray.NewJobs(endpoints.DashboardURL, token, client),
+			Head: host.Self(), Endpoints: endpoints, Store: b.Store, Cloud: b.Cloud, Ray: client, Jobs: jobs, Serve: ray.NewServe(jobs),
 			Program: ownProgram, Monitor: monitor, Log: hclog.New(&hclog.LoggerOptions{Name: "autoscaler", Output: cmd.ErrOrStderr()}),
 		})
 		if errors.Is(err, autoscale.ErrAsleep) {

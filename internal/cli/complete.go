@@ -65,6 +65,11 @@ func jobNames(ctx context.Context, cluster lifecycle.Cluster) ([]string, error) 
 	return slices.Collect(maps.Keys(specs.Jobs)), err
 }
 
+func serviceNames(ctx context.Context, cluster lifecycle.Cluster) ([]string, error) {
+	specs, err := cluster.Specs(ctx)
+	return slices.Collect(maps.Keys(specs.Services)), err
+}
+
 func groupNames(ctx context.Context, cluster lifecycle.Cluster) ([]string, error) {
 	specs, err := cluster.Specs(ctx)
 	return append(slices.Collect(maps.Keys(specs.Groups)), fleet.HeadGroup), err

@@ -19,9 +19,9 @@ import (
 
 // eventPrinter prints the events that it has not seen and that pass its filters.
 type eventPrinter struct {
-	asJSON           bool
-	since            sinceFlag
-	group, node, job string
+	asJSON                    bool
+	since                     sinceFlag
+	group, node, job, service string
 
 	last             fleet.Event
 	printed, damaged bool
@@ -57,6 +57,8 @@ func newEventsCommand() *cobra.Command {
 	cmd.Flags().StringVar(&printer.group, "group", "", "show only the events of this group")
 	cmd.Flags().StringVar(&printer.node, "node", "", "show only the events of this node")
 	cmd.Flags().StringVar(&printer.job, "job", "", "show only the events of this job")
+	cmd.Flags().StringVar(&printer.service, "service", "", "show only the events of this service")
+	finder.completeFlag(cmd, "service", serviceNames)
 	finder.completeFlag(cmd, "group", groupNames)
 	finder.completeFlag(cmd, "node", eventNodes)
 	finder.completeFlag(cmd, "job", jobNames)
@@ -98,7 +100,7 @@ func (p *eventPrinter) unseen(events []fleet.Event) []fleet.Event {
 
 func (p *eventPrinter) matches(event fleet.Event) bool {
 	is := func(wanted, value string) bool { return cmp.Or(wanted, value) == value }
-	return !event.At.Before(p.since.Time) && is(p.group, event.Group) && is(p.node, event.Node) && is(p.job, event.Job)
+	return !event.At.Before(p.since.Time) && is(p.group, event.Group) && is(p.node, event.Node) && is(p.job, event.Job) && is(p.service, event.Service)
 }
 
 func (p *eventPrinter) print(out io.Writer, event fleet.Event) error {

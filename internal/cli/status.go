@@ -75,6 +75,9 @@ func checkStatus(status lifecycle.Status) error {
 	fail := func(code int, state string) error {
 		return codedError{fmt.Errorf("cluster %s %s", status.Name, state), code}
 	}
+	hasService := func(wanted fleet.ServiceStatus) bool {
+		return slices.ContainsFunc(status.Services, func(service lifecycle.ServiceStatus) bool { return service.Status == wanted })
+	}
 	switch {
 	case unhealthy(status.Phase):
 		return fail(exitUnhealthy, "is "+string(status.Phase))
@@ -82,8 +85,12 @@ func checkStatus(status lifecycle.Status) error {
 		return fail(exitUnhealthy, "has "+pluralize(len(status.Problems), "problem"))
 	case slices.ContainsFunc(status.Unmet, func(u fleet.Unmet) bool { return u.Infeasible }):
 		return fail(exitUnhealthy, "has demand that can never fit")
+	case hasService(fleet.ServiceUnhealthy) || hasService(fleet.ServiceFailed):
+		return fail(exitUnhealthy, "has a service that is not healthy")
 	case status.Phase == lifecycle.Starting:
 		return fail(exitWaiting, "is starting")
+	case hasService(fleet.ServiceDeploying):
+		return fail(exitWaiting, "is deploying a service")
 	case status.Standby != nil && status.Standby.State != fleet.StandbyInSync && status.Standby.State != fleet.StandbyNotNeeded:
 		return fail(exitWaiting, "has no standby head that is in sync")
 	case len(status.HeldVMs) > 0:

@@ -38,6 +38,7 @@ func printStatus(out io.Writer, on screen, status lifecycle.Status) error {
 		{"GROUP\tNODE TYPE\tMIN\tMAX\tREADY\tPENDING\tDRAINING\tIDLE\tCOST/HOUR", s.groups()},
 		{"USAGE\tRESOURCE\t", s.usage()},
 		{"JOB\tSTATUS\tATTEMPTS\t", s.jobs()},
+		{"SERVICE\tSTATUS\tREPLICAS\tURL\t", s.services()},
 		{"NODE\tGROUP\tIP\tSTATE\t", s.nodes()},
 	} {
 		if len(section.rows) > 0 {
@@ -217,6 +218,14 @@ func (s statusText) jobs() (rows []string) {
 	for _, job := range s.Jobs {
 		message, _, _ := strings.Cut(job.Message, "\n")
 		rows = append(rows, fmt.Sprintf("%s\t%s\t%d\t%s", job.Name, job.Status, job.Attempts, oneLine(message)))
+	}
+	return rows
+}
+
+func (s statusText) services() (rows []string) {
+	for _, service := range s.Services {
+		rows = append(rows, fmt.Sprintf("%s\t%s\t%d of %d\t%s\t%s",
+			service.Name, service.Status, service.Replicas, service.TargetReplicas, oneLine(service.URL), oneLine(fleet.LastLine(service.Message))))
 	}
 	return rows
 }

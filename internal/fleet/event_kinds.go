@@ -59,6 +59,15 @@ const (
 	EventCleanUpEnded     EventKind = "lifting the clean-up"
 )
 
+// The events of services.
+const (
+	EventServiceDeploying EventKind = "deploying"
+	EventServiceHealthy   EventKind = "service healthy"
+	EventServiceUnhealthy EventKind = "service unhealthy"
+	EventServiceFailed    EventKind = "service failed"
+	EventServiceRemoving  EventKind = "removing service"
+)
+
 // The events that a node's agent records in its NodeLog.
 const (
 	EventBooted         EventKind = "booted"
@@ -89,5 +98,5 @@ var nodeEvents = []EventKind{
 var failureEvents = []EventKind{
 	EventLaunchRefused, EventLaunchFailed, EventLost, EventWorkKilled, EventInfeasible, EventStalled, EventActionFailed, EventReportFailed,
 	EventJobFailed, EventBootFailed, EventStartFailed, EventProcessDied, EventNodeDied, EventHeadDied, EventFilesFailed, EventRayRestarting,
-	EventTookOver, EventSetUpFailed,
+	EventTookOver, EventSetUpFailed, EventServiceUnhealthy, EventServiceFailed,
 }

@@ -25,8 +25,8 @@ type Event struct {
 	Kind   EventKind
 	// Count is the number of VMs in an EventLaunching.
 	Count int
-	// Group, Node and Job name what the event is about.
-	Group, Node, Job string
+	// Group, Node, Job and Service name what the event is about.
+	Group, Node, Job, Service string
 	// Reason is a sentence for the user. No code may depend on its words.
 	Reason string
 	// Removal is set in the events that start and end the removal of a worker.
@@ -49,13 +49,14 @@ type storedEvent struct {
 	Group   string      `json:"group,omitzero"`
 	Node    string      `json:"node,omitzero"`
 	Job     string      `json:"job,omitzero"`
+	Service string      `json:"service,omitzero"`
 	Reason  string      `json:"reason"`
 	Removal RemovalKind `json:"removal,omitzero"`
 }
 
 // MarshalJSON writes the released format.
 func (e Event) MarshalJSON() ([]byte, error) {
-	return json.Marshal(storedEvent{Number: e.Number, At: e.At, What: e.What(), Group: e.Group, Node: e.Node, Job: e.Job, Reason: e.Reason, Removal: e.Removal})
+	return json.Marshal(storedEvent{Number: e.Number, At: e.At, What: e.What(), Group: e.Group, Node: e.Node, Job: e.Job, Service: e.Service, Reason: e.Reason, Removal: e.Removal})
 }
 
 // UnmarshalJSON reads the released format. It keeps a kind that this version does not know.
@@ -64,7 +65,7 @@ func (e *Event) UnmarshalJSON(data []byte) error {
 	if err := json.Unmarshal(data, &s); err != nil {
 		return err
 	}
-	*e = Event{Number: s.Number, At: s.At, Kind: EventKind(s.What), Group: s.Group, Node: s.Node, Job: s.Job, Reason: s.Reason, Removal: s.Removal}
+	*e = Event{Number: s.Number, At: s.At, Kind: EventKind(s.What), Group: s.Group, Node: s.Node, Job: s.Job, Service: s.Service, Reason: s.Reason, Removal: s.Removal}
 	if digits, isLaunch := strings.CutPrefix(s.What, string(EventLaunching)+" "); isLaunch {
 		if count, err := strconv.Atoi(digits); err == nil && count > 0 {
 			e.Kind, e.Count = EventLaunching, count
@@ -73,10 +74,13 @@ func (e *Event) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
-// Subject says which group, node or job the event is about.
+// Subject says which group, node, job or service the event is about.
 func (e Event) Subject() string {
 	if e.Job != "" {
 		return "job " + e.Job
+	}
+	if e.Service != "" {
+		return "service " + e.Service
 	}
 	return strings.TrimSpace(e.Group + " " + e.Node)
 }

@@ -51,6 +51,8 @@ type Ledger struct {
 	OtherHeads     OtherHeads           `json:"other_heads,omitzero"`
 	// RunSeries has the jobs that have run, and those that were deleted lately.
 	RunSeries map[string]RunSeries `json:"run_series,omitempty"`
+	// Services are keyed by name.
+	Services map[string]ServiceRecord `json:"services,omitempty"`
 	// Recovery is zero without high availability.
 	Recovery Recovery `json:"recovery,omitzero"`
 	// KeptLogs are the latest VMs that failed, oldest first. Any other VM's log is deleted once the VM is terminated.

@@ -29,6 +29,8 @@ type Report struct {
 	Standby *StandbyReport `json:"standby,omitzero"`
 	// Withdrawn are the runs of deleted jobs that the autoscaler has stopped, and will not submit.
 	Withdrawn []string `json:"withdrawn,omitempty"`
+	// Serve is zero unless the cluster has services.
+	Serve ServeReport `json:"serve,omitzero"`
 	// Problems do not stop the autoscaler, but need the user.
 	Problems []string `json:"problems,omitempty"`
 	// Warnings are things that went wrong and were repaired.

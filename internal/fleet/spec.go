@@ -65,6 +65,8 @@ type ClusterSpec struct {
 	HighAvailability *HighAvailability `json:"high_availability,omitzero"`
 	// MetricsAddress is the HOST:PORT of the autoscaler's metrics and health check. Empty is loopback.
 	MetricsAddress string `json:"metrics_address,omitzero"`
+	// Serve is nil unless the user has set it.
+	Serve *ServeOptions `json:"serve,omitzero"`
 	// Settings are inherited by the head and the node types.
 	Settings Settings   `json:"settings,omitzero"`
 	Network  Network    `json:"network,omitzero"`
@@ -140,7 +142,7 @@ func (c ClusterSpec) Check() error {
 	}
 	problems := []error{
 		CheckName(c.Name), checkCount("max_workers", orZero(c.MaxWorkers)), c.MaxResources.check(),
-		c.Suspension.check(), c.Settings.check(), c.HeadMachine().check(),
+		c.Suspension.check(), c.Settings.check(), c.HeadMachine().check(), c.Serve.check(),
 	}
 	for _, zone := range c.Zones {
 		problems = append(problems, scheduling.CheckLabelValue(zone.Name))
@@ -156,6 +158,7 @@ type Specs struct {
 	Groups    map[string]GroupSpec
 	Requests  map[string]RequestSpec
 	Jobs      map[string]JobSpec
+	Services  map[string]ServiceSpec
 	// Drains are keyed by VM. The drain command writes them, not Terraform.
 	Drains map[string]DrainRequest
 	// Unreadable says which documents were left out, and why.

@@ -40,7 +40,7 @@ var stayExplanations = map[StayReason]string{
 	StaysForPlacementGroup: "it holds part of a placement group",
 	StaysForDriver:         "a driver runs on it",
 	StaysForObjects:        "it holds objects that would be lost",
-	StaysForServe:          "it has a replica or a proxy of Ray Serve",
+	StaysForServe:          "it has a replica or a proxy of Ray Serve, which are moved only in a cluster with a rayfleet_service",
 	StaysUndisturbed:       "it has an actor that is marked do-not-disturb",
 	StaysForUnknownWork:    "its work has not been read in full since it last changed",
 	StaysUnpriced:          "its price is unknown",

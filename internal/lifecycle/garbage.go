@@ -175,7 +175,7 @@ func (g Garbage) checkAbandoned(ctx context.Context) error {
 }
 
 func hasMembers(specs fleet.Specs) bool {
-	return len(specs.NodeTypes)+len(specs.Groups)+len(specs.Requests)+len(specs.Jobs) > 0
+	return len(specs.NodeTypes)+len(specs.Groups)+len(specs.Requests)+len(specs.Jobs)+len(specs.Services) > 0
 }
 
 // stillUnfinished watches the specs of unfinished clusters, and drops those that a running Terraform still writes.

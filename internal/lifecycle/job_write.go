@@ -13,7 +13,7 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/store"
 )
 
-// WorkingDir is a job's local working directory.
+// WorkingDir is the local working directory of a job or a service.
 type WorkingDir struct {
 	Path         string
 	Excludes     []string

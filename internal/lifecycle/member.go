@@ -38,6 +38,10 @@ var (
 		noun: "job", document: store.Cluster.Job, complete: completeJob,
 		needsHeartbeat: func(fleet.JobSpec) bool { return true }, remove: Cluster.DeleteJob,
 	}
+	Services = MemberKind[fleet.ServiceSpec, *fleet.ServiceSpec]{
+		noun: "service", document: store.Cluster.Service, complete: completeService,
+		needsHeartbeat: func(fleet.ServiceSpec) bool { return true }, remove: Cluster.DeleteService,
+	}
 	Requests = MemberKind[fleet.RequestSpec, *fleet.RequestSpec]{
 		noun: "capacity request", document: store.Cluster.Request,
 		complete: func(_ context.Context, _ parent, declared, _ fleet.RequestSpec) (fleet.RequestSpec, error) {

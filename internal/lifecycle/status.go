@@ -41,6 +41,7 @@ type Status struct {
 	Nodes        []fleet.NodeReport `json:"nodes"`
 	Unmet        []fleet.Unmet      `json:"unmet"`
 	Jobs         []JobStatus        `json:"jobs"`
+	Services     []ServiceStatus    `json:"services"`
 	Problems     []string           `json:"problems"`
 
 	// The rest is not in the data source.
@@ -100,7 +101,7 @@ func AbsentStatus(name string) Status {
 	return Status{
 		Name: name, Phase: Absent,
 		Groups: []GroupStatus{}, Nodes: []fleet.NodeReport{}, Unmet: []fleet.Unmet{}, Jobs: []JobStatus{}, Problems: []string{},
-		Usage: []fleet.GroupLoad{}, Backoffs: []GroupBackoff{}, Warnings: []string{}, HeldVMs: []string{},
+		Services: []ServiceStatus{}, Usage: []fleet.GroupLoad{}, Backoffs: []GroupBackoff{}, Warnings: []string{}, HeldVMs: []string{},
 	}
 }
 
@@ -151,6 +152,7 @@ func (c Cluster) Status(ctx context.Context) (Status, error) {
 		seen.report = fleet.Report{}
 	}
 	status.addReported(seen.report)
+	status.Services = append(status.Services, seen.services(specs)...)
 	status.addCost(history.Total())
 	status.HeadAddress, status.DashboardURL = seen.report.Endpoints.Ray, seen.report.Endpoints.DashboardURL
 	status.Unmet = append(status.Unmet, seen.report.Unmet...)
@@ -206,7 +208,7 @@ func (c Cluster) phase(ctx context.Context, specs fleet.Specs, seen observation)
 	case seen.asleep(specs) && specs.Cluster.Suspension.On:
 		return Suspended, "apply with suspend = false to resume it"
 	case seen.asleep(specs):
-		return Sleeping, "job " + seen.ledger.CleanUp.Job + " has cleaned up; a new or changed job wakes the cluster"
+		return Sleeping, "job " + seen.ledger.CleanUp.Job + " has cleaned up; a new or changed job, or a new service, wakes the cluster"
 	}
 	switch headLog, age := c.logOf(ctx, seen.head.ID), time.Since(seen.report.At); {
 	case !seen.headRuns():

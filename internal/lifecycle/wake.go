@@ -29,7 +29,7 @@ func (o observation) asleep(specs fleet.Specs) bool {
 		return false
 	}
 	hold := o.ledger.CleanUp
-	return specs.Cluster.Suspension.On || o.stoppedItself() && hold != nil && hold.Policy.EndsHead() && !o.ledger.HasWork(specs.Jobs)
+	return specs.Cluster.Suspension.On || o.stoppedItself() && hold != nil && hold.Policy.EndsHead() && !o.ledger.HasWork(specs.Jobs) && !specs.HasServices()
 }
 
 // hasLeftoverVMs reports whether the cluster is asleep, yet has VMs that should have terminated themselves long ago.

@@ -64,6 +64,7 @@ func (s scrape) addAll(r snapshot, now time.Time) {
 	}
 	s.addGroups(r.Report, now)
 	s.addUnmet(r.Unmet)
+	s.addServices(r.Serve.Services)
 	if r.Standby != nil {
 		states := s.gauge("standby", "1 for the state of the standby head, and 0 for the other states.", "state")
 		for _, state := range fleet.StandbyStates {
@@ -96,6 +97,21 @@ func (s scrape) addGroups(report fleet.Report, now time.Time) {
 		for _, state := range []fleet.NodeState{fleet.NodePending, fleet.NodeReady, fleet.NodeDraining} {
 			nodes(counts[group][state], group, string(state))
 		}
+	}
+}
+
+func (s scrape) addServices(services []fleet.ServiceReport) {
+	var (
+		statuses = s.gauge("service_status", "1 for the status of a service, and 0 for the other statuses.", "service", "status")
+		replicas = s.gauge("service_replicas", "Replicas that take requests, in all of a service's deployments.", "service")
+		target   = s.gauge("service_target_replicas", "Replicas that Serve wants a service to have.", "service")
+	)
+	for _, service := range services {
+		for _, status := range fleet.ServiceStatuses {
+			statuses(oneIf(status == service.Status), service.Name, string(status))
+		}
+		replicas(float64(service.Replicas), service.Name)
+		target(float64(service.TargetReplicas), service.Name)
 	}
 }
 

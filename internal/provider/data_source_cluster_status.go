@@ -18,18 +18,19 @@ import (
 type clusterStatusDataSource struct{ conn *connection }
 
 type clusterStatusModel struct {
-	Cluster      types.String       `tfsdk:"cluster"`
-	Name         types.String       `tfsdk:"name"`
-	ID           types.String       `tfsdk:"id"`
-	Phase        types.String       `tfsdk:"phase"`
-	Detail       types.String       `tfsdk:"detail"`
-	HeadAddress  types.String       `tfsdk:"head_address"`
-	DashboardURL types.String       `tfsdk:"dashboard_url"`
-	Groups       []groupStatusModel `tfsdk:"groups"`
-	Nodes        []nodeStatusModel  `tfsdk:"nodes"`
-	Unmet        []unmetModel       `tfsdk:"unmet"`
-	Jobs         []jobStatusModel   `tfsdk:"jobs"`
-	Problems     []string           `tfsdk:"problems"`
+	Cluster      types.String         `tfsdk:"cluster"`
+	Name         types.String         `tfsdk:"name"`
+	ID           types.String         `tfsdk:"id"`
+	Phase        types.String         `tfsdk:"phase"`
+	Detail       types.String         `tfsdk:"detail"`
+	HeadAddress  types.String         `tfsdk:"head_address"`
+	DashboardURL types.String         `tfsdk:"dashboard_url"`
+	Groups       []groupStatusModel   `tfsdk:"groups"`
+	Nodes        []nodeStatusModel    `tfsdk:"nodes"`
+	Unmet        []unmetModel         `tfsdk:"unmet"`
+	Jobs         []jobStatusModel     `tfsdk:"jobs"`
+	Services     []serviceStatusModel `tfsdk:"services"`
+	Problems     []string             `tfsdk:"problems"`
 }
 
 // Most of these are converted directly from the types of `status --json`, so the compiler checks that both have the same fields.
@@ -76,6 +77,14 @@ type (
 		LogTail    string          `tfsdk:"log_tail"`
 		LogWarning string          `tfsdk:"log_warning"`
 		Run        int             `tfsdk:"run"`
+	}
+	serviceStatusModel struct {
+		Name           string              `tfsdk:"name"`
+		Status         fleet.ServiceStatus `tfsdk:"status"`
+		Message        string              `tfsdk:"message"`
+		URL            string              `tfsdk:"url"`
+		Replicas       int                 `tfsdk:"replicas"`
+		TargetReplicas int                 `tfsdk:"target_replicas"`
 	}
 )
 
@@ -160,6 +169,14 @@ func (d *clusterStatusDataSource) Schema(_ context.Context, _ datasource.SchemaR
 				"log_tail":    text("The last 20 lines of a finished job's log. The `logs` command prints the rest."),
 				"log_warning": text("Why `log_tail` may not be the last lines that the job printed. It is usually empty."),
 			}),
+			"services": list("The cluster's `rayfleet_service`s. `serve status` also shows the applications that were deployed by hand.", fields{
+				"name":            text("The service's name."),
+				"status":          text("`deploying`, `healthy`, `unhealthy` (it has been healthy), `failed` (its configuration has never been healthy) or `suspended`."),
+				"message":         text("What it waits for or why it is not healthy, or empty."),
+				"url":             text("The URL of its route prefix at the head's proxy, or empty while Serve does not run."),
+				"replicas":        number("The replicas that take requests, in all of its deployments."),
+				"target_replicas": number("The replicas that Serve wants it to have."),
+			}),
 			"problems": schema.ListAttribute{
 				MarkdownDescription: "Problems that you need to fix, such as a damaged document.", ElementType: types.StringType, Computed: true,
 			},
@@ -184,6 +201,8 @@ func (d *clusterStatusDataSource) Read(ctx context.Context, req datasource.ReadR
 		Nodes:  convertEach(status.Nodes, nodeStatusOf),
 		Unmet:  convertEach(status.Unmet, func(u fleet.Unmet) unmetModel { return unmetModel(u) }),
 		Jobs:   convertEach(status.Jobs, func(j lifecycle.JobStatus) jobStatusModel { return jobStatusModel(j) }),
+
+		Services: convertEach(status.Services, func(s lifecycle.ServiceStatus) serviceStatusModel { return serviceStatusModel(s) }),
 	})...)
 }
 

@@ -26,10 +26,10 @@ func warnOfFiles(diags *diag.Diagnostics, uploads []lifecycle.Upload) {
 	warnOfFindings(diags, "files", found, "add %s to files_exclude", "replaces the workers")
 }
 
-func warnOfWorkingDir(diags *diag.Diagnostics, job jobModel) {
+func warnOfWorkingDir(diags *diag.Diagnostics, code codeModel, effect string) {
 	var found archive.Findings
-	found.Survey(job.WorkingDir.ValueString(), job.workingDir().Filter(), job.UseGitignore.IsNull())
-	warnOfFindings(diags, "working_dir", found, "add %s to excludes, and keep the default patterns there too", "runs the job again")
+	found.Survey(code.WorkingDir.ValueString(), code.workingDir().Filter(), code.UseGitignore.IsNull())
+	warnOfFindings(diags, "working_dir", found, "add %s to excludes, and keep the default patterns there too", effect)
 }
 
 // warnOfFindings takes the format of the remedy for uploaded configuration, and what an edit to an uploaded file does.

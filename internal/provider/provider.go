@@ -58,7 +58,7 @@ func (p *rayfleet) Resources(context.Context) []func() resource.Resource {
 		return &clusterResource{version: p.version, plannedClusters: &p.plannedClusters}
 	}
 	newNodeType := func() resource.Resource { return newNodeTypeResource(&p.plannedClusters) }
-	return []func() resource.Resource{newClusterResource, newNodeType, newWorkerGroupResource, newCapacityRequestResource, newJobResource}
+	return []func() resource.Resource{newClusterResource, newNodeType, newWorkerGroupResource, newCapacityRequestResource, newJobResource, newServiceResource}
 }
 
 func (p *rayfleet) DataSources(context.Context) []func() datasource.DataSource {

@@ -56,6 +56,7 @@ func (r *clusterResource) ModifyPlan(ctx context.Context, req resource.ModifyPla
 	if prior.HeadNeedsRepair.ValueBool() {
 		warnOfRepair(ctx, req.Private, prior.Name.ValueString(), &resp.Diagnostics)
 	}
+	r.conn.warnOfServeRestart(ctx, req, prior, planned, &resp.Diagnostics)
 	switch {
 	case r.conn.warnOfRayChange(ctx, req, prior, planned, &resp.Diagnostics):
 	case r.conn.warnOfNewHead(ctx, req, prior, planned, &resp.Diagnostics):

@@ -36,6 +36,7 @@ type clusterModel struct {
 	MaxHourlyCost    types.Float64           `tfsdk:"max_hourly_cost"`
 	Head             *headModel              `tfsdk:"head"`
 	HighAvailability *fleet.HighAvailability `tfsdk:"high_availability"`
+	Serve            *serveModel             `tfsdk:"serve"`
 	HeadNeedsRepair  types.Bool              `tfsdk:"head_needs_repair"`
 	WaitForReady     types.Bool              `tfsdk:"wait_for_ready"`
 	Timeouts         timeouts.Value          `tfsdk:"timeouts"`
@@ -96,6 +97,7 @@ func (r *clusterResource) Schema(ctx context.Context, _ resource.SchemaRequest, 
 				Attributes: headAttributes(),
 			},
 			highAvailabilityName: highAvailabilityAttribute(),
+			"serve":              serveAttribute(),
 			"head_needs_repair": schema.BoolAttribute{
 				MarkdownDescription: "Becomes `true` on refresh if the head is dead and has no standby, or the cluster is otherwise incomplete. The plan says why, and the apply repairs it.",
 				Computed:            true, Default: booldefault.StaticBool(false),
@@ -112,6 +114,7 @@ func (m *clusterModel) spec(ref fleet.ClusterRef) fleet.ClusterSpec {
 		MaxWorkers: m.MaxWorkers, MaxResources: m.MaxResources.spec(), MaxHourlyCost: m.MaxHourlyCost.ValueFloat64Pointer(),
 		Settings: m.settings(), Network: m.network(), Ray: fleet.RayVersion{Version: m.RayVersion.ValueString(), Required: !m.RayVersion.IsNull()},
 		Suspension: m.suspension(), MetricsAddress: m.MetricsAddress.ValueString(), HighAvailability: m.HighAvailability,
+		Serve:   (*fleet.ServeOptions)(m.Serve),
 		Waiting: fleet.Waiting{ForReady: m.WaitForReady.ValueBool(), Timeouts: timeoutsSpec(m.Timeouts)},
 	}
 	if m.Head != nil {
@@ -122,7 +125,7 @@ func (m *clusterModel) spec(ref fleet.ClusterRef) fleet.ClusterSpec {
 
 func (m *clusterModel) load(spec fleet.ClusterSpec) {
 	m.Name, m.Labels, m.HighAvailability = types.StringValue(spec.Name), spec.Labels, spec.HighAvailability
-	m.NamePrefix = stringOrNull(spec.NamePrefix)
+	m.NamePrefix, m.Serve = stringOrNull(spec.NamePrefix), (*serveModel)(spec.Serve)
 	m.AgentVersion, m.MetricsAddress = stringOrNull(spec.AgentVersion), stringOrNull(spec.MetricsAddress)
 	m.MaxWorkers, m.MaxResources, m.MaxHourlyCost = spec.MaxWorkers, amountsOf(spec.MaxResources), types.Float64PointerValue(spec.MaxHourlyCost)
 	m.WaitForReady, m.Timeouts = types.BoolValue(spec.Waiting.ForReady), timeoutsOf(spec.Waiting.Timeouts)

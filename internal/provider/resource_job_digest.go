@@ -12,7 +12,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/types"
 )
 
-// packageAttributes decide what is in a job's package.
+// packageAttributes decide what is in the package of a job or a service.
 var packageAttributes = []string{"working_dir", "excludes", "use_gitignore"}
 
 // A job that version 0.1.0 created keeps that version's digest, which ignores file modes and includes some files that excludes now leave out.
@@ -57,7 +57,7 @@ func upgradedDigest(noted []byte, legacy string) string {
 
 // plannedDigest is unknown if the directory is missing, because the same apply may write it.
 // It is the prior digest while the directory is unchanged. Noted is the private state's upgraded digests.
-func plannedDigest(plan tfsdk.Plan, m jobModel, prior string, noted []byte) (types.String, error) {
+func plannedDigest(plan tfsdk.Plan, m codeModel, prior string, noted []byte) (types.String, error) {
 	switch {
 	case !known(plan, packageAttributes...):
 		return types.StringUnknown(), nil

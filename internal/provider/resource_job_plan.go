@@ -2,7 +2,6 @@ package provider
 
 import (
 	"context"
-	"encoding/json"
 	"maps"
 	"slices"
 
@@ -10,7 +9,6 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/tfsdk"
 
-	"github.com/rayfleet/terraform-provider-rayfleet/internal/archive"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 )
 
@@ -65,17 +63,7 @@ func (r *jobResource) ValidateConfig(ctx context.Context, req resource.ValidateC
 		}
 	}
 
-	for _, pattern := range m.Excludes {
-		// Version 0.1.0 accepted such a pattern, so it is no error.
-		if err := archive.CheckPattern(pattern); err != nil && pattern != "" {
-			resp.Diagnostics.AddAttributeWarning(path.Root("excludes"), "A pattern excludes nothing", sentence(err))
-		}
-	}
-
-	var env map[string]json.RawMessage
-	if json.Unmarshal([]byte(m.RuntimeEnv.ValueString()), &env) == nil && env["working_dir"] != nil && !m.WorkingDir.IsNull() {
-		refuse("runtime_env", "Two working directories", "Both working_dir and runtime_env name a working directory. Keep one of them.")
-	}
+	m.validate(&resp.Diagnostics)
 }
 
 // ModifyPlan replaces the job, which runs it again, only if what it runs or where has changed.
@@ -89,12 +77,12 @@ func (r *jobResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanReq
 	if hasErrorAfter(&resp.Diagnostics, diags) || !req.State.Raw.IsNull() && hasErrorAfter(&resp.Diagnostics, req.State.Get(ctx, &prior)) {
 		return
 	}
-	digest, err := plannedDigest(req.Plan, planned, prior.WorkingDirDigest.ValueString(), noted)
+	digest, err := plannedDigest(req.Plan, planned.codeModel, prior.WorkingDirDigest.ValueString(), noted)
 	if err != nil {
 		r.conn.reportUnreadable(ctx, resp, "working_dir", "Cannot read the working directory", err)
 	}
 	if given(planned.WorkingDir) && known(req.Plan, packageAttributes...) {
-		warnOfWorkingDir(&resp.Diagnostics, planned)
+		warnOfWorkingDir(&resp.Diagnostics, planned.codeModel, "runs the job again")
 	}
 	if resp.Diagnostics.HasError() || req.State.Raw.IsNull() {
 		return

@@ -2,40 +2,29 @@ package provider
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"path"
 
 	"github.com/hashicorp/terraform-plugin-framework-validators/listvalidator"
 	"github.com/hashicorp/terraform-plugin-framework-validators/stringvalidator"
-	"github.com/hashicorp/terraform-plugin-framework/attr"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
-	"github.com/hashicorp/terraform-plugin-framework/resource/schema/listdefault"
 	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
-	"github.com/rayfleet/terraform-provider-rayfleet/internal/archive"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
-	"github.com/rayfleet/terraform-provider-rayfleet/internal/lifecycle"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
 type jobModel struct {
 	memberModel
+	codeModel
 	ClusterSelector  scheduling.Labels `tfsdk:"cluster_selector"`
 	EffectiveCluster types.String      `tfsdk:"effective_cluster"`
 
-	Entrypoint       types.String            `tfsdk:"entrypoint"`
-	WorkingDir       types.String            `tfsdk:"working_dir"`
-	Excludes         []string                `tfsdk:"excludes"`
-	UseGitignore     types.Bool              `tfsdk:"use_gitignore"`
-	WorkingDirDigest types.String            `tfsdk:"working_dir_digest"`
-	RuntimeEnv       types.String            `tfsdk:"runtime_env"`
-	Resources        amountsModel            `tfsdk:"entrypoint_resources"`
-	LabelSelector    scheduling.SelectorText `tfsdk:"entrypoint_label_selector"`
-	Triggers         map[string]string       `tfsdk:"triggers"`
+	Entrypoint    types.String            `tfsdk:"entrypoint"`
+	Resources     amountsModel            `tfsdk:"entrypoint_resources"`
+	LabelSelector scheduling.SelectorText `tfsdk:"entrypoint_label_selector"`
+	Triggers      map[string]string       `tfsdk:"triggers"`
 
 	ActiveDeadline    types.String `tfsdk:"active_deadline"`
 	MaxRetries        types.Number `tfsdk:"max_retries"`
@@ -55,30 +44,11 @@ type deletionRuleModel struct {
 	TTL    types.String    `tfsdk:"ttl"`
 }
 
-func checkRuntimeEnv(text string) error {
-	var env map[string]json.RawMessage
-	if json.Unmarshal([]byte(text), &env) != nil {
-		return errors.New(`runtime_env must be a JSON object, such as jsonencode({ pip = ["requests"] })`)
-	}
-	return nil
-}
-
-// checkExclude also accepts the globs that version 0.1.0 accepted.
-func checkExclude(pattern string) error {
-	if _, err := path.Match(pattern, ""); err == nil {
-		return nil
-	}
-	return archive.CheckPattern(pattern)
-}
-
 // runAttributes are what a job runs, apart from its working directory.
 func runAttributes() attributes {
 	return attributes{
-		"entrypoint": textAttribute("The shell command to run, such as `python train.py`.", true),
-		"runtime_env": schema.StringAttribute{
-			MarkdownDescription: "Ray's runtime environment, as `jsonencode({ pip = [...], env_vars = {...} })`. Paths in it must be remote URIs.",
-			Optional:            true, Validators: checkString("runtime environment", checkRuntimeEnv),
-		},
+		"entrypoint":  textAttribute("The shell command to run, such as `python train.py`.", true),
+		"runtime_env": runtimeEnvAttribute(),
 		"entrypoint_resources": schema.MapAttribute{
 			MarkdownDescription: "The Ray resources that the entrypoint itself reserves. With no resources and no label selector, the entrypoint runs on the head.",
 			ElementType:         types.Float64Type, Optional: true, Validators: checkResources(scheduling.CheckAmount),
@@ -91,31 +61,18 @@ func runAttributes() attributes {
 
 func (r *jobResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
 	policy := []validator.String{stringvalidator.OneOf(convertEach(fleet.Policies, func(p fleet.Policy) string { return string(p) })...)}
-	excludes := textListAttribute("What to leave out of `working_dir`, in the syntax of `.gitignore`. "+
-		"Defaults to `.git`, `.terraform` and `__pycache__`. Terraform's state, plan and variable files are always left out.",
-		checkString("pattern", checkExclude))
-	excludes.Computed, excludes.Default = true, listdefault.StaticValue(types.ListValueMust(types.StringType,
-		convertEach(archive.DefaultExcludes, func(pattern string) attr.Value { return types.StringValue(pattern) })))
 
 	resp.Schema = schema.Schema{
 		MarkdownDescription: "A Ray job. The autoscaler submits each attempt exactly once, and can clean up the cluster afterwards. " +
 			"The job runs again only with `-replace`, or when what it runs or `triggers` changes. Destroying the resource stops the job. " +
 			"Its status is in `rayfleet_cluster_status`.",
-		Attributes: fleet.Merge(memberAttributes(ctx, "job", validName, "30 minutes"), runAttributes(), attributes{
+		Attributes: fleet.Merge(memberAttributes(ctx, "job", validName, "30 minutes"), runAttributes(), workingDirAttributes("job", "runs again"), attributes{
 			"cluster": schema.StringAttribute{
 				MarkdownDescription: "The `id` of the `rayfleet_cluster` to run on. Give this or `cluster_selector`.", Optional: true, Validators: validClusterID,
 			},
 			"cluster_selector": textMapAttribute("Selects the one existing cluster that has these `labels`. The job then stays on that cluster. "+
 				"A job with a selector may not clean up. If `cluster` is set too, it is ignored.", checkLabels(scheduling.CheckLabelKey)),
 			"effective_cluster": schema.StringAttribute{MarkdownDescription: "The `id` of the cluster that the job is on.", Computed: true, PlanModifiers: keepsState},
-
-			"working_dir": textAttribute("A directory on Terraform's machine, of less than 100 MiB, that is uploaded for the job to run in. "+
-				"The job runs again when its content changes.", false),
-			"excludes":      excludes,
-			"use_gitignore": useGitignoreAttribute("`working_dir`"),
-			"working_dir_digest": schema.StringAttribute{
-				MarkdownDescription: "Changes with the files of `working_dir`: their names, their contents and whether they are executable.", Computed: true, PlanModifiers: keepsState,
-			},
 
 			"active_deadline": durationAttribute("How long the job may take, including retries and the wait for capacity. " +
 				"After that the autoscaler stops the job and marks it as failed."),
@@ -161,10 +118,6 @@ func (m *jobModel) clusterID() types.String {
 		return m.EffectiveCluster
 	}
 	return m.Cluster
-}
-
-func (m *jobModel) workingDir() lifecycle.WorkingDir {
-	return lifecycle.WorkingDir{Path: m.WorkingDir.ValueString(), Excludes: m.Excludes, UseGitignore: m.UseGitignore.ValueBool()}
 }
 
 // run has the directory's digest in place of its package's, which is known only when it is packed.

@@ -65,7 +65,7 @@ type specModel[S any] interface {
 	load(S)
 }
 
-// member is a resource that belongs to a cluster. The four kinds embed it, and override the methods in which they differ.
+// member is a resource that belongs to a cluster. Each kind embeds it, and overrides the methods in which it differs.
 type member[S any, P store.Spec[S]] struct {
 	connected
 	typeName string

@@ -81,8 +81,10 @@ func moveOf(actor *wire.Actor) raystate.ActorMove {
 	switch class := actor.GetClassName(); {
 	case marked:
 		return raystate.MoveForbidden
-	case strings.HasPrefix(class, "ServeReplica:") || class == "ProxyActor":
+	case strings.HasPrefix(class, "ServeReplica:"):
 		return raystate.MoveByServe
+	case class == "ProxyActor":
+		return raystate.EndsWithReplicas
 	case actor.GetMaxRestarts() == -1 || counted < float64(actor.GetMaxRestarts()):
 		return raystate.MoveByRestart
 	default:

@@ -18,8 +18,13 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling"
 )
 
-// dialTimeout limits the wait for a worker that no longer exists.
-const dialTimeout = 10 * time.Second
+const (
+	// dialTimeout limits the wait for a worker that no longer exists.
+	dialTimeout = 10 * time.Second
+	// An uploaded package has its name after packagesPath in the API, and after packageScheme in a runtime environment.
+	packagesPath  = "/api/packages/gcs/"
+	packageScheme = "gcs://"
+)
 
 // Jobs talks to Ray's Jobs API.
 type Jobs struct {
@@ -42,8 +47,12 @@ type statusError struct {
 
 // Error gives the last line of a Python traceback, which says what is wrong.
 func (e *statusError) Error() string {
-	text := strings.TrimRight(e.text, ".\n ")
-	return fmt.Sprintf("status %d: %s", e.status, text[strings.LastIndex(text, "\n")+1:])
+	return fmt.Sprintf("status %d: %s", e.status, strings.TrimRight(fleet.LastLine(e.text), "."))
+}
+
+func hasStatus(err error, status int) bool {
+	answer, isStatusError := errors.AsType[*statusError](err)
+	return isStatusError && answer.status == status
 }
 
 func (j *Jobs) newRequest(ctx context.Context, method, address string, body []byte) (*http.Request, error) {
@@ -121,6 +130,15 @@ type submission struct {
 	LabelSelector scheduling.SelectorText    `json:"entrypoint_label_selector,omitempty"`
 }
 
+// upload stores a zipped working directory in Ray, and returns its URI.
+func (j *Jobs) upload(ctx context.Context, digest fleet.Digest, data []byte) (string, error) {
+	name := "_ray_pkg_" + string(digest) + ".zip"
+	if _, err := j.call(ctx, http.MethodPut, packagesPath+name, data); err != nil {
+		return "", fmt.Errorf("uploading working_dir: %w", err)
+	}
+	return packageScheme + name, nil
+}
+
 // Submit submits a job, and also succeeds if Ray already has the ID. It fails with fleet.ErrJobRejected if a retry cannot help.
 func (j *Jobs) Submit(ctx context.Context, id string, run fleet.JobRun, workingDir []byte) error {
 	request := submission{
@@ -134,11 +152,11 @@ func (j *Jobs) Submit(ctx context.Context, id string, run fleet.JobRun, workingD
 		return fmt.Errorf("%w: runtime_env: %w", fleet.ErrJobRejected, err)
 	}
 	if run.Package != "" {
-		name := "_ray_pkg_" + string(run.Package) + ".zip"
-		if _, err := j.call(ctx, http.MethodPut, "/api/packages/gcs/"+name, workingDir); err != nil {
-			return fmt.Errorf("uploading working_dir: %w", err)
+		uri, err := j.upload(ctx, run.Package, workingDir)
+		if err != nil {
+			return err
 		}
-		request.RuntimeEnv = fleet.Merge(request.RuntimeEnv, map[string]json.RawMessage{"working_dir": json.RawMessage(`"gcs://` + name + `"`)})
+		request.RuntimeEnv = fleet.Merge(request.RuntimeEnv, map[string]json.RawMessage{"working_dir": json.RawMessage(`"` + uri + `"`)})
 	}
 	body, err := json.Marshal(request)
 	if err == nil {
@@ -164,7 +182,7 @@ func (j *Jobs) Stop(ctx context.Context, id string) error {
 		Status string `json:"status"`
 	}
 	answer, err := j.call(ctx, http.MethodGet, "/api/jobs/"+url.PathEscape(id), nil)
-	if failure, ok := errors.AsType[*statusError](err); ok && failure.status == http.StatusNotFound {
+	if hasStatus(err, http.StatusNotFound) {
 		return nil
 	}
 	if err == nil {

@@ -91,3 +91,8 @@ const (
 	// ReasonStuck means that the demand fits on the running nodes, but Ray does not place it.
 	ReasonStuck Reason = "stuck"
 )
+
+// IsLimit reports whether the reason is a limit that the user has set.
+func (r Reason) IsLimit() bool {
+	return r == ReasonMaxReplicas || r == ReasonFixedSize || r == ReasonMaxWorkers || r == ReasonMaxResources || r == ReasonMaxHourlyCost
+}

@@ -49,6 +49,12 @@ func ImplicitNamesOf(demands []Demand) (names []string) {
 	return slices.Compact(names)
 }
 
+// WithoutImplicit returns the ordinary resources.
+func (r Resources) WithoutImplicit() Resources {
+	ordinary, _ := splitImplicit(r)
+	return ordinary
+}
+
 // splitImplicit returns the ordinary resources of a demand, and its implicit ones as text that names the Serve option.
 func splitImplicit(wanted Resources) (ordinary Resources, options string) {
 	names := wanted.ImplicitNames()

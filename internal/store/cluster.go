@@ -18,6 +18,7 @@ const (
 	groupsFolder    = "groups/"
 	requestsFolder  = "capacity-requests/"
 	jobsFolder      = "jobs/"
+	servicesFolder  = "services/"
 	drainsFolder    = "drains/"
 	extension       = ".json"
 )

@@ -35,6 +35,7 @@ func NewSpecReader(s Store, ref fleet.ClusterRef) *SpecReader {
 			Groups:    map[string]fleet.GroupSpec{},
 			Requests:  map[string]fleet.RequestSpec{},
 			Jobs:      map[string]fleet.JobSpec{},
+			Services:  map[string]fleet.ServiceSpec{},
 			Drains:    map[string]fleet.DrainRequest{},
 		},
 	}
@@ -79,6 +80,7 @@ func (r *SpecReader) Read(ctx context.Context) (fleet.Specs, error) {
 		Groups:     maps.Clone(r.specs.Groups),
 		Requests:   maps.Clone(r.specs.Requests),
 		Jobs:       maps.Clone(r.specs.Jobs),
+		Services:   maps.Clone(r.specs.Services),
 		Drains:     maps.Clone(r.specs.Drains),
 		Unreadable: slices.Sorted(maps.Values(r.unreadable)),
 
@@ -108,6 +110,8 @@ func (r *SpecReader) load(ctx context.Context, key string) (Version, error) {
 		return loadInto(ctx, r.specs.Requests, r.cluster.Request(name), r.clusterID, name)
 	case r.cluster.Job(name).key:
 		return loadInto(ctx, r.specs.Jobs, r.cluster.Job(name), r.clusterID, name)
+	case r.cluster.Service(name).key:
+		return loadInto(ctx, r.specs.Services, r.cluster.Service(name), r.clusterID, name)
 	case r.cluster.Drain(name).key:
 		return loadInto(ctx, r.specs.Drains, r.cluster.Drain(name), r.clusterID, name)
 	default:

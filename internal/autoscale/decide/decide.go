@@ -14,6 +14,7 @@
 //  5. replace advances the disruptions, and starts those of the drain command, rebalances and rolls. Their drains and
 //     launches also come before the packing.
 //  6. scaleUp packs the demand onto the nodes that stay, and launches nodes for the rest.
+//     stepServices runs right after it, because a service that is deploying needs to know whether its replicas will get nodes.
 //  7. scaleDown removes idle workers. It follows the packing, because only the packing knows which of them the demand needs.
 //  8. disrupt.Consolidate looks for cheaper places for the actors. It follows both, so that demand gets the room under the limits first.
 //  9. disrupt.NextSteps turns the removals into drains and terminations, once every method has proposed its own.
@@ -40,6 +41,7 @@ func Decide(s Snapshot) Decision {
 	c := view.Build(view.Input{
 		Now: s.Now, HeadVM: s.HeadVM, Specs: s.Specs, VMs: s.Listing.VMs, Ray: s.Ray,
 		Ledger: s.Ledger, CleanUp: stepped.CleanUp, Work: s.Work, Lookups: s.Prices, Templates: s.State.templates,
+		ServeMovesReplicas: s.serveMovesReplicas(),
 	})
 	heads := stepHeads(c, s, headLaunches)
 	settled := settle(c, s, heads.Failed)
@@ -50,6 +52,7 @@ func Decide(s Snapshot) Decision {
 	idle := disrupt.FindIdle(c, packing.Removals, pending.Disruptions, settled.drainRefusedAt, logs)
 	packing.Spare, packing.State = idle.TimedOut, s.State.packing
 	up := scaleUp(c, s.Ledger.Lease, s.Ledger.Revision, replaced.rolls, packing)
+	served := stepServices(c, s, up)
 	down := scaleDown(c, scaleDownInput{
 		removals: packing.Removals, open: pending.Disruptions, targets: up.targets, unlisted: up.launches.Unlisted, idle: idle, plan: up.plan,
 	})
@@ -72,11 +75,13 @@ func Decide(s Snapshot) Decision {
 		Disruptions: disruptions, Survey: saved.Survey, Head: head, Jobs: stepped.Records, PriceFailure: s.Prices.Failure,
 	})
 
-	report.Standby = heads.Report
+	report.Standby, report.Serve = heads.Report, served.Report
+	report.Problems, report.Warnings = append(report.Problems, served.Problems...), append(report.Warnings, served.Warnings...)
 
 	ledger := s.Ledger
 	ledger.Session, ledger.Rejoining = s.Ray.Session, c.Rejoining()
 	ledger.Jobs, ledger.RunSeries, ledger.CleanUp = stepped.Records, stepped.Series, stepped.CleanUp
+	ledger.Services = served.Records
 	ledger.Measured, ledger.MeasuredAt, ledger.SuspendedSince = c.Measurements.Least, c.Measurements.Since, c.SuspendedSince
 	ledger.Groups = groupRecords(c, s.Ledger.Groups, settled.backoffs, down.targets)
 	ledger.UnavailableOfferings, ledger.Reclaimed, ledger.KeptLogs = settled.backoffs.Offerings, settled.backoffs.Reclaimed, settled.keptLogs
@@ -90,15 +95,15 @@ func Decide(s Snapshot) Decision {
 			templates: c.Templates, survey: saved.Survey,
 			workers: settled.workers, packing: up.plan.State, bootingSince: settled.bootingSince, drainRefusedAt: settled.drainRefusedAt,
 			overdueSince: steps.OverdueSince, aboveLimitSince: enforced.aboveLimitSince, stopAnnouncedAt: head.AnnouncedAt,
-			standbyOutOfSyncSince: heads.OutOfSyncSince,
+			standbyOutOfSyncSince: heads.OutOfSyncSince, serveAnsweredAt: served.AnsweredAt,
 		},
 		Actions: Actions{
 			Launches: slices.Concat(unanswered, heads.Launches.Unanswered()), Drains: steps.Drains, Restarts: steps.Restarts,
 			Terminations: slices.Concat(steps.Terminations, heads.Terminations), Retirements: heads.Retirements, HandOverTo: heads.HandOverTo,
-			Jobs: stepped.Actions, StaleLogs: slices.Concat(settled.staleLogs, withoutKept(heads.Gone, settled.keptLogs)),
+			Jobs: stepped.Actions, Services: served.Actions, StaleLogs: slices.Concat(settled.staleLogs, withoutKept(heads.Gone, settled.keptLogs)),
 		},
 		Events: slices.Concat(stepped.Events, heads.Events, settled.events, enforced.events, replaced.pending.Events, up.events, down.events,
-			saved.Pending.Events, steps.Events, head.Events),
+			served.Events, saved.Pending.Events, steps.Events, head.Events),
 		Report: report, Problem: up.plan.Problem, Capacity: status.Capacity(c), PriceQueries: c.PriceQueries(),
 		JoinHolds: provision.JoinHolds(c, up.launches, steps.Removals, up.plan),
 	}

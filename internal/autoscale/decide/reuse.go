@@ -62,8 +62,14 @@ func mayAwaitTimer(snapshot Snapshot, decision Decision) bool {
 		record := ledger.Groups[group.Name]
 		return record.Backoff != nil || record.Target > 0 || group.WaitingKind != "" && record.SuspendedSince.IsZero()
 	}
+	for _, record := range ledger.Services {
+		if record.Status != fleet.ServiceHealthy {
+			return true
+		}
+	}
 	standby := decision.Report.Standby
-	return snapshot.NeedsJobs() || standby != nil && standby.State != fleet.StandbyInSync || isRecovering(ledger.Recovery, snapshot.Now) ||
+	awaitsServe := snapshot.Serve != nil && !snapshot.Serve.At.After(decision.State.serveAnsweredAt)
+	return snapshot.NeedsJobs() || awaitsServe || standby != nil && standby.State != fleet.StandbyInSync || isRecovering(ledger.Recovery, snapshot.Now) ||
 		len(decision.Report.Unmet)+len(ledger.UnavailableOfferings)+len(decision.State.drainRefusedAt) > 0 ||
 		slices.ContainsFunc(decision.Report.Groups, groupWaits)
 }
@@ -81,6 +87,10 @@ func withoutTimes(s Snapshot) Snapshot {
 	if s.Jobs != nil {
 		s.Jobs = new(*s.Jobs)
 		s.Jobs.At = time.Time{}
+	}
+	if s.Serve != nil {
+		s.Serve = new(*s.Serve)
+		s.Serve.At = time.Time{}
 	}
 	s.Ray.Nodes = slices.Clone(s.Ray.Nodes)
 	for i := range s.Ray.Nodes {

@@ -7,6 +7,7 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/disrupt"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/jobs"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/provision"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/services"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/standby"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/status"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/view"
@@ -19,7 +20,7 @@ import (
 type Snapshot struct {
 	Now time.Time
 	// HeadVM is the VM that the autoscaler runs on.
-	HeadVM string
+	HeadVM, HeadIP string
 	// ListingDelay is how long the cloud may take to list a new VM.
 	ListingDelay time.Duration
 	// Specs has a Cluster.
@@ -27,7 +28,9 @@ type Snapshot struct {
 	// SpecsReadAt is when their read began.
 	SpecsReadAt time.Time
 	// Jobs is nil unless NeedsJobs is true and Ray's jobs were read in the last few seconds.
-	Jobs    *jobs.Listing
+	Jobs *jobs.Listing
+	// Serve is nil unless NeedsServe is true and Serve was read lately, in this Ray session.
+	Serve   *raystate.Serve
 	Listing Listing
 	Ray     raystate.Cluster
 	Ledger  fleet.Ledger
@@ -65,6 +68,7 @@ type Answers struct {
 	// RefusedDrains are the VMs that Ray kept because they had work again.
 	RefusedDrains []string
 	Jobs          []jobs.Answer
+	Services      []services.Answer
 	// Failures are of actions that will be repeated.
 	Failures []fleet.Event
 }
@@ -81,6 +85,7 @@ type TickState struct {
 	standbyOutOfSyncSince time.Time
 	aboveLimitSince       time.Time
 	stopAnnouncedAt       time.Time
+	serveAnsweredAt       time.Time
 }
 
 // Decision is the outcome of one tick.
@@ -112,11 +117,13 @@ type Actions struct {
 	// HandOverTo is the standby that should become the active head, if any.
 	HandOverTo string
 	Jobs       []jobs.Action
+	Services   []services.Action
 	// StaleLogs are VMs that are gone, and whose logs are no longer wanted. Unlike the other actions, they are named only once.
 	StaleLogs []string
 }
 
 // Empty reports whether there is nothing to do.
 func (a Actions) Empty() bool {
-	return len(a.Launches)+len(a.Drains)+len(a.Restarts)+len(a.Terminations)+len(a.Jobs)+len(a.StaleLogs)+len(a.Retirements) == 0 && a.HandOverTo == ""
+	return len(a.Launches)+len(a.Drains)+len(a.Restarts)+len(a.Terminations)+len(a.Jobs)+len(a.Services)+len(a.StaleLogs)+len(a.Retirements) == 0 &&
+		a.HandOverTo == ""
 }

@@ -30,7 +30,7 @@ func blockerOf(c *view.Cluster, w *view.Worker) fleet.StayReason {
 		return ""
 	case has(raystate.MoveForbidden):
 		return fleet.StaysUndisturbed
-	case has(raystate.MoveByServe):
+	case !c.ServeMovesReplicas && (has(raystate.MoveByServe) || has(raystate.EndsWithReplicas)):
 		return fleet.StaysForServe
 	case has(raystate.NoMove):
 		return fleet.StaysForActor
@@ -57,6 +57,9 @@ func needsOf(c *view.Cluster, workers []*view.Worker) (needs []scheduling.Demand
 			continue
 		}
 		for _, actor := range c.Work.Nodes[w.ID].Actors {
+			if actor.Move == raystate.EndsWithReplicas {
+				continue
+			}
 			if i := slices.IndexFunc(needs, func(d scheduling.Demand) bool { return sameShape(d, actor.Needs) }); i >= 0 {
 				needs[i].Count++
 			} else {
@@ -135,6 +138,9 @@ func restarts(c *view.Cluster, removals view.Removals) (due []raystate.Restart) 
 			continue
 		}
 		for _, actor := range work.Actors {
+			if actor.Move != raystate.MoveByRestart {
+				continue
+			}
 			if len(due) == 0 || restartOrder(actor.Needs, first) < 0 {
 				first, due = actor.Needs, nil
 			}

@@ -9,12 +9,12 @@ import (
 
 // cleanUp ends the current clean-up when there is new work. When there is no work at all, it applies the deletion rules that are due.
 func (s *step) cleanUp() {
-	hasWork := fleet.Ledger{Jobs: s.out.Records}.HasWork(s.Specs)
+	hasWork := s.HasServices || fleet.Ledger{Jobs: s.out.Records}.HasWork(s.Specs)
 	if current := s.out.CleanUp; current != nil {
 		// A short job may have started and ended between two listings.
 		isNew := func(job fleet.RayJob) bool { return !job.Status.Finished() || job.StartedAt.After(current.At) }
 		if hasWork || s.Listing != nil && slices.ContainsFunc(s.Listing.Jobs, isNew) {
-			s.note(current.Job, fleet.EventCleanUpEnded, "a new job or driver arrived, so workers may launch again")
+			s.note(current.Job, fleet.EventCleanUpEnded, "a new job, driver or service arrived, so workers may launch again")
 			s.out.CleanUp = nil
 			// A driver that Rayfleet did not submit only delays the shutdown. The policy must apply again, or the cluster would run for ever.
 			if record, found := s.out.Records[current.Job]; found && !hasWork && current.Policy.EndsHead() {

@@ -21,10 +21,12 @@ type Input struct {
 	// SpecsComplete is false while some spec is unreadable, and so may only seem to be missing.
 	SpecsComplete bool
 	// Paused says that the cluster is suspended. Running attempts continue, and no new one begins.
-	Paused  bool
-	Records map[string]fleet.JobRecord
-	Series  map[string]fleet.RunSeries
-	CleanUp *fleet.CleanUp
+	Paused bool
+	// HasServices says that the cluster must stay awake, so no job may clean up.
+	HasServices bool
+	Records     map[string]fleet.JobRecord
+	Series      map[string]fleet.RunSeries
+	CleanUp     *fleet.CleanUp
 	// Listing is nil unless Ray's jobs were read whole, and lately.
 	Listing *Listing
 	Answers []Answer

@@ -45,6 +45,8 @@ type Plan struct {
 	Unneeded []*view.Worker
 	// Unmet is the demand that no launch will serve.
 	Unmet []fleet.Unmet
+	// Blocked is the part of it that replicas may be. It is empty unless the cluster has services.
+	Blocked []BlockedDemand
 	// Shortfalls are the groups that cannot reach their minimum or their target, by name.
 	Shortfalls map[string]Shortfall
 	// Deferred counts, by group, the launches that wait until departing VMs no longer count against a limit.
@@ -96,6 +98,9 @@ func Pack(c *view.Cluster, in PackInput) Plan {
 	}
 	out.Events, out.State.infeasible = announceInfeasible(c.Now, p, marked, in.State.infeasible)
 	out.Unmet, out.Shortfalls = append(unmetDemand(p, marked), stuck...), shortfalls(p, plan.Unmet, marked)
+	if c.Specs.HasServices() {
+		out.Blocked = blockedDemand(p, marked)
+	}
 
 	// These two only lower the number of launches. The demand that then waits is not unmet, because later launches will serve it.
 	plan.Offerings, out.Deferred = awaitDepartures(c, in.Removals, p.Problem, plan.Offerings)

@@ -30,7 +30,8 @@ type Input struct {
 	Work    raystate.Work
 	Lookups PriceLookups
 	// Templates are those of the last tick's Cluster.
-	Templates Templates
+	Templates          Templates
+	ServeMovesReplicas bool
 }
 
 // Cluster is read-only once Build has returned it.
@@ -58,6 +59,8 @@ type Cluster struct {
 	Measurements   Measurements
 	Costs          Costs
 	Templates      Templates
+	// ServeMovesReplicas says that Serve starts a new replica for each one on a draining node, and then stops the old one.
+	ServeMovesReplicas bool
 
 	groupsByName map[string]*Group
 	groupRecords map[string]fleet.GroupRecord
@@ -82,7 +85,7 @@ func Build(in Input) *Cluster {
 	c := &Cluster{
 		Now: in.Now, Epoch: in.Ledger.Lease.Epoch, Spec: *in.Specs.Cluster, Specs: in.Specs, Ray: in.Ray, CleanUp: in.CleanUp,
 		Head: Head{VM: in.HeadVM, Node: HeadNode(in.Ray, in.HeadVM), Market: fleet.OnDemand}, Templates: Templates{},
-		groupsByName: make(map[string]*Group, len(in.Specs.Groups)), groupRecords: in.Ledger.Groups, Work: in.Work,
+		groupsByName: make(map[string]*Group, len(in.Specs.Groups)), groupRecords: in.Ledger.Groups, Work: in.Work, ServeMovesReplicas: in.ServeMovesReplicas,
 	}
 	headZone := ""
 	if i := slices.IndexFunc(in.VMs, func(vm cloud.VM) bool { return vm.ID == in.HeadVM }); i >= 0 {

@@ -48,8 +48,10 @@ const (
 	// NoMove is for an actor that Ray would not restart, or whose needs cannot be read.
 	NoMove ActorMove = iota
 	MoveByRestart
-	// MoveByServe is for Serve's replicas and proxies. Serve's controller replaces them, and Ray does not restart them.
+	// MoveByServe is for Serve's replicas. Serve's controller replaces them, and Ray does not restart them.
 	MoveByServe
+	// EndsWithReplicas is for Serve's proxy on a worker, which Serve stops once the node has no replica.
+	EndsWithReplicas
 	// MoveForbidden is for an actor whose label selector names scheduling.LabelDoNotDisturb.
 	MoveForbidden
 )
