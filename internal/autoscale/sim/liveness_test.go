@@ -55,6 +55,9 @@ func (w *world) unsettled() (rule, string) {
 	if specs.Cluster.Suspension.On {
 		return "", ""
 	}
+	if unsettled := w.unsettledService(specs, r); unsettled != "" {
+		return runsServices, unsettled
+	}
 	for _, name := range slices.Sorted(maps.Keys(specs.Jobs)) {
 		spec, record := specs.Jobs[name], w.ledger.Jobs[name]
 		if !spec.Suspend && !spec.Deleting && (record.RunID != spec.RunID || !record.Status.Finished()) {

@@ -101,7 +101,7 @@ func (w *world) runAutoscaler(head *vm) {
 	err := autoscale.Run(context.Background(), autoscale.Config{
 		Head:      cloud.Self{Identity: cloud.Identity{ID: head.ID}, Boot: cloud.Boot{Tags: head.Tags}},
 		Endpoints: fleet.Endpoints{Ray: head.ID},
-		Store:     storeClient{&w.bucket, p}, Cloud: cloudClient{p: p}, Ray: client, Jobs: client,
+		Store:     storeClient{&w.bucket, p}, Cloud: cloudClient{p: p}, Ray: client, Jobs: client, Serve: serveClient{client},
 		Log: w.loggerFor(p), Clock: p, Program: func() (standby.Program, error) { return standby.Program{}, nil },
 	})
 	// The last of Run's calls may still be returning.

@@ -32,6 +32,9 @@ var mutations = []mutation{
 	{"idle nodes stay for a minimum", "autoscale/disrupt/idle.go", "surplus[g.Name] > 0 {", "surplus[g.Name] > -g.Minimum() {", holdsSteady},
 	{"an edited deadline is sent to Ray", "autoscale/disrupt/steps.go", "case needsDrain(w, removal):", "case !w.Is(raystate.Draining):", tellsDeadlines},
 	{"only actors that may restart are moved", "autoscale/disrupt/actors.go", "case has(raystate.NoMove):", "case false:", restartsOnlyAllowed},
+	{"a service keeps its cluster awake", "autoscale/jobs/cleanup.go", "s.HasServices || ", "", runsServices},
+	{"an application that was deleted by hand is deployed again", "autoscale/services/service.go", "if v.record.Sent && (!app.OfService ||", "if false && (!app.OfService ||", runsServices},
+	{"an application that was deployed by hand is not replaced", "autoscale/services/service.go", "case exists && isDeployedByHand(app):", "case exists && false:", keepsApplications},
 	{"a consolidation must save money", "autoscale/disrupt/savings.go", "leastSaving = 0.1", "leastSaving = -0.1", holdsSteady},
 }
 

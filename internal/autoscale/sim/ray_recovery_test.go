@@ -38,7 +38,7 @@ type capacityRequest struct {
 }
 
 func (r *ray) requestCPUs(cpus int) {
-	r.request = capacityRequest{cpus: cpus, inMemory: true}
+	r.request, r.hadWork = capacityRequest{cpus: cpus, inMemory: true}, true
 	r.noteChange()
 }
 

@@ -61,6 +61,7 @@ type ray struct {
 	nodes   []*node
 	work    []*work
 	jobs    []*job
+	serve   serve
 	due     bool
 	recovery
 	// hadWork says that work has arrived in this session.
@@ -85,7 +86,7 @@ func (r *ray) restart() {
 			n.vm.node = nil
 		}
 	}
-	r.nodes, r.work, r.jobs, r.hadWork = nil, nil, nil, false
+	r.nodes, r.work, r.jobs, r.serve, r.hadWork = nil, nil, nil, serve{}, false
 	r.beginSession()
 }
 
@@ -130,6 +131,7 @@ func (r *ray) scheduleSoon() {
 				r.place(k)
 			}
 		}
+		r.replaceReplicas()
 	})
 }
 
@@ -196,7 +198,9 @@ func (r *ray) drain(n *node, drain raystate.Drain) (accepted bool) {
 		return false
 	}
 	n.draining, n.deadline = true, drain.Deadline.Truncate(time.Millisecond)
-	r.endIfDrained(n)
+	if r.endIfDrained(n); len(r.serve.apps) > 0 {
+		r.scheduleSoon()
+	}
 	return true
 }
 

@@ -80,6 +80,9 @@ func randomRun(w *world) {
 	if hasJobs {
 		steps = append(steps, u.addJob, u.editJob)
 	}
+	if w.chance(0.25) {
+		steps = append(steps, u.editService, u.editService, u.editService, u.useServeByHand)
+	}
 	if u.hasStandby {
 		steps = append(steps, u.withHighAvailability(activityEndsAt, inject)...)
 	}

@@ -33,7 +33,7 @@ func (w *world) identity(name string) fleet.Identity {
 }
 
 func (w *world) clusterSpec() fleet.ClusterSpec {
-	return fleet.ClusterSpec{Identity: w.identity(clusterName), Zones: []fleet.Zone{{Name: "a"}, {Name: "b"}}}
+	return fleet.ClusterSpec{Identity: w.identity(clusterName), AgentVersion: "0.2.0", Zones: []fleet.Zone{{Name: "a"}, {Name: "b"}}}
 }
 
 func priceOf(resources scheduling.Resources) float64 {

@@ -25,6 +25,8 @@ type user struct {
 	destroying bool
 	// hasStandby says that the user turns high availability on, mostly from the start.
 	hasStandby bool
+	// applyingService says that a run of Terraform is changing a service.
+	applyingService bool
 }
 
 // applyUntilDone applies until it succeeds, as a user would.

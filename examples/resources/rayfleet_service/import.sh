@@ -1,0 +1,1 @@
+terraform import rayfleet_service.api demo/api

@@ -1,0 +1,18 @@
+"""A Serve application that greets whoever asks."""
+
+from ray import serve
+from starlette.requests import Request
+
+
+class Greeter:
+    def __init__(self, greeting: str) -> None:
+        if not greeting:
+            raise ValueError("the greeting is empty")
+        self.greeting = greeting
+
+    def __call__(self, request: Request) -> str:
+        return f"{self.greeting}, {request.query_params.get('name', 'world')}!\n"
+
+
+def build(args: dict[str, str]) -> serve.Application:
+    return serve.deployment(Greeter).bind(args["greeting"])
