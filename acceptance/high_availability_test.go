@@ -3,6 +3,7 @@
 package acceptance
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -134,6 +135,11 @@ func TestHighAvailabilityEndsTheJobsOfALostHeadAndKeepsItsRequests(t *testing.T)
 	s.eventually("the job from ray job submit has failed", func() bool { return strings.Contains(s.rayCommand("job", "status", "by-hand"), "failed") })
 	s.awaitPair(head)
 	s.requireNodes("cpu", worker...)
+	failover := s.status().LastFailover
+	if failover == nil || !failover.Recent {
+		t.Fatalf("status has the failover %+v", failover)
+	}
+	s.requireContains(s.fetch(s.status().MetricsURL), fmt.Sprint("rayfleet_last_failover_timestamp_seconds ", float64(failover.At.Unix())))
 	w.requireEmptyPlans()
 
 	s.startDriver().do("request_resources(num_cpus=0)")

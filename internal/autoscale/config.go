@@ -21,6 +21,8 @@ type Ray interface {
 	// Work returns what keeps each node in use, by VM, and Drivers the Ray nodes on which a driver runs. Both may be slow.
 	Work(ctx context.Context) (map[string]raystate.NodeWork, error)
 	Drivers(ctx context.Context) ([]string, error)
+	// Reservations says whose work is on each node. It may be slow.
+	Reservations(ctx context.Context) (raystate.Reservations, error)
 	// RestartActor does nothing unless the actor is alive on that node.
 	RestartActor(ctx context.Context, restart raystate.Restart) error
 	Drain(ctx context.Context, drain raystate.Drain) (accepted bool, err error)

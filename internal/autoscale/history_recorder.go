@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -83,6 +84,11 @@ func (r *historyRecorder) update(ctx context.Context, held *lease, docs store.Cl
 	}
 	if r.loaded {
 		r.advance(now, load)
+		// The ledger keeps a job that has run until the job is deleted.
+		r.history.value.Attempts.Limit(func(job string) bool {
+			_, recorded := held.ledger.Jobs[job]
+			return recorded
+		})
 	}
 	if waiting {
 		return r.failure
@@ -161,7 +167,7 @@ func (r *historyRecorder) advance(now time.Time, load *fleet.Load) {
 	history := &r.history.value
 	endBy(history, now)
 	period := &history.Periods[len(history.Periods)-1]
-	r.spent, r.history.unsaved = r.spent.Plus(period.Extend(now, history.Last)), true
+	r.spent, r.history.unsaved = r.spent.Plus(history.Extend(now, history.Last)), true
 
 	if load != nil {
 		if !sameRates(*load, history.Last) {
@@ -176,5 +182,6 @@ func (r *historyRecorder) advance(now time.Time, load *fleet.Load) {
 }
 
 func sameRates(a, b fleet.Load) bool {
-	return a.Pending == b.Pending && slices.EqualFunc(a.Groups, b.Groups, func(a, b fleet.GroupLoad) bool { return a.Name == b.Name && a.Rate == b.Rate })
+	return a.Pending == b.Pending && maps.Equal(a.Shares, b.Shares) && maps.Equal(a.Attempts, b.Attempts) &&
+		slices.EqualFunc(a.Groups, b.Groups, func(a, b fleet.GroupLoad) bool { return a.Name == b.Name && a.Rate == b.Rate })
 }

@@ -184,3 +184,30 @@ func TestAHistoryFromAFastClockIsMovedBack(t *testing.T) {
 		a.expect(5, startedEvent)
 	})
 }
+
+func TestTheCostOfAnAttemptOutlivesAutoscalers(t *testing.T) {
+	withHistoryRig(t, func(a *historyRig) {
+		job, hour := fleet.Consumer{Kind: fleet.ConsumerJob, Name: "nightly"}, fleet.NodeHour(new(3600.0))
+		run := func(p *publisher, attempt string) {
+			load := &fleet.Load{
+				Groups: []fleet.GroupLoad{{Name: "a", Rate: fleet.Rate{Nodes: 1, HourlyCost: hour.Spend}}},
+				Shares: fleet.Shares{job: hour}, Attempts: fleet.AttemptShares{attempt: {Job: job.Name, Share: hour}},
+			}
+			a.must(p.publish(a.Context(), decide.Decision{Report: fleet.Report{Load: load}}))
+			time.Sleep(shortestPeriod)
+		}
+		first := a.takeOver(1)
+		run(first, "first")
+		// Only the attempt changes, which must be stored as soon as any other change of the load.
+		run(first, "second")
+		run(a.takeOver(1), "second")
+		a.must(a.tick(a.takeOver(1), 0))
+
+		history, err := a.docs().History().Read(a.Context())
+		a.must(err)
+		got := []float64{history.Attempts["first"].Spend, history.Attempts["second"].Spend, history.Shares()[job].Spend}
+		if !slices.EqualFunc(got, []float64{10, 20, 30}, func(x, y float64) bool { return math.Abs(x-y) < fleet.CostTolerance }) {
+			a.Fatalf("the two attempts and the job have cost %v", got)
+		}
+	})
+}

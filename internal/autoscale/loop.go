@@ -56,7 +56,8 @@ type loop struct {
 	headRecord *poller[fleet.HeadRecord]
 	program    standby.Program
 
-	jobRecovery *jobRecovery
+	jobRecovery  *jobRecovery
+	reservations *reservationReader
 
 	logReader *nodeLogReader
 	logs      *poller[[]nodeLogUpdate]
@@ -100,6 +101,7 @@ func Run(ctx context.Context, config Config) error {
 	l.serve = newPoller(calls, func(ctx context.Context) (raystate.Serve, error) { return config.Serve.Read(ctx) })
 	l.prices = newPriceFinder(calls, config.Cloud)
 	l.work = &workReader{nodes: newPoller(calls, config.Ray.Work), drivers: newPoller(calls, config.Ray.Drivers)}
+	l.reservations = &reservationReader{poller: newPoller(calls, config.Ray.Reservations)}
 	l.logReader = &nodeLogReader{docs: docs, headVM: config.Head.ID}
 	l.logs = newPoller(calls, l.logReader.read)
 	l.executor = newExecutor(calls, config, held, l.listing.refreshSoon)
@@ -182,6 +184,7 @@ func (l *loop) decideAndAct(ctx context.Context) (decide.Decision, error) {
 		l.idle = decide.KeepIfIdle(snapshot, decision)
 	}
 	decision.Report.Problems = slices.Concat(decision.Report.Problems, l.failures(snapshot))
+	decision.Report.Warnings = slices.Concat(decision.Report.Warnings, l.reservations.warnings())
 	if err := l.jobRecovery.follow(decision.Ledger.Recovery, snapshot.Now); err != nil {
 		decision.Report.Problems = append(decision.Report.Problems, err.Error())
 	}
@@ -274,6 +277,7 @@ func (l *loop) gather(ctx context.Context) (decide.Snapshot, error) {
 		return snapshot, errors.New("the cluster is being destroyed")
 	}
 	snapshot.Work, snapshot.AtRisk = l.work.latest(snapshot), l.atRisk
+	snapshot.Work.Reservations = l.reservations.latest(snapshot)
 	if snapshot.NeedsJobs() {
 		if listed, at, err := l.jobs.latest(jobsInterval); err == nil && snapshot.Now.Sub(at) < jobsMaxAge {
 			snapshot.Jobs = &jobs.Listing{At: at, Jobs: listed}

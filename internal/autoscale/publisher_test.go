@@ -11,7 +11,7 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
 )
 
-// Work, Drivers and RestartActor fail the test, because the rig's nodes are never in use.
+// Work, Drivers, Reservations and RestartActor fail the test, because the rig's nodes are never in use.
 func (r *rig) Work(context.Context) (map[string]raystate.NodeWork, error) {
 	r.Error("an idle cluster asked Ray what holds its nodes")
 	return nil, errOutage
@@ -20,6 +20,11 @@ func (r *rig) Work(context.Context) (map[string]raystate.NodeWork, error) {
 func (r *rig) Drivers(context.Context) ([]string, error) {
 	r.Error("an idle cluster asked Ray for its drivers")
 	return nil, errOutage
+}
+
+func (r *rig) Reservations(context.Context) (raystate.Reservations, error) {
+	r.Error("an idle cluster asked Ray whose work is on its nodes")
+	return raystate.Reservations{}, errOutage
 }
 
 func (r *rig) RestartActor(context.Context, raystate.Restart) error {

@@ -33,10 +33,7 @@ type workReader struct {
 
 // latest leaves out what no read has returned yet. It never waits.
 func (r *workReader) latest(snapshot decide.Snapshot) (work raystate.Work) {
-	inUse := slices.ContainsFunc(snapshot.Ray.Nodes, func(node raystate.Node) bool {
-		return node.VM != snapshot.HeadVM && (node.Status == raystate.Busy || node.Status == raystate.Draining)
-	})
-	disrupting := len(snapshot.Ledger.Disruptions) > 0
+	inUse, disrupting := workerInUse(snapshot), len(snapshot.Ledger.Disruptions) > 0
 	var driversAt time.Time
 	switch {
 	case disrupting:

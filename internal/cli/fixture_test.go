@@ -102,7 +102,7 @@ func (f *fixture) report(edits ...func(*fleet.Report)) {
 func (f *fixture) history() {
 	history := fleet.History{ClusterID: clusterID, Epoch: 1, Last: busyLoad()}
 	history.Begin(time.Now().Add(-2 * time.Hour))
-	history.Periods[0].Extend(time.Now().Add(-time.Hour), history.Last)
+	history.Extend(time.Now().Add(-time.Hour), history.Last)
 	put(f, f.Docs.History().Main, history)
 }
 

@@ -22,7 +22,7 @@ func newReportCommand() *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:   "report [--since AGE] [--output FILE] [--json] NAME",
-		Short: "Write an HTML page that charts a cluster's nodes, pending demand and spend",
+		Short: "Write an HTML page that charts a cluster's nodes, pending demand, and spend by job and service",
 		Long: "Report writes one self-contained HTML page to standard output. On a terminal, it writes rayfleet-NAME.html instead.\n" +
 			"Destroying a cluster deletes its history, so write the report first.",
 		Example: "  rayfleet report demo --since 7d -o week.html",

@@ -2,9 +2,11 @@ package cli
 
 import (
 	"testing"
+	"time"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/lifecycle"
 )
 
 func TestTheCommandsShowTheStandby(t *testing.T) {
@@ -38,6 +40,23 @@ func TestTheCommandsShowTheStandby(t *testing.T) {
 		})
 		f.must(err)
 		check(inSync, 0, "Standby head: "+vm+" in b is in sync")
+
+		// A handover raises no alert, and does not end that of a failover.
+		record := func(kind fleet.EventKind) {
+			_, err = f.Docs.Head().Update(f.Context(), func(record *fleet.HeadRecord) error {
+				record.AddEvents(fleet.Event{At: time.Now(), Kind: kind, Reason: "vm-0 stopped answering"})
+				return nil
+			})
+			f.must(err)
+		}
+		record(fleet.EventHandedOver)
+		check(inSync, 0)
+		record(fleet.EventTookOver)
+		time.Sleep(lifecycle.FailoverAlert - time.Second)
+		record(fleet.EventHandedOver)
+		check(inSync, exitWaiting, "has had a failover in the last 15 minutes")
+		time.Sleep(time.Second)
+		check(inSync, 0, "Last failover at 2000-01-01T00:00:00Z: vm-0 stopped answering")
 
 		f.must(f.fake.Terminate(f.Context(), ids))
 		check(inSync, exitWaiting, vm+" is gone")

@@ -60,7 +60,7 @@ func newStatusCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the status as JSON; with --watch, one line for each change")
 	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "keep showing the status as it changes")
 	cmd.Flags().BoolVar(&check, "check", false,
-		fmt.Sprintf("exit with %d if the cluster is unhealthy or has demand that can never fit; with %d if it is starting, or waits to launch or drain nodes, or for a standby head", exitUnhealthy, exitWaiting))
+		fmt.Sprintf("exit with %d if the cluster is unhealthy or has demand that can never fit; with %d if it is starting, has just had a failover, or waits to launch or drain nodes, or for a standby head", exitUnhealthy, exitWaiting))
 	cmd.Flags().BoolVar(&snapshot, "snapshot", false, "print the cluster and its demand as a scenario for simulate")
 	cmd.MarkFlagsMutuallyExclusive("json", "snapshot")
 	cmd.MarkFlagsMutuallyExclusive("watch", "check", "snapshot")
@@ -93,6 +93,8 @@ func checkStatus(status lifecycle.Status) error {
 		return fail(exitWaiting, "is deploying a service")
 	case status.Standby != nil && status.Standby.State != fleet.StandbyInSync && status.Standby.State != fleet.StandbyNotNeeded:
 		return fail(exitWaiting, "has no standby head that is in sync")
+	case status.LastFailover != nil && status.LastFailover.Recent:
+		return fail(exitWaiting, fmt.Sprintf("has had a failover in the last %g minutes", lifecycle.FailoverAlert.Minutes()))
 	case len(status.HeldVMs) > 0:
 		return fail(exitWaiting, "has "+pluralize(len(status.HeldVMs), "VM")+" waiting with no deadline for work that may never end")
 	case len(status.Unmet) > 0:

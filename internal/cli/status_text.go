@@ -39,6 +39,7 @@ func printStatus(out io.Writer, on screen, status lifecycle.Status) error {
 		{"USAGE\tRESOURCE\t", s.usage()},
 		{"JOB\tSTATUS\tATTEMPTS\t", s.jobs()},
 		{"SERVICE\tSTATUS\tREPLICAS\tURL\t", s.services()},
+		{"COST OF\tCOST/HOUR\tSO FAR", s.shares()},
 		{"NODE\tGROUP\tIP\tSTATE\t", s.nodes()},
 	} {
 		if len(section.rows) > 0 {
@@ -68,6 +69,9 @@ func (s statusText) summary() []string {
 	}
 	if s.Standby != nil {
 		lines = append(lines, "Standby head: "+oneLine(s.Standby.Describe()))
+	}
+	if s.LastFailover != nil {
+		lines = append(lines, "Last failover at "+s.LastFailover.At.UTC().Format(time.RFC3339)+": "+oneLine(s.LastFailover.Detail))
 	}
 	if s.MetricsURL != "" {
 		lines = append(lines, "Metrics at "+s.MetricsURL+", served by the head "+s.HeadID)

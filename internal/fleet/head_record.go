@@ -56,6 +56,16 @@ func (r *HeadRecord) AddEvents(events ...Event) {
 	r.EarlierEvents = all[max(len(all)-keptHeadEvents, 0):]
 }
 
+// LastFailover returns the event of the last takeover from a lost head, or the zero event. A handover was asked for, and does not count.
+func (r HeadRecord) LastFailover() Event {
+	for _, event := range slices.Backward(r.EarlierEvents) {
+		if event.Kind == EventTookOver {
+			return event
+		}
+	}
+	return Event{}
+}
+
 // HighAvailability reports whether the epoch's head was launched to run with a standby.
 func (r HeadRecord) HighAvailability() bool { return r.Launch.Template.HighAvailability }
 

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 	"math"
@@ -9,9 +10,10 @@ import (
 )
 
 const (
-	// A history has at most maxPeriods, and fewer if it would otherwise pass maxTallies.
+	// A history has at most maxPeriods, and fewer if it would otherwise pass maxTallies or maxShares.
 	maxPeriods = 240
 	maxTallies = 5000
+	maxShares  = 5000
 	// maxGroups bounds one period, which may have seen any number of groups created and deleted.
 	maxGroups = 250
 	// OtherGroups stands for the groups that a period had no room for. It is no valid name.
@@ -26,6 +28,8 @@ type History struct {
 	Last  Load `json:"last"`
 	// Periods are in order. A gap between two is a time without a head.
 	Periods []Period `json:"periods"`
+	// Attempts are the latest attempts of the jobs, each over its whole life.
+	Attempts AttemptShares `json:"attempts,omitempty"`
 }
 
 // Period is the load summed over a stretch of time.
@@ -33,6 +37,8 @@ type Period struct {
 	Start  time.Time        `json:"start"`
 	End    time.Time        `json:"end"`
 	Groups map[string]Tally `json:"groups,omitempty"`
+	// Shares add up to the same as Groups. Version 0.1.0 did not record them, so read them with AllShares.
+	Shares Shares `json:"shares,omitempty"`
 	// PendingHours is the time that all pending work has waited, added up.
 	PendingHours float64 `json:"pending_hours,omitzero"`
 	PeakPending  int     `json:"peak_pending,omitzero"`
@@ -68,9 +74,22 @@ func (p Period) Total() Tally {
 	return total
 }
 
-// Extend moves the period's end, over a time in which a load held. It returns what that added.
-func (p *Period) Extend(end time.Time, load Load) (added Tally) {
+// Extend moves the end of the last period, over a time in which a load held. It returns what that added.
+func (h *History) Extend(end time.Time, load Load) Tally {
+	last := &h.Periods[len(h.Periods)-1]
+	if h.Attempts == nil {
+		h.Attempts = AttemptShares{}
+	}
+	for id, hourly := range load.Attempts {
+		kept := h.Attempts[id]
+		h.Attempts[id] = AttemptShare{Job: hourly.Job, Share: kept.Plus(hourly.Times(end.Sub(last.End).Hours())), Since: cmp.Or(kept.Since, last.End)}
+	}
+	return last.extend(end, load)
+}
+
+func (p *Period) extend(end time.Time, load Load) (added Tally) {
 	hours := end.Sub(p.End).Hours()
+	p.addShares(load.HourlyShares(), hours)
 	for _, group := range load.Groups {
 		tally := group.Over(hours)
 		p.add(group.Name, tally)
@@ -78,6 +97,13 @@ func (p *Period) Extend(end time.Time, load Load) (added Tally) {
 	}
 	p.End, p.PendingHours, p.PeakPending = end, p.PendingHours+float64(load.Pending)*hours, max(p.PeakPending, load.Pending)
 	return added
+}
+
+// addShares must come before the groups' tallies of the same time are added, because a period without shares derives them from its tallies.
+func (p *Period) addShares(shares Shares, factor float64) {
+	p.Shares = p.AllShares()
+	p.Shares.AddAll(shares, factor)
+	p.Shares.Limit()
 }
 
 func (p *Period) add(group string, tally Tally) {
@@ -92,7 +118,7 @@ func (p *Period) add(group string, tally Tally) {
 
 // Begin starts a new period, and makes room for it.
 func (h *History) Begin(at time.Time) {
-	for len(h.Periods) >= maxPeriods || h.tallies() > maxTallies && len(h.Periods) > 1 {
+	for len(h.Periods) >= maxPeriods || (h.tallies() > maxTallies || h.shareCount() > maxShares) && len(h.Periods) > 1 {
 		h.joinTwo(at)
 	}
 	h.Periods = append(h.Periods, Period{Start: at, End: at})
@@ -101,6 +127,13 @@ func (h *History) Begin(at time.Time) {
 func (h *History) tallies() (count int) {
 	for _, period := range h.Periods {
 		count += len(period.Groups)
+	}
+	return count
+}
+
+func (h *History) shareCount() (count int) {
+	for _, period := range h.Periods {
+		count += len(period.Shares)
 	}
 	return count
 }
@@ -116,6 +149,7 @@ func (h *History) joinTwo(now time.Time) {
 		}
 	}
 	kept, next := &h.Periods[best], h.Periods[best+1]
+	kept.addShares(next.AllShares(), 1)
 	for _, name := range slices.Sorted(maps.Keys(next.Groups)) {
 		kept.add(name, next.Groups[name])
 	}

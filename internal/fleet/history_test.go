@@ -27,7 +27,7 @@ func TestAHistoryStaysBoundedAndKeepsItsTotals(t *testing.T) {
 				}
 				history.Begin(now)
 				now = now.Add(time.Hour)
-				history.Periods[len(history.Periods)-1].Extend(now, load)
+				history.Extend(now, load)
 				spend, waited = spend+float64(count*(step%7)), waited+float64(load.Pending)
 			}
 			for _, period := range history.Periods {

@@ -15,6 +15,10 @@ type Load struct {
 	Pending int `json:"pending,omitzero"`
 	// AtDefaultLimit says that Ray reports so much demand that, under its default limits, there may be more.
 	AtDefaultLimit bool `json:"at_default_limit,omitzero"`
+	// Shares divide one hour at this load. Version 0.1.0 did not record them, so read them with HourlyShares.
+	Shares Shares `json:"shares,omitempty"`
+	// Attempts divide the shares of the jobs further.
+	Attempts AttemptShares `json:"attempts,omitempty"`
 }
 
 // GroupLoad is one group's part of a Load.

@@ -23,8 +23,8 @@ func (c Cluster) historyUntil(ctx context.Context, report fleet.Report) (fleet.H
 	if history.ClusterID != c.Owner.Cluster.ID || len(history.Periods) == 0 {
 		return fleet.History{}, err
 	}
-	if last := &history.Periods[len(history.Periods)-1]; report.ClusterID == history.ClusterID && report.Epoch == history.Epoch && report.At.After(last.End) {
-		last.Extend(report.At.UTC(), history.Last)
+	if last := history.Periods[len(history.Periods)-1]; report.ClusterID == history.ClusterID && report.Epoch == history.Epoch && report.At.After(last.End) {
+		history.Extend(report.At.UTC(), history.Last)
 	}
 	return history, err
 }

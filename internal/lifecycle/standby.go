@@ -23,6 +23,17 @@ type StandbyStatus struct {
 	Detail string `json:"detail"`
 }
 
+// FailoverAlert is how long a failover fails the check. A new standby can be in sync so soon that a periodic check would otherwise miss it.
+const FailoverAlert = 15 * time.Minute
+
+// Failover is a takeover from a lost head.
+type Failover struct {
+	At     time.Time `json:"at"`
+	Detail string    `json:"detail"`
+	// Recent is set for FailoverAlert.
+	Recent bool `json:"recent"`
+}
+
 // possibleSuccessor returns a running head that may take over, preferably the recorded standby. It returns the zero VM if there is none.
 func (o observation) possibleSuccessor() (successor cloud.VM) {
 	for _, vm := range o.otherHeads {
@@ -115,6 +126,10 @@ func (c Cluster) addStandby(ctx context.Context, status *Status, spec fleet.Clus
 		return
 	}
 	status.Standby = new(c.standbyStatus(ctx, spec, seen))
+	if event := seen.record.LastFailover(); !event.At.IsZero() {
+		// The head's clock may be ahead of this one.
+		status.LastFailover = &Failover{At: event.At, Detail: event.Reason, Recent: time.Since(event.At).Abs() < FailoverAlert}
+	}
 	if report := seen.report.Standby; report != nil && report.State != fleet.StandbyNotNeeded && (report.Obstacle != "" || report.Backoff != nil) {
 		status.Problems = append(status.Problems, "the cluster has no standby head that is in sync: "+status.Standby.Detail)
 	}

@@ -49,6 +49,8 @@ type Status struct {
 	MetricsURL string `json:"metrics_url"`
 	// Standby is nil unless the cluster has high availability and a head.
 	Standby *StandbyStatus `json:"standby"`
+	// LastFailover is nil unless there is a Standby, and an earlier one has taken over from a lost head.
+	LastFailover *Failover `json:"last_failover"`
 	// ReportedAt is nil unless a head runs and its autoscaler has reported. Stale says that this was too long ago.
 	ReportedAt *time.Time `json:"reported_at"`
 	Stale      bool       `json:"stale"`
@@ -57,6 +59,8 @@ type Status struct {
 	Usage         []fleet.GroupLoad `json:"usage"`
 	Backoffs      []GroupBackoff    `json:"backoffs"`
 	Cost          Cost              `json:"cost"`
+	// Shares are the parts of Cost that went to the jobs and services.
+	Shares []ShareStatus `json:"shares"`
 	// Warnings are worth knowing, but do not make the cluster unhealthy as Problems do.
 	Warnings []string `json:"warnings"`
 	// HeldVMs are to be terminated when their work ends, have no deadline, and are held by something that may never end.
@@ -102,6 +106,7 @@ func AbsentStatus(name string) Status {
 		Name: name, Phase: Absent,
 		Groups: []GroupStatus{}, Nodes: []fleet.NodeReport{}, Unmet: []fleet.Unmet{}, Jobs: []JobStatus{}, Problems: []string{},
 		Services: []ServiceStatus{}, Usage: []fleet.GroupLoad{}, Backoffs: []GroupBackoff{}, Warnings: []string{}, HeldVMs: []string{},
+		Shares: []ShareStatus{},
 	}
 }
 
@@ -154,6 +159,7 @@ func (c Cluster) Status(ctx context.Context) (Status, error) {
 	status.addReported(seen.report)
 	status.Services = append(status.Services, seen.services(specs)...)
 	status.addCost(history.Total())
+	status.addShares(specs, seen.report.Load, history)
 	status.HeadAddress, status.DashboardURL = seen.report.Endpoints.Ray, seen.report.Endpoints.DashboardURL
 	status.Unmet = append(status.Unmet, seen.report.Unmet...)
 	status.Problems = append(status.Problems, seen.report.Problems...)

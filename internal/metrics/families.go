@@ -52,6 +52,9 @@ func oneIf(condition bool) float64 {
 	return 0
 }
 
+// timestamp is 0 for the zero time.
+func timestamp(at time.Time) float64 { return float64(max(at.Unix(), 0)) }
+
 func (s scrape) addAll(r snapshot, now time.Time) {
 	s.gauge("healthy", "1 while the autoscaler is scaling.")(oneIf(r.unhealthyReason(now) == ""))
 	s.gauge("last_tick_timestamp_seconds", "When the autoscaler's loop last ran.")(float64(r.At.Unix()))
@@ -71,9 +74,11 @@ func (s scrape) addAll(r snapshot, now time.Time) {
 			states(oneIf(state == r.Standby.State), string(state))
 		}
 		s.gauge("head_term", "Takeovers and handovers since Terraform last launched a head.")(float64(r.Term))
+		s.gauge("last_failover_timestamp_seconds", "When a standby last took over from a lost head, or 0.")(timestamp(r.FailedOverAt))
 	}
 	if r.Load != nil {
 		s.addLoad(*r.Load)
+		s.addShares(r.Load.Shares)
 	}
 }
 

@@ -49,12 +49,15 @@ func TestPrometheusCanReadTheMetrics(t *testing.T) {
 	server.Count(fleet.EventLaunching)
 	server.Count(fleet.EventLaunching)
 	_, page := get(t, update(t, server, fleet.Report{
-		MetricsAddress: anyAddress, Term: 2, Standby: &fleet.StandbyReport{State: fleet.StandbyBooting},
+		MetricsAddress: anyAddress, Term: 2, FailedOverAt: time.Unix(1234, 0), Standby: &fleet.StandbyReport{State: fleet.StandbyBooting},
 		Groups: []fleet.GroupReport{{Name: "gpu", Backoff: &fleet.Backoff{RetryAt: time.Now().Add(time.Hour)}}},
 		Nodes:  []fleet.NodeReport{{Group: "gpu", State: fleet.NodeReady}, {Group: "specless", State: fleet.NodeDraining}},
 		Unmet:  []fleet.Unmet{{Reason: scheduling.ReasonPinned, Count: 2}, {Reason: scheduling.ReasonPinned, Count: 3, Infeasible: true}},
 		Load: &fleet.Load{Pending: 7, Groups: []fleet.GroupLoad{
 			{Name: "gpu", Rate: fleet.Rate{HourlyCost: 1.5}, Total: fleet.Amounts{`a"b`: 4}, Used: fleet.Amounts{`a"b`: 1}},
+		}, Shares: fleet.Shares{
+			{Kind: fleet.ConsumerService, Name: "api"}:  {Spend: 0.5, UnpricedHours: 0.25},
+			{Kind: fleet.ConsumerSubmission, Name: "a"}: {Spend: 0.25}, {Kind: fleet.ConsumerSubmission, Name: "b"}: {Spend: 0.75},
 		}},
 	}))
 	parser := expfmt.NewTextParser(model.LegacyValidation)
@@ -62,11 +65,12 @@ func TestPrometheusCanReadTheMetrics(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, want := range []string{
-		`standby{state="booting"} 1`, `standby{state="in_sync"} 0`, `head_term 2`,
+		`standby{state="booting"} 1`, `standby{state="in_sync"} 0`, `head_term 2`, `last_failover_timestamp_seconds 1234`,
 		`healthy 1`, `spend_total 12.5`, `events_total{event="launching"} 2`, `backed_off{group="gpu"} 1`, `pending_demand 7`,
 		`nodes{group="gpu",state="ready"} 1`, `nodes{group="gpu",state="pending"} 0`, `nodes{group="specless",state="draining"} 1`,
 		`unmet_demand{reason="pinned"} 5`, `infeasible_demand{reason="pinned"} 3`,
 		`launching_nodes{group="gpu"} 0`, `idle_nodes{group="gpu"} 0`, `unpriced_nodes{group="gpu"} 0`, `resource_capacity{group="gpu",resource="a\"b"} 4`,
+		`share_hourly_cost{kind="service",name="api"} 0.5`, `share_unpriced_nodes{kind="service",name="api"} 0.25`, `share_hourly_cost{kind="submission",name=""} 1`,
 		`hourly_cost{group="gpu"} 1.5`, `resource_used{group="gpu",resource="a\"b"} 1`,
 	} {
 		if !strings.Contains(page, "\nrayfleet_"+want+"\n") {

@@ -38,19 +38,28 @@ func (c *Client) RestartActor(ctx context.Context, restart raystate.Restart) err
 
 // Drivers returns the sorted IDs of the nodes on which a driver runs.
 func (c *Client) Drivers(ctx context.Context) ([]string, error) {
-	// Without the two flags, Ray would call every driver and read every submission.
-	reply, err := wire.NewJobInfoGcsServiceClient(c.conn).GetAllJobInfo(ctx, &wire.ListDriversRequest{SkipSubmissions: true, SkipRunningTasks: true})
+	drivers, err := c.listDrivers(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("listing Ray's drivers: %w", err)
+		return nil, err
 	}
 	var nodes []string
-	for _, driver := range reply.GetDrivers() {
+	for _, driver := range drivers {
 		if !driver.GetDead() {
 			nodes = append(nodes, hex.EncodeToString(driver.GetAddress().GetNodeId()))
 		}
 	}
 	slices.Sort(nodes)
 	return slices.Compact(nodes), nil
+}
+
+// listDrivers returns every driver of the session, ended ones too.
+func (c *Client) listDrivers(ctx context.Context) ([]*wire.ListDriversReply_Driver, error) {
+	// Without the two flags, Ray would call every driver and read every submission.
+	reply, err := wire.NewJobInfoGcsServiceClient(c.conn).GetAllJobInfo(ctx, &wire.ListDriversRequest{SkipSubmissions: true, SkipRunningTasks: true})
+	if err != nil {
+		return nil, fmt.Errorf("listing Ray's drivers: %w", err)
+	}
+	return reply.GetDrivers(), nil
 }
 
 // actorShapes lets the actors of one shape share their maps.
@@ -81,7 +90,7 @@ func moveOf(actor *wire.Actor) raystate.ActorMove {
 	switch class := actor.GetClassName(); {
 	case marked:
 		return raystate.MoveForbidden
-	case strings.HasPrefix(class, "ServeReplica:"):
+	case strings.HasPrefix(class, replicaClassPrefix):
 		return raystate.MoveByServe
 	case class == "ProxyActor":
 		return raystate.EndsWithReplicas

@@ -193,7 +193,7 @@ func (j *Jobs) Stop(ctx context.Context, id string) error {
 	}
 	// Ray asks the job's supervisor actor to stop the job. A pending job's supervisor has no node yet, so it would keep asking for one.
 	if job.Status == "PENDING" {
-		return j.control.killActor(ctx, "SUPERVISOR_ACTOR_RAY_NAMESPACE", "_ray_internal_job_actor_"+id)
+		return j.control.killActor(ctx, "SUPERVISOR_ACTOR_RAY_NAMESPACE", supervisorPrefix+id)
 	}
 	_, err = j.call(ctx, http.MethodPost, "/api/jobs/"+url.PathEscape(id)+"/stop", nil)
 	return err

@@ -3,6 +3,7 @@ package ray
 import (
 	"context"
 	"encoding/binary"
+	"fmt"
 	"testing"
 
 	"google.golang.org/protobuf/proto"
@@ -37,6 +38,7 @@ func withActors(b *testing.B, state *wire.State) *replayingActors {
 			node.Available[scheduling.Memory] -= memory
 			listed.Actors = append(listed.Actors, &wire.Actor{
 				Id: binary.BigEndian.AppendUint64(make([]byte, 8), uint64(len(listed.Actors))), NodeId: node.GetId(), ClassName: "Model", MaxRestarts: -1,
+				JobId: benchJobID(i), Address: &wire.WorkerAddress{NodeId: node.GetId(), WorkerId: fmt.Append(nil, i, "/", j)},
 				Resources: map[string]float64{scheduling.CPU: cpus, scheduling.Memory: memory},
 			})
 		}
@@ -49,7 +51,22 @@ func withActors(b *testing.B, state *wire.State) *replayingActors {
 
 type replayingActors struct {
 	wire.UnimplementedActorInfoGcsServiceServer
+	wire.UnimplementedJobInfoGcsServiceServer
 	reply []byte
+}
+
+// benchJobs is how many submissions own the actors.
+const benchJobs = 500
+
+func benchJobID(i int) []byte { return binary.BigEndian.AppendUint32(nil, uint32(i%benchJobs)) }
+
+func (*replayingActors) GetAllJobInfo(context.Context, *wire.ListDriversRequest) (*wire.ListDriversReply, error) {
+	reply := &wire.ListDriversReply{}
+	for i := range benchJobs {
+		config := &wire.ListDriversReply_Config{Metadata: map[string]string{submissionIDKey: fmt.Sprint("raysubmit_", i)}}
+		reply.Drivers = append(reply.Drivers, &wire.ListDriversReply_Driver{JobId: benchJobID(i), Config: config})
+	}
+	return reply, nil
 }
 
 func (s *replayingActors) GetAllActorInfo(_ context.Context, request *wire.ListActorsRequest) (*wire.ListActorsReply, error) {

@@ -154,6 +154,7 @@ func largeCluster(b *testing.B, nodes int, consolidation *fleet.Consolidation) (
 	wire.RegisterAutoscalerStateServiceServer(server, fake)
 	if actors != nil {
 		wire.RegisterActorInfoGcsServiceServer(server, actors)
+		wire.RegisterJobInfoGcsServiceServer(server, actors)
 	}
 	go func() { _ = server.Serve(listener) }()
 	b.Cleanup(server.Stop)

@@ -115,7 +115,8 @@ func (p *page) drawCharts() {
 	head := func(period fleet.Period) float64 { return period.Groups[fleet.HeadGroup].Spend }
 	idle := func(period fleet.Period) float64 { return period.Total().IdleSpend }
 	p.Charts = append(p.Charts,
-		draw("Estimated cost per hour", "The cost is too small to draw.", p.Periods, costs, byGroup(func(t fleet.Tally) float64 { return t.Spend })...),
+		draw("Estimated cost per hour, by group", "The cost is too small to draw.", p.Periods, costs, byGroup(func(t fleet.Tally) float64 { return t.Spend })...),
+		draw("Estimated cost per hour, by job and service", "The cost is too small to draw.", p.Periods, costs, p.shareLayers()...),
 		draw("Estimated spend, running total", "The cost is too small to draw.", p.Periods, scale{format: money, running: true},
 			runningTotalLayer(fleet.HeadGroup, headColour, p.Periods, head),
 			runningTotalLayer("busy or booting workers", workColour, p.Periods, func(period fleet.Period) float64 {

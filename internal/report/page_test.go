@@ -17,7 +17,7 @@ func hourly(loads ...*fleet.Load) (history fleet.History) {
 	for i, load := range loads {
 		if start := noon.Add(time.Duration(i) * time.Hour); load != nil {
 			history.Begin(start)
-			history.Periods[len(history.Periods)-1].Extend(start.Add(time.Hour), *load)
+			history.Extend(start.Add(time.Hour), *load)
 		}
 	}
 	return history

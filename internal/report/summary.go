@@ -15,7 +15,9 @@ type Summary struct {
 	At      time.Time `json:"at"`
 	Total   Figures   `json:"total"`
 	// Groups are sorted by spend, highest first.
-	Groups       []Group        `json:"groups"`
+	Groups []Group `json:"groups"`
+	// Shares add up to the Total too.
+	Shares       []Share        `json:"shares"`
 	PendingHours float64        `json:"pending_hours"`
 	PeakPending  int            `json:"peak_pending"`
 	Periods      []fleet.Period `json:"periods"`
@@ -89,12 +91,16 @@ func Summarize(cluster string, history fleet.History, since, now time.Time) Summ
 		return cmp.Or(cmp.Compare(b.Spend, a.Spend), cmp.Compare(b.NodeHours, a.NodeHours), cmp.Compare(a.Name, b.Name))
 	})
 	summary.Total = figuresOf(fleet.History{Periods: summary.Periods}.Total())
+	summary.Shares = sharesOf(summary.Periods)
 	return summary
 }
 
 // trimStart returns the part of a period after a time. It assumes that the period's load was constant.
 func trimStart(start time.Time, period fleet.Period) fleet.Period {
 	share := period.End.Sub(start).Hours() / period.End.Sub(period.Start).Hours()
+	shares := fleet.Shares{}
+	shares.AddAll(period.Shares, share)
+	period.Shares = shares
 	period.Start, period.PendingHours, period.Groups = start, period.PendingHours*share, fleet.Merge(period.Groups)
 	for name, t := range period.Groups {
 		period.Groups[name] = fleet.Tally{

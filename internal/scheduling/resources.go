@@ -137,3 +137,8 @@ func CheckNodeAmount(name string, amount float64) error {
 	}
 	return nil
 }
+
+// IsCapacity reports whether work reserves a resource in order to use it. The others only steer where work is placed, or are the object store.
+func IsCapacity(name string) bool {
+	return name != ObjectStoreMemory && !strings.HasPrefix(name, NodePrefix) && !strings.HasPrefix(name, AcceleratorPrefix) && !IsImplicit(name)
+}

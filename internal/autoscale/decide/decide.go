@@ -75,7 +75,7 @@ func Decide(s Snapshot) Decision {
 		Disruptions: disruptions, Survey: saved.Survey, Head: head, Jobs: stepped.Records, PriceFailure: s.Prices.Failure,
 	})
 
-	report.Standby, report.Serve = heads.Report, served.Report
+	report.Standby, report.Serve, report.FailedOverAt = heads.Report, served.Report, s.HeadRecord.LastFailover().At
 	report.Problems, report.Warnings = append(report.Problems, served.Problems...), append(report.Warnings, served.Warnings...)
 
 	ledger := s.Ledger

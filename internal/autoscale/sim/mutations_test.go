@@ -36,6 +36,7 @@ var mutations = []mutation{
 	{"an application that was deleted by hand is deployed again", "autoscale/services/service.go", "if v.record.Sent && (!app.OfService ||", "if false && (!app.OfService ||", runsServices},
 	{"an application that was deployed by hand is not replaced", "autoscale/services/service.go", "case exists && isDeployedByHand(app):", "case exists && false:", keepsApplications},
 	{"a consolidation must save money", "autoscale/disrupt/savings.go", "leastSaving = 0.1", "leastSaving = -0.1", holdsSteady},
+	{"a busy worker's whole price is divided", "autoscale/status/shares.go", "part = r.Fraction / reserved", "part = r.Fraction", sharesAddUp},
 }
 
 // These run with high availability in every seed.

@@ -109,6 +109,7 @@ func randomRun(w *world) {
 	if w.chance(0.3) {
 		u.consolidateAtRest()
 	}
+	w.requireSharesAddUp()
 	u.destroy()
 }
 

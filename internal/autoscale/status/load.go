@@ -3,7 +3,6 @@ package status
 import (
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/disrupt"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/view"
@@ -13,7 +12,7 @@ import (
 )
 
 // load sums the running VMs by group.
-func load(c *view.Cluster, survey disrupt.Survey) *fleet.Load {
+func load(c *view.Cluster, survey disrupt.Survey, jobs map[string]fleet.JobRecord) *fleet.Load {
 	groups := map[string]*fleet.GroupLoad{}
 	add := func(name string, node *raystate.Node, price *float64) {
 		if groups[name] == nil {
@@ -38,6 +37,7 @@ func load(c *view.Cluster, survey disrupt.Survey) *fleet.Load {
 	for _, name := range slices.Sorted(maps.Keys(groups)) {
 		load.Groups = append(load.Groups, *groups[name])
 	}
+	load.Shares, load.Attempts = hourlyShares(c, jobs)
 	for _, demand := range c.Ray.Demands {
 		load.Pending += demand.Count
 	}
@@ -64,7 +64,7 @@ func addToLoad(group *fleet.GroupLoad, node *raystate.Node, price *float64) {
 	}
 	for name, total := range node.Total {
 		// The object store is left out because its use changes constantly, and each change would be written.
-		if name != scheduling.ObjectStoreMemory && !strings.HasPrefix(name, scheduling.NodePrefix) && !strings.HasPrefix(name, scheduling.AcceleratorPrefix) && !scheduling.IsImplicit(name) {
+		if scheduling.IsCapacity(name) {
 			group.Total[name] += total.Float()
 			group.Used[name] += (total - node.Available[name]).Float()
 		}

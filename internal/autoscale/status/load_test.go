@@ -35,8 +35,11 @@ func TestTheLoadPricesTheHeadAndIdleWorkers(t *testing.T) {
 			Used: fleet.Amounts{scheduling.CPU: 1}, Total: fleet.Amounts{scheduling.CPU: 2},
 		},
 		{Name: fleet.HeadGroup, Rate: fleet.Rate{Nodes: 1, HourlyCost: 0.25}},
+	}, Shares: fleet.Shares{
+		{Kind: fleet.ConsumerHead}: {NodeHours: 1, Spend: 0.25}, {Kind: fleet.ConsumerIdle}: {NodeHours: 1, Spend: 2},
+		{Kind: fleet.ConsumerUnattributed}: {NodeHours: 1, Spend: 2}, {Kind: fleet.ConsumerBooting}: {NodeHours: 1, UnpricedHours: 1},
 	}}
-	if got := load(c, disrupt.Survey{}); !fleet.SameDocument(got, want) {
+	if got := load(c, disrupt.Survey{}, nil); !fleet.SameDocument(got, want) {
 		t.Fatalf("got %+v, want %+v", got, want)
 	}
 }
@@ -50,7 +53,7 @@ func BenchmarkLoad(b *testing.B) {
 				c.Workers = append(c.Workers, &view.Worker{VM: cloud.VM{Tags: cloud.Tags{Group: fmt.Sprint(i % 20)}}, Node: &raystate.Node{Total: total}})
 			}
 			for b.Loop() {
-				load(c, disrupt.Survey{})
+				load(c, disrupt.Survey{}, nil)
 			}
 		})
 	}

@@ -37,7 +37,7 @@ func Report(c *view.Cluster, in Input) fleet.Report {
 	report := fleet.Report{
 		HeadListed: c.Head.Listed, HeadWaitsFor: in.Head.WaitsFor.String(), HeadJobsListed: in.Head.JobsListed, HeadHeldBy: in.Head.HeldBy,
 		Problems: problems(c, in.Removals), Warnings: append(priceWarnings(c, in.Removals, in.PriceFailure), skippedTypeWarnings(c, in.Plan.Unmet)...),
-		Nodes: nodes(c, in), Unmet: limitUnmet(in.Plan.Unmet), Load: load(c, in.Survey), MetricsAddress: c.Spec.MetricsAddress,
+		Nodes: nodes(c, in), Unmet: limitUnmet(in.Plan.Unmet), Load: load(c, in.Survey, in.Jobs), MetricsAddress: c.Spec.MetricsAddress,
 	}
 	for _, g := range c.Groups {
 		waiting := waitingOf(g, in)

@@ -15,6 +15,8 @@ type Work struct {
 	Drivers []string
 	// ReadAt is when the older of the two reads began. It is zero if one of them is missing.
 	ReadAt time.Time
+	// Reservations are keyed by VM. They are read apart from the rest, and only the estimate of costs depends on them.
+	Reservations map[string][]Reservation
 }
 
 // NodeWork is what runs on one node.

@@ -77,16 +77,19 @@ func (Actor_State) EnumDescriptor() ([]byte, []int) {
 type Actor struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    []byte                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	JobId []byte                 `protobuf:"bytes,4,opt,name=job_id,json=jobId,proto3" json:"job_id,omitempty"`
 	// -1 is unlimited.
-	MaxRestarts   int64              `protobuf:"varint,7,opt,name=max_restarts,json=maxRestarts,proto3" json:"max_restarts,omitempty"`
-	Restarts      int64              `protobuf:"varint,8,opt,name=restarts,proto3" json:"restarts,omitempty"`
-	Owner         *WorkerAddress     `protobuf:"bytes,10,opt,name=owner,proto3" json:"owner,omitempty"`
-	Detached      bool               `protobuf:"varint,11,opt,name=detached,proto3" json:"detached,omitempty"`
-	Name          string             `protobuf:"bytes,12,opt,name=name,proto3" json:"name,omitempty"`
-	ClassName     string             `protobuf:"bytes,23,opt,name=class_name,json=className,proto3" json:"class_name,omitempty"`
-	Resources     map[string]float64 `protobuf:"bytes,28,rep,name=resources,proto3" json:"resources,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"fixed64,2,opt,name=value"`
-	NodeId        []byte             `protobuf:"bytes,29,opt,name=node_id,json=nodeId,proto3" json:"node_id,omitempty"`
-	LabelSelector map[string]string  `protobuf:"bytes,35,rep,name=label_selector,json=labelSelector,proto3" json:"label_selector,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	MaxRestarts      int64              `protobuf:"varint,7,opt,name=max_restarts,json=maxRestarts,proto3" json:"max_restarts,omitempty"`
+	Restarts         int64              `protobuf:"varint,8,opt,name=restarts,proto3" json:"restarts,omitempty"`
+	Address          *WorkerAddress     `protobuf:"bytes,9,opt,name=address,proto3" json:"address,omitempty"`
+	Owner            *WorkerAddress     `protobuf:"bytes,10,opt,name=owner,proto3" json:"owner,omitempty"`
+	Detached         bool               `protobuf:"varint,11,opt,name=detached,proto3" json:"detached,omitempty"`
+	Name             string             `protobuf:"bytes,12,opt,name=name,proto3" json:"name,omitempty"`
+	ClassName        string             `protobuf:"bytes,23,opt,name=class_name,json=className,proto3" json:"class_name,omitempty"`
+	Resources        map[string]float64 `protobuf:"bytes,28,rep,name=resources,proto3" json:"resources,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"fixed64,2,opt,name=value"`
+	NodeId           []byte             `protobuf:"bytes,29,opt,name=node_id,json=nodeId,proto3" json:"node_id,omitempty"`
+	PlacementGroupId []byte             `protobuf:"bytes,30,opt,name=placement_group_id,json=placementGroupId,proto3" json:"placement_group_id,omitempty"`
+	LabelSelector    map[string]string  `protobuf:"bytes,35,rep,name=label_selector,json=labelSelector,proto3" json:"label_selector,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// These are among the restarts, and do not count against max_restarts.
 	PreemptionRestarts uint64 `protobuf:"varint,36,opt,name=preemption_restarts,json=preemptionRestarts,proto3" json:"preemption_restarts,omitempty"`
 	unknownFields      protoimpl.UnknownFields
@@ -130,6 +133,13 @@ func (x *Actor) GetId() []byte {
 	return nil
 }
 
+func (x *Actor) GetJobId() []byte {
+	if x != nil {
+		return x.JobId
+	}
+	return nil
+}
+
 func (x *Actor) GetMaxRestarts() int64 {
 	if x != nil {
 		return x.MaxRestarts
@@ -142,6 +152,13 @@ func (x *Actor) GetRestarts() int64 {
 		return x.Restarts
 	}
 	return 0
+}
+
+func (x *Actor) GetAddress() *WorkerAddress {
+	if x != nil {
+		return x.Address
+	}
+	return nil
 }
 
 func (x *Actor) GetOwner() *WorkerAddress {
@@ -186,6 +203,13 @@ func (x *Actor) GetNodeId() []byte {
 	return nil
 }
 
+func (x *Actor) GetPlacementGroupId() []byte {
+	if x != nil {
+		return x.PlacementGroupId
+	}
+	return nil
+}
+
 func (x *Actor) GetLabelSelector() map[string]string {
 	if x != nil {
 		return x.LabelSelector
@@ -203,6 +227,7 @@ func (x *Actor) GetPreemptionRestarts() uint64 {
 type WorkerAddress struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	NodeId        []byte                 `protobuf:"bytes,1,opt,name=node_id,json=nodeId,proto3" json:"node_id,omitempty"`
+	WorkerId      []byte                 `protobuf:"bytes,4,opt,name=worker_id,json=workerId,proto3" json:"worker_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -240,6 +265,13 @@ func (*WorkerAddress) Descriptor() ([]byte, []int) {
 func (x *WorkerAddress) GetNodeId() []byte {
 	if x != nil {
 		return x.NodeId
+	}
+	return nil
+}
+
+func (x *WorkerAddress) GetWorkerId() []byte {
+	if x != nil {
+		return x.WorkerId
 	}
 	return nil
 }
@@ -680,17 +712,71 @@ func (x *ListActorsRequest_Filters) GetState() Actor_State {
 	return Actor_DEPENDENCIES_UNREADY
 }
 
-type ListDriversReply_Driver struct {
+type ListDriversReply_Config struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Dead          bool                   `protobuf:"varint,2,opt,name=dead,proto3" json:"dead,omitempty"`
-	Address       *WorkerAddress         `protobuf:"bytes,12,opt,name=address,proto3" json:"address,omitempty"`
+	Namespace     string                 `protobuf:"bytes,5,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	Metadata      map[string]string      `protobuf:"bytes,6,rep,name=metadata,proto3" json:"metadata,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListDriversReply_Config) Reset() {
+	*x = ListDriversReply_Config{}
+	mi := &file_internal_ray_wire_actors_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListDriversReply_Config) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListDriversReply_Config) ProtoMessage() {}
+
+func (x *ListDriversReply_Config) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_ray_wire_actors_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListDriversReply_Config.ProtoReflect.Descriptor instead.
+func (*ListDriversReply_Config) Descriptor() ([]byte, []int) {
+	return file_internal_ray_wire_actors_proto_rawDescGZIP(), []int{9, 0}
+}
+
+func (x *ListDriversReply_Config) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+func (x *ListDriversReply_Config) GetMetadata() map[string]string {
+	if x != nil {
+		return x.Metadata
+	}
+	return nil
+}
+
+type ListDriversReply_Driver struct {
+	state         protoimpl.MessageState   `protogen:"open.v1"`
+	JobId         []byte                   `protobuf:"bytes,1,opt,name=job_id,json=jobId,proto3" json:"job_id,omitempty"`
+	Dead          bool                     `protobuf:"varint,2,opt,name=dead,proto3" json:"dead,omitempty"`
+	Config        *ListDriversReply_Config `protobuf:"bytes,6,opt,name=config,proto3" json:"config,omitempty"`
+	Address       *WorkerAddress           `protobuf:"bytes,12,opt,name=address,proto3" json:"address,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListDriversReply_Driver) Reset() {
 	*x = ListDriversReply_Driver{}
-	mi := &file_internal_ray_wire_actors_proto_msgTypes[13]
+	mi := &file_internal_ray_wire_actors_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -702,7 +788,7 @@ func (x *ListDriversReply_Driver) String() string {
 func (*ListDriversReply_Driver) ProtoMessage() {}
 
 func (x *ListDriversReply_Driver) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_ray_wire_actors_proto_msgTypes[13]
+	mi := &file_internal_ray_wire_actors_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -715,7 +801,14 @@ func (x *ListDriversReply_Driver) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListDriversReply_Driver.ProtoReflect.Descriptor instead.
 func (*ListDriversReply_Driver) Descriptor() ([]byte, []int) {
-	return file_internal_ray_wire_actors_proto_rawDescGZIP(), []int{9, 0}
+	return file_internal_ray_wire_actors_proto_rawDescGZIP(), []int{9, 1}
+}
+
+func (x *ListDriversReply_Driver) GetJobId() []byte {
+	if x != nil {
+		return x.JobId
+	}
+	return nil
 }
 
 func (x *ListDriversReply_Driver) GetDead() bool {
@@ -723,6 +816,13 @@ func (x *ListDriversReply_Driver) GetDead() bool {
 		return x.Dead
 	}
 	return false
+}
+
+func (x *ListDriversReply_Driver) GetConfig() *ListDriversReply_Config {
+	if x != nil {
+		return x.Config
+	}
+	return nil
 }
 
 func (x *ListDriversReply_Driver) GetAddress() *WorkerAddress {
@@ -736,11 +836,13 @@ var File_internal_ray_wire_actors_proto protoreflect.FileDescriptor
 
 const file_internal_ray_wire_actors_proto_rawDesc = "" +
 	"\n" +
-	"\x1einternal/ray/wire/actors.proto\x12\aray.rpc\"\xf8\x04\n" +
+	"\x1einternal/ray/wire/actors.proto\x12\aray.rpc\"\xef\x05\n" +
 	"\x05Actor\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\fR\x02id\x12!\n" +
+	"\x02id\x18\x01 \x01(\fR\x02id\x12\x15\n" +
+	"\x06job_id\x18\x04 \x01(\fR\x05jobId\x12!\n" +
 	"\fmax_restarts\x18\a \x01(\x03R\vmaxRestarts\x12\x1a\n" +
-	"\brestarts\x18\b \x01(\x03R\brestarts\x12,\n" +
+	"\brestarts\x18\b \x01(\x03R\brestarts\x120\n" +
+	"\aaddress\x18\t \x01(\v2\x16.ray.rpc.WorkerAddressR\aaddress\x12,\n" +
 	"\x05owner\x18\n" +
 	" \x01(\v2\x16.ray.rpc.WorkerAddressR\x05owner\x12\x1a\n" +
 	"\bdetached\x18\v \x01(\bR\bdetached\x12\x12\n" +
@@ -748,7 +850,8 @@ const file_internal_ray_wire_actors_proto_rawDesc = "" +
 	"\n" +
 	"class_name\x18\x17 \x01(\tR\tclassName\x12;\n" +
 	"\tresources\x18\x1c \x03(\v2\x1d.ray.rpc.Actor.ResourcesEntryR\tresources\x12\x17\n" +
-	"\anode_id\x18\x1d \x01(\fR\x06nodeId\x12H\n" +
+	"\anode_id\x18\x1d \x01(\fR\x06nodeId\x12,\n" +
+	"\x12placement_group_id\x18\x1e \x01(\fR\x10placementGroupId\x12H\n" +
 	"\x0elabel_selector\x18# \x03(\v2!.ray.rpc.Actor.LabelSelectorEntryR\rlabelSelector\x12/\n" +
 	"\x13preemption_restarts\x18$ \x01(\x04R\x12preemptionRestarts\x1a<\n" +
 	"\x0eResourcesEntry\x12\x10\n" +
@@ -762,9 +865,10 @@ const file_internal_ray_wire_actors_proto_rawDesc = "" +
 	"\x10PENDING_CREATION\x10\x01\x12\t\n" +
 	"\x05ALIVE\x10\x02\x12\x0e\n" +
 	"\n" +
-	"RESTARTING\x10\x03\"(\n" +
+	"RESTARTING\x10\x03\"E\n" +
 	"\rWorkerAddress\x12\x17\n" +
-	"\anode_id\x18\x01 \x01(\fR\x06nodeId\"D\n" +
+	"\anode_id\x18\x01 \x01(\fR\x06nodeId\x12\x1b\n" +
+	"\tworker_id\x18\x04 \x01(\fR\bworkerId\"D\n" +
 	"\x10FindActorRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1c\n" +
 	"\tnamespace\x18\x02 \x01(\tR\tnamespace\"6\n" +
@@ -787,11 +891,19 @@ const file_internal_ray_wire_actors_proto_rawDesc = "" +
 	"\x0eKillActorReply\"m\n" +
 	"\x12ListDriversRequest\x12)\n" +
 	"\x10skip_submissions\x18\x03 \x01(\bR\x0fskipSubmissions\x12,\n" +
-	"\x12skip_running_tasks\x18\x04 \x01(\bR\x10skipRunningTasks\"\x9e\x01\n" +
+	"\x12skip_running_tasks\x18\x04 \x01(\bR\x10skipRunningTasks\"\xa2\x03\n" +
 	"\x10ListDriversReply\x12:\n" +
-	"\adrivers\x18\x02 \x03(\v2 .ray.rpc.ListDriversReply.DriverR\adrivers\x1aN\n" +
-	"\x06Driver\x12\x12\n" +
-	"\x04dead\x18\x02 \x01(\bR\x04dead\x120\n" +
+	"\adrivers\x18\x02 \x03(\v2 .ray.rpc.ListDriversReply.DriverR\adrivers\x1a\xaf\x01\n" +
+	"\x06Config\x12\x1c\n" +
+	"\tnamespace\x18\x05 \x01(\tR\tnamespace\x12J\n" +
+	"\bmetadata\x18\x06 \x03(\v2..ray.rpc.ListDriversReply.Config.MetadataEntryR\bmetadata\x1a;\n" +
+	"\rMetadataEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a\x9f\x01\n" +
+	"\x06Driver\x12\x15\n" +
+	"\x06job_id\x18\x01 \x01(\fR\x05jobId\x12\x12\n" +
+	"\x04dead\x18\x02 \x01(\bR\x04dead\x128\n" +
+	"\x06config\x18\x06 \x01(\v2 .ray.rpc.ListDriversReply.ConfigR\x06config\x120\n" +
 	"\aaddress\x18\f \x01(\v2\x16.ray.rpc.WorkerAddressR\aaddress2\xee\x01\n" +
 	"\x13ActorInfoGcsService\x12G\n" +
 	"\x11GetNamedActorInfo\x12\x19.ray.rpc.FindActorRequest\x1a\x17.ray.rpc.FindActorReply\x12G\n" +
@@ -813,7 +925,7 @@ func file_internal_ray_wire_actors_proto_rawDescGZIP() []byte {
 }
 
 var file_internal_ray_wire_actors_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_internal_ray_wire_actors_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_internal_ray_wire_actors_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_internal_ray_wire_actors_proto_goTypes = []any{
 	(Actor_State)(0),                  // 0: ray.rpc.Actor.State
 	(*Actor)(nil),                     // 1: ray.rpc.Actor
@@ -829,31 +941,36 @@ var file_internal_ray_wire_actors_proto_goTypes = []any{
 	nil,                               // 11: ray.rpc.Actor.ResourcesEntry
 	nil,                               // 12: ray.rpc.Actor.LabelSelectorEntry
 	(*ListActorsRequest_Filters)(nil), // 13: ray.rpc.ListActorsRequest.Filters
-	(*ListDriversReply_Driver)(nil),   // 14: ray.rpc.ListDriversReply.Driver
+	(*ListDriversReply_Config)(nil),   // 14: ray.rpc.ListDriversReply.Config
+	(*ListDriversReply_Driver)(nil),   // 15: ray.rpc.ListDriversReply.Driver
+	nil,                               // 16: ray.rpc.ListDriversReply.Config.MetadataEntry
 }
 var file_internal_ray_wire_actors_proto_depIdxs = []int32{
-	2,  // 0: ray.rpc.Actor.owner:type_name -> ray.rpc.WorkerAddress
-	11, // 1: ray.rpc.Actor.resources:type_name -> ray.rpc.Actor.ResourcesEntry
-	12, // 2: ray.rpc.Actor.label_selector:type_name -> ray.rpc.Actor.LabelSelectorEntry
-	1,  // 3: ray.rpc.FindActorReply.actor:type_name -> ray.rpc.Actor
-	13, // 4: ray.rpc.ListActorsRequest.filters:type_name -> ray.rpc.ListActorsRequest.Filters
-	1,  // 5: ray.rpc.ListActorsReply.actors:type_name -> ray.rpc.Actor
-	14, // 6: ray.rpc.ListDriversReply.drivers:type_name -> ray.rpc.ListDriversReply.Driver
-	0,  // 7: ray.rpc.ListActorsRequest.Filters.state:type_name -> ray.rpc.Actor.State
-	2,  // 8: ray.rpc.ListDriversReply.Driver.address:type_name -> ray.rpc.WorkerAddress
-	3,  // 9: ray.rpc.ActorInfoGcsService.GetNamedActorInfo:input_type -> ray.rpc.FindActorRequest
-	5,  // 10: ray.rpc.ActorInfoGcsService.GetAllActorInfo:input_type -> ray.rpc.ListActorsRequest
-	7,  // 11: ray.rpc.ActorInfoGcsService.KillActorViaGcs:input_type -> ray.rpc.KillActorRequest
-	9,  // 12: ray.rpc.JobInfoGcsService.GetAllJobInfo:input_type -> ray.rpc.ListDriversRequest
-	4,  // 13: ray.rpc.ActorInfoGcsService.GetNamedActorInfo:output_type -> ray.rpc.FindActorReply
-	6,  // 14: ray.rpc.ActorInfoGcsService.GetAllActorInfo:output_type -> ray.rpc.ListActorsReply
-	8,  // 15: ray.rpc.ActorInfoGcsService.KillActorViaGcs:output_type -> ray.rpc.KillActorReply
-	10, // 16: ray.rpc.JobInfoGcsService.GetAllJobInfo:output_type -> ray.rpc.ListDriversReply
-	13, // [13:17] is the sub-list for method output_type
-	9,  // [9:13] is the sub-list for method input_type
-	9,  // [9:9] is the sub-list for extension type_name
-	9,  // [9:9] is the sub-list for extension extendee
-	0,  // [0:9] is the sub-list for field type_name
+	2,  // 0: ray.rpc.Actor.address:type_name -> ray.rpc.WorkerAddress
+	2,  // 1: ray.rpc.Actor.owner:type_name -> ray.rpc.WorkerAddress
+	11, // 2: ray.rpc.Actor.resources:type_name -> ray.rpc.Actor.ResourcesEntry
+	12, // 3: ray.rpc.Actor.label_selector:type_name -> ray.rpc.Actor.LabelSelectorEntry
+	1,  // 4: ray.rpc.FindActorReply.actor:type_name -> ray.rpc.Actor
+	13, // 5: ray.rpc.ListActorsRequest.filters:type_name -> ray.rpc.ListActorsRequest.Filters
+	1,  // 6: ray.rpc.ListActorsReply.actors:type_name -> ray.rpc.Actor
+	15, // 7: ray.rpc.ListDriversReply.drivers:type_name -> ray.rpc.ListDriversReply.Driver
+	0,  // 8: ray.rpc.ListActorsRequest.Filters.state:type_name -> ray.rpc.Actor.State
+	16, // 9: ray.rpc.ListDriversReply.Config.metadata:type_name -> ray.rpc.ListDriversReply.Config.MetadataEntry
+	14, // 10: ray.rpc.ListDriversReply.Driver.config:type_name -> ray.rpc.ListDriversReply.Config
+	2,  // 11: ray.rpc.ListDriversReply.Driver.address:type_name -> ray.rpc.WorkerAddress
+	3,  // 12: ray.rpc.ActorInfoGcsService.GetNamedActorInfo:input_type -> ray.rpc.FindActorRequest
+	5,  // 13: ray.rpc.ActorInfoGcsService.GetAllActorInfo:input_type -> ray.rpc.ListActorsRequest
+	7,  // 14: ray.rpc.ActorInfoGcsService.KillActorViaGcs:input_type -> ray.rpc.KillActorRequest
+	9,  // 15: ray.rpc.JobInfoGcsService.GetAllJobInfo:input_type -> ray.rpc.ListDriversRequest
+	4,  // 16: ray.rpc.ActorInfoGcsService.GetNamedActorInfo:output_type -> ray.rpc.FindActorReply
+	6,  // 17: ray.rpc.ActorInfoGcsService.GetAllActorInfo:output_type -> ray.rpc.ListActorsReply
+	8,  // 18: ray.rpc.ActorInfoGcsService.KillActorViaGcs:output_type -> ray.rpc.KillActorReply
+	10, // 19: ray.rpc.JobInfoGcsService.GetAllJobInfo:output_type -> ray.rpc.ListDriversReply
+	16, // [16:20] is the sub-list for method output_type
+	12, // [12:16] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_internal_ray_wire_actors_proto_init() }
@@ -868,7 +985,7 @@ func file_internal_ray_wire_actors_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_internal_ray_wire_actors_proto_rawDesc), len(file_internal_ray_wire_actors_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   14,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   2,
 		},
