@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"math"
 	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
@@ -31,10 +33,13 @@ func TestCostsAreDividedAmongJobsAndServices(t *testing.T) {
 	t.Parallel()
 	s := newFixture(t)
 	s.account.Provider = fmt.Sprintf(`local = { store = %q, ray_path = %q, instance_types = {
-  large = { resources = { CPU = 8 }, hourly_price = 43 }
+  large = { resources = { CPU = 8 }, hourly_price = 40 }
 } }`, s.store, s.ray)
 	base := s.config(`
-resource "rayfleet_cluster" "main" { name = %q }
+resource "rayfleet_cluster" "main" {
+  name = %q
+  %s
+}
 resource "rayfleet_node_type" "cpu" {
   cluster       = rayfleet_cluster.main.id
   name          = "cpu"
@@ -47,7 +52,7 @@ resource "rayfleet_worker_group" "cpu" {
   min_replicas = 1
   max_replicas = 1
 }
-`, s.name)
+`, s.name, s.servePort())
 	script, err := filepath.Abs("testdata/spend.py")
 	s.must(err)
 	gate := filepath.Join(s.dir, "gate")
@@ -56,39 +61,57 @@ resource "rayfleet_worker_group" "cpu" {
 	w.run(succeeds, "apply", "-auto-approve")
 	s.eventually("the idle worker has cost something", func() bool { return s.status().Cost.IdleSpend > 0 })
 
-	// The application reserves 0.3 CPUs, the declared job 3, and the job from ray job submit 1.
-	w.apply(base + job("train", "python "+script+" 3 "+gate, ""))
-	s.awaitHourlyShares(map[string]float64{"train": 43})
+	// The declared job reserves 3 CPUs. The job from ray job submit and the service reserve one each.
+	base += job("train", "python "+script+" 3 "+gate, "")
+	w.apply(base)
+	s.awaitHourlyShares(map[string]float64{"train": 40})
 	s.rayCommand("job", "submit", "--no-wait", "--submission-id", "by-hand", "--", "python", script, "1", gate)
-	d := s.startDriver()
-	d.do(`sys.path.append("testdata"); from replicas import deploy`)
-	d.do(`deploy(pairs=2, singles=1).result()`)
-	d.stop()
-	s.awaitHourlyShares(map[string]float64{"train": 30, "default": 3})
+	base += service("api", s.writeApp(), "depends_on = [rayfleet_worker_group.cpu]")
+	w.apply(base)
+	s.awaitHourlyShares(map[string]float64{"train": 24, "api": 8})
 	s.requireContains(s.fetch(s.status().MetricsURL), `rayfleet_share_hourly_cost{kind="job",name="train"}`, `rayfleet_share_hourly_cost{kind="submission",name=""}`)
 
 	s.script("gate", "")
 	s.awaitJob("train", fleet.JobSucceeded)
-	s.awaitHourlyShares(map[string]float64{"train": 0, "default": 43})
-	t.Log(s.printed("status"))
+	s.awaitHourlyShares(map[string]float64{"train": 0, "api": 40})
 
-	var summary report.Summary
-	spend := map[string]float64{}
-	s.eventually("the report has a share for each", func() bool {
+	var (
+		summary report.Summary
+		runs    []struct{ Cost fleet.Share }
+		spend   map[string]float64
+	)
+	// The history is stored up to 10 seconds after the job has ended.
+	s.eventually("the job's one run has all of its cost", func() bool {
+		s.must(json.Unmarshal([]byte(s.printed("runs", "--json", "--job", "train")), &runs))
 		s.must(json.Unmarshal([]byte(s.printed("report", "--json")), &summary))
-		clear(spend)
+		spend = map[string]float64{}
 		for _, share := range summary.Shares {
-			spend[string(share.Kind)+" "+share.Name] = share.Spend
+			spend[strings.TrimSpace(string(share.Kind)+" "+share.Name)] = share.Spend
 		}
-		return spend["job train"] > 0 && spend["submission by-hand"] > 0 && spend["service default"] > 0 && spend["idle "] > 0
+		last := summary.Periods[len(summary.Periods)-1]
+		return last.Shares[fleet.Consumer{Kind: fleet.ConsumerJob, Name: "train"}].Spend == 0 && math.Abs(runs[0].Cost.Spend-spend["job train"]) < fleet.CostTolerance
 	})
 	sum := 0.0
-	for _, part := range spend {
-		sum += part
+	for name, part := range spend {
+		if sum += part; strings.Contains(name, " ") && !slices.Contains([]string{"job train", "submission by-hand", "service api"}, name) {
+			t.Errorf("%s has a share", name)
+		}
 	}
-	if t.Log(spend); math.Abs(sum-summary.Total.Spend) > fleet.CostTolerance {
-		t.Errorf("the shares add up to %g, and the total is %g", sum, summary.Total.Spend)
+	if min(spend["job train"], spend["submission by-hand"], spend["service api"], spend["idle"]) <= 0 || math.Abs(sum-summary.Total.Spend) > fleet.CostTolerance {
+		t.Errorf("the shares are %v, and the total is %g", spend, summary.Total.Spend)
 	}
-	s.requireContains(s.printed("report"), "job train", "submission by-hand", "service default", "idle workers")
+	t.Log(spend, "\n", s.printed("runs", "--job", "train"))
+	s.requireContains(s.printed("report"), "job train", "submission by-hand", "service api", "idle workers")
 	w.requireEmptyPlans()
+
+	s.requireCheck(0)
+	w.apply(base + job("broken", "exit 2", ""))
+	s.eventually("the metrics show the failed run", func() bool {
+		return strings.Contains(s.fetch(s.status().MetricsURL), `rayfleet_job_failed{job_name="broken"} 1`)
+	})
+	s.requireCheck(3)
+	t.Log(s.printed("status"))
+	w.apply(base + job("broken", "true", "wait_for_completion = true"))
+	s.requireCheck(0)
+	s.requireContains(s.fetch(s.status().MetricsURL), `rayfleet_job_failed{job_name="broken"} 0`)
 }

@@ -84,11 +84,7 @@ func (r *historyRecorder) update(ctx context.Context, held *lease, docs store.Cl
 	}
 	if r.loaded {
 		r.advance(now, load)
-		// The ledger keeps a job that has run until the job is deleted.
-		r.history.value.Attempts.Limit(func(job string) bool {
-			_, recorded := held.ledger.Jobs[job]
-			return recorded
-		})
+		r.history.value.Attempts.Limit(held.ledger.RunSeries)
 	}
 	if waiting {
 		return r.failure

@@ -189,9 +189,12 @@ func TestTheCostOfAnAttemptOutlivesAutoscalers(t *testing.T) {
 	withHistoryRig(t, func(a *historyRig) {
 		job, hour := fleet.Consumer{Kind: fleet.ConsumerJob, Name: "nightly"}, fleet.NodeHour(new(3600.0))
 		run := func(p *publisher, attempt string) {
+			ledger := p.lease.ledger
+			ledger.RunSeries = map[string]fleet.RunSeries{job.Name: {LastRun: 1}}
+			a.must(p.lease.record(a.Context(), ledger, false))
 			load := &fleet.Load{
 				Groups: []fleet.GroupLoad{{Name: "a", Rate: fleet.Rate{Nodes: 1, HourlyCost: hour.Spend}}},
-				Shares: fleet.Shares{job: hour}, Attempts: fleet.AttemptShares{attempt: {Job: job.Name, Share: hour}},
+				Shares: fleet.Shares{job: hour}, Attempts: fleet.AttemptShares{attempt: {Job: job.Name, Run: 1, Share: hour}},
 			}
 			a.must(p.publish(a.Context(), decide.Decision{Report: fleet.Report{Load: load}}))
 			time.Sleep(shortestPeriod)

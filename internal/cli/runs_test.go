@@ -21,9 +21,9 @@ func (f *fixture) jobWithRuns(latest fleet.JobRecord) {
 	put(f, f.Docs.RunHistory("train"), fleet.RunHistory{Since: at(0), Runs: fleet.Runs{{
 		Number: 4, RunID: "old", Status: fleet.JobSucceeded, StartedAt: at(0), FinishedAt: at(5),
 		Attempts: []fleet.RunAttempt{
-			{Number: 1, Status: fleet.JobFailed, Message: "exit code 2\nmore", StartedAt: at(0), FinishedAt: at(1)},
-			{Number: 2, Status: fleet.JobFailed, Message: "its head was lost", StartedAt: at(1), FinishedAt: at(2), LogGap: fleet.LogHeadLost},
-			{Number: 3, Status: fleet.JobSucceeded, StartedAt: at(2), FinishedAt: at(5)},
+			{Number: 1, SubmissionID: "rayfleet-train-old-1", Status: fleet.JobFailed, Message: "exit code 2\nmore", StartedAt: at(0), FinishedAt: at(1)},
+			{Number: 2, SubmissionID: "rayfleet-train-old-2", Status: fleet.JobFailed, Message: "its head was lost", StartedAt: at(1), FinishedAt: at(2), LogGap: fleet.LogHeadLost},
+			{Number: 3, SubmissionID: "rayfleet-train-old-3", Status: fleet.JobSucceeded, StartedAt: at(2), FinishedAt: at(5)},
 		},
 	}}})
 	put(f, f.Docs.AttemptLog("train", "rayfleet-train-old-1"), fleet.JobLog{RunID: "old", Attempt: 1, Text: "broken\n"})
@@ -44,13 +44,25 @@ func TestRunsListsRunsAndTheAttemptsOfRetriedOnes(t *testing.T) {
 		f.run("runs", "--json", "--job", "train", "demo").exits(0).prints("[]\n")
 
 		f.jobWithRuns(runningUnder(1))
-		f.run("runs", "--job", "train", "demo").exits(0).prints(`RUN          STATUS     STARTED               TOOK
-4            succeeded  2026-03-01T02:00:00Z  5m0s
-  attempt 1  failed     2026-03-01T02:00:00Z  1m0s  exit code 2
-  attempt 2  failed     2026-03-01T02:01:00Z  1m0s  its head was lost
-  attempt 3  succeeded  2026-03-01T02:02:00Z  3m0s
-5            running    2026-03-01T03:00:00Z  -
+		history := fleet.History{ClusterID: clusterID, Attempts: fleet.AttemptShares{
+			"rayfleet-train-old-1": {Job: "train", Run: 4},
+			"rayfleet-train-old-2": {Job: "train", Run: 4, Share: fleet.NodeHour(nil)},
+			"rayfleet-train-old-3": {Job: "train", Run: 4, Share: fleet.NodeHour(new(1.5))},
+			"rayfleet-other-old-1": {Job: "other", Run: 4, Share: fleet.NodeHour(new(9.0))},
+		}}
+		history.Begin(time.Now())
+		put(f, f.Docs.History().Main, history)
+		f.run("runs", "--job", "train", "demo").exits(0).prints(`RUN          STATUS     STARTED               TOOK  EST. COST
+4            succeeded  2026-03-01T02:00:00Z  5m0s  1.50+
+  attempt 1  failed     2026-03-01T02:00:00Z  1m0s  0.00       exit code 2
+  attempt 2  failed     2026-03-01T02:01:00Z  1m0s  unknown    its head was lost
+  attempt 3  succeeded  2026-03-01T02:02:00Z  3m0s  1.50
+5            running    2026-03-01T03:00:00Z  -     -
 `)
+		f.run("runs", "--json", "--job", "train", "demo").exits(0).says(`"spend": 1.5`, `"spend": 0`, `"cost": null`)
+		f.damage("status/demo/history.json")
+		f.run("runs", "--job", "train", "demo").exits(0).says("the costs may be incomplete", "5m0s  -")
+
 		f.jobWithRuns(runningUnder(0))
 		f.must(f.Docs.Job("train").Delete(f.Context()))
 		var runs []struct {

@@ -60,7 +60,7 @@ func newStatusCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the status as JSON; with --watch, one line for each change")
 	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "keep showing the status as it changes")
 	cmd.Flags().BoolVar(&check, "check", false,
-		fmt.Sprintf("exit with %d if the cluster is unhealthy or has demand that can never fit; with %d if it is starting, has just had a failover, or waits to launch or drain nodes, or for a standby head", exitUnhealthy, exitWaiting))
+		fmt.Sprintf("exit with %d if the cluster is unhealthy, or has a failed run or demand that can never fit; with %d if it is starting, has just had a failover, or waits to launch or drain nodes, or for a standby head", exitUnhealthy, exitWaiting))
 	cmd.Flags().BoolVar(&snapshot, "snapshot", false, "print the cluster and its demand as a scenario for simulate")
 	cmd.MarkFlagsMutuallyExclusive("json", "snapshot")
 	cmd.MarkFlagsMutuallyExclusive("watch", "check", "snapshot")
@@ -87,6 +87,8 @@ func checkStatus(status lifecycle.Status) error {
 		return fail(exitUnhealthy, "has demand that can never fit")
 	case hasService(fleet.ServiceUnhealthy) || hasService(fleet.ServiceFailed):
 		return fail(exitUnhealthy, "has a service that is not healthy")
+	case len(status.FailedRuns) > 0:
+		return fail(exitUnhealthy, "has a failed run of job "+status.FailedRuns[0].Job)
 	case status.Phase == lifecycle.Starting:
 		return fail(exitWaiting, "is starting")
 	case hasService(fleet.ServiceDeploying):

@@ -32,6 +32,7 @@ func printStatus(out io.Writer, on screen, status lifecycle.Status) error {
 		rows  []string
 	}{
 		{on.colourize(red, "Problems:"), indented(s.Problems)},
+		{on.colourize(red, "Failed runs:"), s.failedRuns()},
 		{on.colourize(yellow, "Warnings:"), indented(s.Warnings)},
 		{on.colourize(yellow, "Unmet demand:"), s.unmet()},
 		{on.colourize(yellow, "Groups that wait:"), s.waiting()},
@@ -121,6 +122,15 @@ func (s statusText) pending() string {
 func indented(sentences []string) (rows []string) {
 	for _, sentence := range sentences {
 		rows = append(rows, "  "+oneLine(sentence))
+	}
+	return rows
+}
+
+func (s statusText) failedRuns() (rows []string) {
+	for _, run := range s.FailedRuns {
+		message, _, _ := strings.Cut(run.Message, "\n")
+		rows = append(rows, fmt.Sprintf("  run %d of job %s failed at %s: %s", run.Run, run.Job, run.FinishedAt.UTC().Format(time.RFC3339), oneLine(message)),
+			fmt.Sprintf("    see: rayfleet logs %s --job %s --run %d", s.Name, run.Job, run.Run))
 	}
 	return rows
 }

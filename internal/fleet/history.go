@@ -1,7 +1,6 @@
 package fleet
 
 import (
-	"cmp"
 	"errors"
 	"maps"
 	"math"
@@ -28,7 +27,7 @@ type History struct {
 	Last  Load `json:"last"`
 	// Periods are in order. A gap between two is a time without a head.
 	Periods []Period `json:"periods"`
-	// Attempts are the latest attempts of the jobs, each over its whole life.
+	// Attempts are those of the runs that the jobs keep, each over its whole life.
 	Attempts AttemptShares `json:"attempts,omitempty"`
 }
 
@@ -80,10 +79,7 @@ func (h *History) Extend(end time.Time, load Load) Tally {
 	if h.Attempts == nil {
 		h.Attempts = AttemptShares{}
 	}
-	for id, hourly := range load.Attempts {
-		kept := h.Attempts[id]
-		h.Attempts[id] = AttemptShare{Job: hourly.Job, Share: kept.Plus(hourly.Times(end.Sub(last.End).Hours())), Since: cmp.Or(kept.Since, last.End)}
-	}
+	h.Attempts.add(load.Attempts, end.Sub(last.End).Hours())
 	return last.extend(end, load)
 }
 

@@ -111,14 +111,18 @@ type RunSeries struct {
 	// The RunHistory must be written again while Revision is above SavedRevision.
 	Revision      int `json:"revision,omitzero"`
 	SavedRevision int `json:"saved_revision,omitzero"`
+	// Outcomes are for alerts.
+	Outcomes RunOutcomes `json:"outcomes,omitzero"`
 	// DeletedAt is set while the job does not exist.
 	DeletedAt time.Time `json:"deleted_at,omitzero"`
 }
 
 // Note adds the end of an attempt or of a run to what must be saved.
-func (s *RunSeries) Note(run Run) { s.Unsaved, s.Revision = s.Unsaved.With(run), s.Revision+1 }
+func (s *RunSeries) Note(run Run) {
+	s.Unsaved, s.Revision, s.Outcomes = s.Unsaved.With(run), s.Revision+1, s.Outcomes.with(run)
+}
 
-// SubmissionID returns the ID of one of the run's attempts.
+// SubmissionID returns the ID of one of the run's attempts. JobOfSubmission must be able to read it.
 func (r JobRecord) SubmissionID(job string, attempt int) string {
 	if r.DueAt.IsZero() {
 		return fmt.Sprintf("%s%s-%s-%d", SubmissionPrefix, job, r.RunID, attempt)

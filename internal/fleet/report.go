@@ -27,6 +27,8 @@ type Report struct {
 	HeadHeldBy     Holders `json:"head_held_by,omitempty"`
 	// Standby is nil unless the cluster asks for high availability.
 	Standby *StandbyReport `json:"standby,omitzero"`
+	// Jobs are the declared ones, sorted by name.
+	Jobs []JobReport `json:"jobs,omitempty"`
 	// FailedOverAt is when a standby last took over from a lost head. It is zero if none has.
 	FailedOverAt time.Time `json:"failed_over_at,omitzero"`
 	// Withdrawn are the runs of deleted jobs that the autoscaler has stopped, and will not submit.

@@ -66,24 +66,38 @@ func TestSpendFromBeforeSharesWereRecordedStillAddsUp(t *testing.T) {
 	}
 }
 
-func TestAFrequentJobDoesNotDisplaceTheCostsOfARareOne(t *testing.T) {
-	attempts := AttemptShares{}
-	add := func(job string, count int) {
-		for i := range count {
-			attempts[fmt.Sprint(job, i)] = AttemptShare{Job: job, Share: Share{Spend: 1}, Since: newYear.Add(time.Duration(len(attempts)) * time.Minute)}
+func TestOnlyTheCostsOfKeptRunsAreStored(t *testing.T) {
+	attempts, series := AttemptShares{}, map[string]RunSeries{
+		"nightly": {LastRun: 30, Earlier: []JobRecord{{Number: 2}}}, "a": {LastRun: 1000, KeepRuns: 1000}, "b": {LastRun: 1000, KeepRuns: 1000},
+	}
+	for job, runs := range map[string]int{"nightly": 30, "a": 1000, "b": 1000, "forgotten": 1} {
+		for run := 1; run <= runs; run++ {
+			attempts.add(AttemptShares{fmt.Sprint(job, run): {Job: job, Run: run, Share: Share{Spend: 1}}}, 1)
 		}
 	}
-	add("rare", 20)
-	add("frequent", maxAttemptShares)
-	add("deleted", 5)
-	attempts.Limit(func(job string) bool { return job != "deleted" })
+	attempts.Limit(series)
+	// A detached actor adds to the cost of a kept run, and brings back no other.
+	attempts.add(AttemptShares{"nightly11": {Job: "nightly", Share: Share{Spend: 1}}, "nightly10": {Job: "nightly", Share: Share{Spend: 1}}}, 2)
 
-	if sum, known := attempts.Of("rare0", "frequent20"); !known || sum.Spend != 2 || len(attempts) != maxAttemptShares {
-		t.Errorf("%d are kept, and two that should be have %+v", len(attempts), sum)
+	if len(attempts) != maxAttemptShares {
+		t.Errorf("%d attempts are kept", len(attempts))
 	}
-	for _, id := range []string{"frequent19", "deleted4"} {
-		if _, known := attempts.Of("rare0", id); known {
-			t.Errorf("%s is kept", id)
+	for id, want := range map[string]float64{"nightly2": 1, "nightly10": 0, "nightly11": 3, "forgotten1": 0, "a10": 0, "a12": 1, "b10": 0, "b12": 1} {
+		if got := attempts[id].Spend; got != want {
+			t.Errorf("%s has cost %g, want %g", id, got, want)
 		}
+	}
+}
+
+func TestASubmissionIDNamesItsJob(t *testing.T) {
+	for _, job := range []string{"a", "etl-daily_2", "x-" + NewID() + "-1"} {
+		for _, record := range []JobRecord{{RunID: NewID()}, {RunID: NewID(), DueAt: newYear}} {
+			if got, isAttempt := JobOfSubmission(record.SubmissionID(job, 12)); got != job || !isAttempt {
+				t.Errorf("%s is read as an attempt of %q", record.SubmissionID(job, 12), got)
+			}
+		}
+	}
+	if job, isAttempt := JobOfSubmission("rayfleet-etl-by-hand-1"); isAttempt {
+		t.Errorf("a user's ID is read as an attempt of %q", job)
 	}
 }

@@ -39,5 +39,6 @@ func (s *Status) addShares(specs fleet.Specs, load *fleet.Load, history fleet.Hi
 
 func isDeclared(specs fleet.Specs, consumer fleet.Consumer) bool {
 	_, isJob := specs.Jobs[consumer.Name]
-	return consumer.Kind == fleet.ConsumerJob && isJob
+	_, isService := specs.Services[consumer.Name]
+	return consumer.Kind == fleet.ConsumerJob && isJob || consumer.Kind == fleet.ConsumerService && isService
 }

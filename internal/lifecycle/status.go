@@ -61,6 +61,8 @@ type Status struct {
 	Cost          Cost              `json:"cost"`
 	// Shares are the parts of Cost that went to the jobs and services.
 	Shares []ShareStatus `json:"shares"`
+	// FailedRuns make the cluster unhealthy, as Problems do.
+	FailedRuns []FailedRun `json:"failed_runs"`
 	// Warnings are worth knowing, but do not make the cluster unhealthy as Problems do.
 	Warnings []string `json:"warnings"`
 	// HeldVMs are to be terminated when their work ends, have no deadline, and are held by something that may never end.
@@ -106,7 +108,7 @@ func AbsentStatus(name string) Status {
 		Name: name, Phase: Absent,
 		Groups: []GroupStatus{}, Nodes: []fleet.NodeReport{}, Unmet: []fleet.Unmet{}, Jobs: []JobStatus{}, Problems: []string{},
 		Services: []ServiceStatus{}, Usage: []fleet.GroupLoad{}, Backoffs: []GroupBackoff{}, Warnings: []string{}, HeldVMs: []string{},
-		Shares: []ShareStatus{},
+		Shares: []ShareStatus{}, FailedRuns: []FailedRun{},
 	}
 }
 
@@ -123,7 +125,7 @@ func (c Cluster) Status(ctx context.Context) (Status, error) {
 	status := AbsentStatus(c.Docs.Name)
 	status.ID, status.Nodes = c.Owner.Cluster.String(), seen.nodes()
 	status.Phase, status.Detail = c.phase(ctx, specs, seen)
-	status.Jobs = c.jobStatuses(ctx, specs, seen)
+	status.Jobs, status.FailedRuns = c.jobStatuses(ctx, specs, seen), seen.failedRuns(specs)
 	if err := c.checkWrites(); err != nil {
 		status.Problems = append(status.Problems, err.Error())
 		if status.Phase == Ready || status.Phase == Degraded {

@@ -67,6 +67,7 @@ func (s scrape) addAll(r snapshot, now time.Time) {
 	}
 	s.addGroups(r.Report, now)
 	s.addUnmet(r.Unmet)
+	s.addJobs(r.Jobs)
 	s.addServices(r.Serve.Services)
 	if r.Standby != nil {
 		states := s.gauge("standby", "1 for the state of the standby head, and 0 for the other states.", "state")
@@ -102,6 +103,18 @@ func (s scrape) addGroups(report fleet.Report, now time.Time) {
 		for _, state := range []fleet.NodeState{fleet.NodePending, fleet.NodeReady, fleet.NodeDraining} {
 			nodes(counts[group][state], group, string(state))
 		}
+	}
+}
+
+// addJobs avoids the label job, which Prometheus sets itself.
+func (s scrape) addJobs(jobs []fleet.JobReport) {
+	var (
+		failed    = s.gauge("job_failed", "1 from a failed run of a job until a later run succeeds.", "job_name")
+		succeeded = s.gauge("job_last_success_timestamp_seconds", "When a run of a job last succeeded, or 0.", "job_name")
+	)
+	for _, job := range jobs {
+		failed(oneIf(job.Failing), job.Name)
+		succeeded(timestamp(job.SucceededAt), job.Name)
 	}
 }
 

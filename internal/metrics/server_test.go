@@ -52,6 +52,7 @@ func TestPrometheusCanReadTheMetrics(t *testing.T) {
 		MetricsAddress: anyAddress, Term: 2, FailedOverAt: time.Unix(1234, 0), Standby: &fleet.StandbyReport{State: fleet.StandbyBooting},
 		Groups: []fleet.GroupReport{{Name: "gpu", Backoff: &fleet.Backoff{RetryAt: time.Now().Add(time.Hour)}}},
 		Nodes:  []fleet.NodeReport{{Group: "gpu", State: fleet.NodeReady}, {Group: "specless", State: fleet.NodeDraining}},
+		Jobs:   []fleet.JobReport{{Name: "new", Failing: true}, {Name: "old", SucceededAt: time.Unix(99, 0)}},
 		Unmet:  []fleet.Unmet{{Reason: scheduling.ReasonPinned, Count: 2}, {Reason: scheduling.ReasonPinned, Count: 3, Infeasible: true}},
 		Load: &fleet.Load{Pending: 7, Groups: []fleet.GroupLoad{
 			{Name: "gpu", Rate: fleet.Rate{HourlyCost: 1.5}, Total: fleet.Amounts{`a"b`: 4}, Used: fleet.Amounts{`a"b`: 1}},
@@ -68,6 +69,8 @@ func TestPrometheusCanReadTheMetrics(t *testing.T) {
 		`standby{state="booting"} 1`, `standby{state="in_sync"} 0`, `head_term 2`, `last_failover_timestamp_seconds 1234`,
 		`healthy 1`, `spend_total 12.5`, `events_total{event="launching"} 2`, `backed_off{group="gpu"} 1`, `pending_demand 7`,
 		`nodes{group="gpu",state="ready"} 1`, `nodes{group="gpu",state="pending"} 0`, `nodes{group="specless",state="draining"} 1`,
+		`job_failed{job_name="new"} 1`, `job_failed{job_name="old"} 0`,
+		`job_last_success_timestamp_seconds{job_name="new"} 0`, `job_last_success_timestamp_seconds{job_name="old"} 99`,
 		`unmet_demand{reason="pinned"} 5`, `infeasible_demand{reason="pinned"} 3`,
 		`launching_nodes{group="gpu"} 0`, `idle_nodes{group="gpu"} 0`, `unpriced_nodes{group="gpu"} 0`, `resource_capacity{group="gpu",resource="a\"b"} 4`,
 		`share_hourly_cost{kind="service",name="api"} 0.5`, `share_unpriced_nodes{kind="service",name="api"} 0.25`, `share_hourly_cost{kind="submission",name=""} 1`,

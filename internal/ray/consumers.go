@@ -40,11 +40,12 @@ func consumersOf(drivers []*wire.ListDriversReply_Driver, actors []*wire.Actor) 
 		byJob: map[string]fleet.Consumer{}, byActor: map[string]fleet.Consumer{}, byPlacementGroup: map[string]fleet.Consumer{}, active: map[fleet.Consumer]bool{},
 	}
 	for _, driver := range drivers {
-		if strings.HasPrefix(driver.GetConfig().GetNamespace(), internalNamespacePrefix) {
+		id := driver.GetConfig().GetMetadata()[submissionIDKey]
+		if strings.HasPrefix(driver.GetConfig().GetNamespace(), internalNamespacePrefix) || strings.HasPrefix(id, fleet.ServePatchPrefix) {
 			continue
 		}
 		consumer := fleet.Consumer{Kind: fleet.ConsumerDriver, Name: hex.EncodeToString(driver.GetJobId())}
-		if id := driver.GetConfig().GetMetadata()[submissionIDKey]; id != "" {
+		if id != "" {
 			consumer = submissionConsumer(id)
 		}
 		if c.byJob[string(driver.GetJobId())] = consumer; !driver.GetDead() {
@@ -58,8 +59,8 @@ func consumersOf(drivers []*wire.ListDriversReply_Driver, actors []*wire.Actor) 
 		}
 	}
 	for _, actor := range actors {
-		// These two serve every application, and hold nothing.
-		if class := actor.GetClassName(); class == "ServeController" || class == "ProxyActor" {
+		// These work for every application, and hold nothing.
+		if class := actor.GetClassName(); class == "ServeController" || class == "ProxyActor" || strings.HasPrefix(actor.GetName(), supervisorPrefix+fleet.ServePatchPrefix) {
 			continue
 		}
 		consumer, isService := serviceOf(actor, byWorker)
@@ -77,7 +78,7 @@ func consumersOf(drivers []*wire.ListDriversReply_Driver, actors []*wire.Actor) 
 
 // submissionConsumer shortens a user's ID, which can have any length. Rayfleet's own must stay whole, because they name the job and its attempt.
 func submissionConsumer(id string) fleet.Consumer {
-	if !strings.HasPrefix(id, fleet.SubmissionPrefix) || len(id) > 4*maxNameLength {
+	if _, isAttempt := fleet.JobOfSubmission(id); !isAttempt {
 		id = truncateName(id)
 	}
 	return fleet.Consumer{Kind: fleet.ConsumerSubmission, Name: id}

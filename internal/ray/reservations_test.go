@@ -10,6 +10,7 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/wire"
 )
 
@@ -135,6 +136,12 @@ func TestReservations(t *testing.T) {
 				actor(1, "JobSupervisor", amounts{"CPU": 1}, func(a *wire.Actor) { a.Name = supervisorPrefix + "script" }),
 			}},
 			"submission/script 0.125",
+		},
+		"the job that patches Serve is no consumer": {
+			&workServer{used: amounts{"CPU": 2}, drivers: drivers{first, driver(3, "n", fleet.ServePatchPrefix+"1", false)}, alive: []*wire.Actor{
+				actor(1, "JobSupervisor", nil, func(a *wire.Actor) { a.Name = supervisorPrefix + fleet.ServePatchPrefix + "1" }),
+			}},
+			"submission/first 0.25",
 		},
 		"an actor that is starting, and one that waits for room": {
 			&workServer{used: amounts{"CPU": 2}, drivers: drivers{first, second}, starting: []*wire.Actor{

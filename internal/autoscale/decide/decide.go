@@ -72,7 +72,7 @@ func Decide(s Snapshot) Decision {
 
 	report := status.Report(c, status.Input{
 		Plan: up.plan, Unlisted: launches.Unlisted, Backoffs: settled.backoffs, Removals: steps.Removals, Rolls: replaced.rolls,
-		Disruptions: disruptions, Survey: saved.Survey, Head: head, Jobs: stepped.Records, PriceFailure: s.Prices.Failure,
+		Disruptions: disruptions, Survey: saved.Survey, Head: head, Jobs: stepped.Records, RunSeries: stepped.Series, PriceFailure: s.Prices.Failure,
 	})
 
 	report.Standby, report.Serve, report.FailedOverAt = heads.Report, served.Report, s.HeadRecord.LastFailover().At

@@ -12,7 +12,7 @@ import (
 )
 
 // load sums the running VMs by group.
-func load(c *view.Cluster, survey disrupt.Survey, jobs map[string]fleet.JobRecord) *fleet.Load {
+func load(c *view.Cluster, survey disrupt.Survey, attempts fleet.AttemptShares) *fleet.Load {
 	groups := map[string]*fleet.GroupLoad{}
 	add := func(name string, node *raystate.Node, price *float64) {
 		if groups[name] == nil {
@@ -37,7 +37,7 @@ func load(c *view.Cluster, survey disrupt.Survey, jobs map[string]fleet.JobRecor
 	for _, name := range slices.Sorted(maps.Keys(groups)) {
 		load.Groups = append(load.Groups, *groups[name])
 	}
-	load.Shares, load.Attempts = hourlyShares(c, jobs)
+	load.Shares, load.Attempts = hourlyShares(c, attempts)
 	for _, demand := range c.Ray.Demands {
 		load.Pending += demand.Count
 	}

@@ -28,6 +28,7 @@ type Input struct {
 	Survey      disrupt.Survey
 	Head        disrupt.HeadStop
 	Jobs        map[string]fleet.JobRecord
+	RunSeries   map[string]fleet.RunSeries
 	// PriceFailure is the error of the last price lookup, if it failed.
 	PriceFailure string
 }
@@ -37,7 +38,8 @@ func Report(c *view.Cluster, in Input) fleet.Report {
 	report := fleet.Report{
 		HeadListed: c.Head.Listed, HeadWaitsFor: in.Head.WaitsFor.String(), HeadJobsListed: in.Head.JobsListed, HeadHeldBy: in.Head.HeldBy,
 		Problems: problems(c, in.Removals), Warnings: append(priceWarnings(c, in.Removals, in.PriceFailure), skippedTypeWarnings(c, in.Plan.Unmet)...),
-		Nodes: nodes(c, in), Unmet: limitUnmet(in.Plan.Unmet), Load: load(c, in.Survey, in.Jobs), MetricsAddress: c.Spec.MetricsAddress,
+		Nodes: nodes(c, in), Unmet: limitUnmet(in.Plan.Unmet), Load: load(c, in.Survey, presentAttempts(in.Jobs, in.RunSeries)),
+		Jobs: jobReports(c.Specs.Jobs, in.RunSeries), MetricsAddress: c.Spec.MetricsAddress,
 	}
 	for _, g := range c.Groups {
 		waiting := waitingOf(g, in)

@@ -1,15 +1,16 @@
 package status
 
 import (
-	"strings"
-
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/view"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
 )
 
-// hourlyShares divides one hour of every running VM among its consumers.
-func hourlyShares(c *view.Cluster, jobs map[string]fleet.JobRecord) (fleet.Shares, fleet.AttemptShares) {
+// maxEndedAttempts bounds the load when many runs have left detached actors. The cost of the others still counts for their jobs.
+const maxEndedAttempts = 100
+
+// hourlyShares divides one hour of every running VM among its consumers, and the jobs' shares among their attempts.
+func hourlyShares(c *view.Cluster, present fleet.AttemptShares) (fleet.Shares, fleet.AttemptShares) {
 	shares := fleet.Shares{}
 	for _, w := range c.Workers {
 		if !w.Stopped {
@@ -22,19 +23,17 @@ func hourlyShares(c *view.Cluster, jobs map[string]fleet.JobRecord) (fleet.Share
 			shares.Add(fleet.Consumer{Kind: fleet.ConsumerHead}, fleet.NodeHour(c.PriceOfHead(vm)))
 		}
 	}
-
-	attempts := fleet.AttemptShares{}
-	for name, record := range jobs {
-		if record.Attempt != nil {
-			attempts[record.Attempt.SubmissionID] = fleet.AttemptShare{Job: name}
-		}
-	}
+	attempts := fleet.Merge(present)
 	for _, consumer := range shares.Largest() {
-		if job, declared := jobOf(consumer, c.Specs.Jobs); declared {
-			attempts[consumer.Name] = fleet.AttemptShare{Job: job, Share: shares[consumer]}
-			shares.Add(fleet.Consumer{Kind: fleet.ConsumerJob, Name: job}, shares[consumer])
-			delete(shares, consumer)
+		job, isAttempt := fleet.JobOfSubmission(consumer.Name)
+		if !isAttempt || consumer.Kind != fleet.ConsumerSubmission {
+			continue
 		}
+		if attempt, isPresent := present[consumer.Name]; isPresent || len(attempts) < len(present)+maxEndedAttempts {
+			attempts[consumer.Name] = fleet.AttemptShare{Job: job, Run: attempt.Run, Share: shares[consumer]}
+		}
+		shares.Add(fleet.Consumer{Kind: fleet.ConsumerJob, Name: job}, shares[consumer])
+		delete(shares, consumer)
 	}
 	shares.Limit()
 	return shares, attempts
@@ -75,20 +74,4 @@ func sumOfFractions(reservations []raystate.Reservation) (sum float64) {
 		sum += r.Fraction
 	}
 	return sum
-}
-
-// jobOf finds the job of an attempt by its submission ID, and not in the ledger, because a detached actor can outlive the attempt that created it.
-func jobOf(consumer fleet.Consumer, specs map[string]fleet.JobSpec) (string, bool) {
-	name, ours := strings.CutPrefix(consumer.Name, fleet.SubmissionPrefix)
-	if !ours || consumer.Kind != fleet.ConsumerSubmission {
-		return "", false
-	}
-	// The job's name, which may have dashes itself, is followed by a dash and by what identifies the attempt.
-	for end := strings.LastIndex(name, "-"); end > 0; end = strings.LastIndex(name, "-") {
-		name = name[:end]
-		if _, declared := specs[name]; declared {
-			return name, true
-		}
-	}
-	return "", false
 }

@@ -16,13 +16,15 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/report"
 )
 
+var attemptIDs = []string{"rayfleet-etl-0123456789abcdef-1", "rayfleet-etl-fedcba9876543210-1"}
+
 func pick[T any](r *rand.Rand, choices ...T) T { return choices[r.IntN(len(choices))] }
 
 // randomReservations may add up to more than a node, because each is the largest part of a different resource.
 func randomReservations(r *rand.Rand) (reservations []raystate.Reservation) {
 	for range r.IntN(4) {
 		consumer := pick(r,
-			fleet.Consumer{Kind: fleet.ConsumerSubmission, Name: fmt.Sprintf("rayfleet-etl-0123456789abcdef-%d", 1+r.IntN(5))},
+			fleet.Consumer{Kind: fleet.ConsumerSubmission, Name: pick(r, attemptIDs...)},
 			fleet.Consumer{Kind: fleet.ConsumerSubmission, Name: fmt.Sprintf("raysubmit_%016x", r.Uint64())},
 			fleet.Consumer{Kind: fleet.ConsumerDriver, Name: fmt.Sprintf("%08x", r.Uint32())},
 			fleet.Consumer{Kind: fleet.ConsumerService, Name: pick(r, "api", "llm")},
@@ -38,9 +40,7 @@ func randomCluster(r *rand.Rand, workers int) *view.Cluster {
 	headPrices := pick(r, nil, map[fleet.Market]float64{fleet.OnDemand: 0.3})
 	in := view.Input{
 		HeadVM: "head",
-		Specs: fleet.Specs{
-			Cluster: &fleet.ClusterSpec{HeadInstanceTypeInfo: fleet.InstanceTypeInfo{Prices: headPrices}}, Jobs: map[string]fleet.JobSpec{"etl": {}},
-		},
+		Specs:  fleet.Specs{Cluster: &fleet.ClusterSpec{HeadInstanceTypeInfo: fleet.InstanceTypeInfo{Prices: headPrices}}},
 		Ledger: fleet.Ledger{Prices: map[string]float64{"small " + string(fleet.OnDemand): r.Float64(), "large " + string(fleet.OnDemand): 30 * r.Float64()}},
 		VMs:    []cloud.VM{{ID: "standby", Tags: cloud.Tags{Group: fleet.HeadGroup}, Market: fleet.OnDemand, Stopped: r.IntN(2) == 0}},
 		Ray:    raystate.Cluster{Nodes: []raystate.Node{{VM: "head", Status: pick(r, raystate.Busy, raystate.Idle)}}},
@@ -61,12 +61,13 @@ func randomCluster(r *rand.Rand, workers int) *view.Cluster {
 // randomHistory has more periods and more submissions than a history keeps apart.
 func randomHistory(r *rand.Rand, start time.Time) (history fleet.History, end time.Time) {
 	end = start
+	present := fleet.AttemptShares{attemptIDs[0]: {Job: "etl", Run: 1}, attemptIDs[1]: {Job: "etl", Run: 2}}
 	for step := range 1 + r.IntN(400) {
 		if step == 0 || r.IntN(4) > 0 {
 			history.Begin(end)
 		}
 		end = end.Add(time.Duration(r.Int64N(int64(time.Hour))))
-		history.Extend(end, *load(randomCluster(r, pick(r, 0, 3, 10, 10, 250)), disrupt.Survey{}, nil))
+		history.Extend(end, *load(randomCluster(r, pick(r, 0, 3, 10, 10, 250)), disrupt.Survey{}, present))
 	}
 	return history, end
 }
@@ -108,7 +109,7 @@ func TestTheReportsSharesAddUpToItsTotal(t *testing.T) {
 	}
 }
 
-// BenchmarkShares is what the shares add to a tick of 1,000 nodes, on which about 600 submissions and drivers have work.
+// BenchmarkShares is what the shares add to a tick of 1,000 nodes, on which hundreds of submissions and drivers have work.
 func BenchmarkShares(b *testing.B) {
 	c, now := randomCluster(rand.New(rand.NewPCG(1, 0)), 1000), time.Now()
 	var history fleet.History

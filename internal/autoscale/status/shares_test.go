@@ -19,7 +19,6 @@ func TestEveryVMIsDividedAmongItsConsumers(t *testing.T) {
 		HeadVM: "head",
 		Specs: fleet.Specs{
 			Cluster: &fleet.ClusterSpec{HeadInstanceTypeInfo: fleet.InstanceTypeInfo{Prices: map[fleet.Market]float64{fleet.OnDemand: 1}}},
-			Jobs:    map[string]fleet.JobSpec{"etl": {}, "etl-daily": {}},
 		},
 		Ledger: fleet.Ledger{Prices: map[string]float64{"priced " + string(fleet.OnDemand): 8}},
 		VMs:    []cloud.VM{{ID: "standby", Tags: cloud.Tags{Group: fleet.HeadGroup}, Market: fleet.OnDemand}},
@@ -43,14 +42,21 @@ func TestEveryVMIsDividedAmongItsConsumers(t *testing.T) {
 	add("idle", "priced", raystate.Idle)
 	add("dead", "priced", raystate.Dead)
 
-	shares, attempts := hourlyShares(view.Build(in), map[string]fleet.JobRecord{"etl": {Attempt: &fleet.JobAttempt{SubmissionID: waitingAttempt}}})
+	running := func(run int, id string) fleet.JobRecord {
+		return fleet.JobRecord{Number: run, Attempt: &fleet.JobAttempt{SubmissionID: id}}
+	}
+	shares, attempts := hourlyShares(view.Build(in), presentAttempts(
+		map[string]fleet.JobRecord{"etl": running(1, waitingAttempt), "etl-daily": {Number: 8}},
+		map[string]fleet.RunSeries{"etl-daily": {Earlier: []fleet.JobRecord{running(7, attempt)}}},
+	))
 	whole, unpricedHalf := fleet.Share{NodeHours: 1, Spend: 8}, fleet.Share{NodeHours: 0.5, UnpricedHours: 0.5}
 	wantShares := fleet.Shares{
 		api: {NodeHours: 0.5, Spend: 2.25}, byHand: unpricedHalf, {Kind: fleet.ConsumerJob, Name: "etl-daily"}: {NodeHours: 1.25, UnpricedHours: 0.5, Spend: 6},
 		{Kind: fleet.ConsumerHead}: {NodeHours: 1.75, Spend: 1.75}, {Kind: fleet.ConsumerIdle}: whole, {Kind: fleet.ConsumerBooting}: whole, {Kind: fleet.ConsumerUnattributed}: whole,
 	}
 	wantAttempts := fleet.AttemptShares{
-		attempt: {Job: "etl-daily", Share: fleet.Share{NodeHours: 0.75, Spend: 6}}, earlierAttempt: {Job: "etl-daily", Share: unpricedHalf}, waitingAttempt: {Job: "etl"},
+		attempt:        {Job: "etl-daily", Run: 7, Share: fleet.Share{NodeHours: 0.75, Spend: 6}},
+		earlierAttempt: {Job: "etl-daily", Share: unpricedHalf}, waitingAttempt: {Job: "etl", Run: 1},
 	}
 	if diff := cmp.Diff(wantShares, shares) + cmp.Diff(wantAttempts, attempts); diff != "" {
 		t.Fatal(diff)
