@@ -79,6 +79,8 @@ mock_provider "aws" {
   mock_data "aws_iam_policy_document" { defaults = { json = "{}" } }
   mock_data "aws_availability_zones" { defaults = { names = ["a", "b"] } }
   mock_data "aws_ebs_default_kms_key" { defaults = { key_arn = "alias/aws/ebs" } }
+  mock_resource "aws_lb" { defaults = { arn = "arn:aws:elasticloadbalancing:us-west-2:123456789012:loadbalancer/app/ray/0f" } }
+  mock_resource "aws_lb_target_group" { defaults = { arn = "arn:aws:elasticloadbalancing:us-west-2:123456789012:targetgroup/ray/0f" } }
 }
 variables {
   cluster_name = "test"
@@ -101,13 +103,39 @@ run "workers_cannot_reach_valkey" {
     error_message = "A rule lets the workers reach the heads' own ports."
   }
 }
+run "by_default_serves_port_is_closed" {
+  assert {
+    condition     = output.serve == null && length(aws_vpc_security_group_ingress_rule.from_load_balancer) == 0 && !contains(data.aws_iam_policy_document.head.statement[*].sid, "RegisterProxies")
+    error_message = "A cluster without a load balancer would get its port or its permissions."
+  }
+}
+run "only_the_load_balancer_reaches_serve" {
+  variables {
+    high_availability = true
+    generated_names   = true
+    load_balancer     = { client_cidrs = ["10.0.0.0/8"], serve_port = 8123 }
+  }
+  assert {
+    condition = length(aws_vpc_security_group_ingress_rule.from_load_balancer) == 2 && alltrue([for rule in aws_vpc_security_group_ingress_rule.from_load_balancer :
+      rule.from_port == 8123 && rule.to_port == 8123 && rule.referenced_security_group_id == aws_security_group.load_balancer[0].id])
+    error_message = "The heads and the workers should open just Serve's port, to just the load balancer."
+  }
+  assert {
+    condition     = one([for s in data.aws_iam_policy_document.head.statement : s.resources if s.sid == "RegisterProxies"]) == toset(output.serve.target_groups)
+    error_message = "The head should register with just its own target group."
+  }
+  assert {
+    condition     = output.name_prefix == "test-" && endswith(local.folder.spec, "/spec/test-????????/*")
+    error_message = "The policies do not match the generated names."
+  }
+}
 `
 
-func TestTheAWSFoundationGivesHeadsTheirOwnGroupOnlyIfAsked(t *testing.T) {
+func TestTheAWSFoundationOpensPortsOnlyIfAsked(t *testing.T) {
 	t.Parallel()
 	w := workspace{newFixture(t), t.TempDir()}
 	w.must(os.CopyFS(w.path, os.DirFS("../examples/aws/modules/foundation")))
 	w.must(os.WriteFile(filepath.Join(w.path, "heads.tftest.hcl"), []byte(headsGroupTest), 0o600))
 	w.must(w.validate())
-	w.requireContains(w.run(succeeds, "test"), "2 passed")
+	w.requireContains(w.run(succeeds, "test"), "4 passed")
 }

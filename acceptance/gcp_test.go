@@ -93,6 +93,29 @@ run "a_standby_adds_grants_and_closes_its_ports" {
     condition     = length(google_storage_bucket_iam_member.folders) == 5 && length(google_compute_firewall.only_among_heads) == 1
     error_message = "A grant or the firewall rule is missing."
   }
+  assert {
+    condition     = output.serve == null && length(google_compute_firewall.from_load_balancer) == 0 && length(google_project_iam_custom_role.each) == 6
+    error_message = "A cluster without a load balancer would get its port or its roles."
+  }
+  assert {
+    condition     = google_project_iam_member.node_deletes["worker"].condition[0].expression == "resource.name.extract('/instances/{name}').startsWith('ray-other-worker-')"
+    error_message = "An existing grant would be replaced."
+  }
+}
+run "a_load_balancer_has_a_group_in_each_zone" {
+  variables {
+    name            = "other"
+    generated_names = true
+    load_balancer   = { zones = ["us-central1-a", "us-central1-b"], serve_port = 8123 }
+  }
+  assert {
+    condition     = length(output.serve.network_endpoint_groups) == length(output.network.zones) && one(google_compute_firewall.from_load_balancer[0].allow).ports == tolist(["8123"])
+    error_message = "A zone has no group, or another port than Serve's is open."
+  }
+  assert {
+    condition     = keys(google_project_iam_member.edits_endpoints) == ["head"] && strcontains(google_storage_bucket_iam_member.folders["worker_write"].condition[0].expression, "/logs/other-'")
+    error_message = "The grants are not those of a head with a generated name."
+  }
 }
 `
 
@@ -102,5 +125,5 @@ func TestTheGCPFoundationReusesNoRoleID(t *testing.T) {
 	w.must(os.CopyFS(w.path, os.DirFS("../examples/gcp/modules/foundation")))
 	w.must(os.WriteFile(filepath.Join(w.path, "roles.tftest.hcl"), []byte(rolesTest), 0o600))
 	w.must(w.validate())
-	w.requireContains(w.run(succeeds, "test"), "3 passed")
+	w.requireContains(w.run(succeeds, "test"), "4 passed")
 }

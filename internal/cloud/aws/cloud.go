@@ -26,9 +26,10 @@ type ec2Cloud struct {
 	knownAccount string
 	waits        consistencyWaits
 
-	accounts  cloud.TTLCache[string]
-	images    cloud.TTLCache[types.Image]
-	templates cloud.TTLCache[launchTemplate]
+	accounts     cloud.TTLCache[string]
+	images       cloud.TTLCache[types.Image]
+	templates    cloud.TTLCache[launchTemplate]
+	targetGroups cloud.TTLCache[targetGroup]
 	// regionTypes is read only by Terraform, whose run is short.
 	regionTypes cloud.TTLCache[regionTypes]
 }

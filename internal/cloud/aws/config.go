@@ -22,6 +22,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/feature/ec2/imds"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ecr"
+	"github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 	"github.com/aws/aws-sdk-go-v2/service/pricing"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/secretsmanager"
@@ -44,7 +45,7 @@ const (
 )
 
 // Services are the keys of Config.Endpoints.
-var Services = []string{"ec2", "ecr", "pricing", "s3", "secretsmanager", "sts"}
+var Services = []string{"ec2", "ecr", "elbv2", "pricing", "s3", "secretsmanager", "sts"}
 
 // Config is the aws attribute of the provider. What is empty comes from the SDK's own variables and files.
 type Config struct {
@@ -146,6 +147,7 @@ func checkEndpoints(endpoints map[string]string) error {
 type clients struct {
 	ec2     *ec2.Client
 	ecr     *ecr.Client
+	elb     *elasticloadbalancingv2.Client
 	pricing *pricing.Client
 	s3      *s3.Client
 	secrets *secretsmanager.Client
@@ -166,6 +168,7 @@ func newClients(sdk aws.Config, configured map[string]string) clients {
 	return clients{
 		ec2: ec2.NewFromConfig(sdk, func(o *ec2.Options) { o.BaseEndpoint = choose("ec2", o.BaseEndpoint) }),
 		ecr: ecr.NewFromConfig(sdk, func(o *ecr.Options) { o.BaseEndpoint = choose("ecr", o.BaseEndpoint) }),
+		elb: elasticloadbalancingv2.NewFromConfig(sdk, func(o *elasticloadbalancingv2.Options) { o.BaseEndpoint = choose("elbv2", o.BaseEndpoint) }),
 		pricing: pricing.NewFromConfig(sdk, func(o *pricing.Options) {
 			o.BaseEndpoint, o.Region = choose("pricing", o.BaseEndpoint), pricingRegion
 		}),

@@ -32,7 +32,15 @@ var callers = map[string][]string{
 	"prices.go":        {"operator", "head"},
 	"default_image.go": {"operator"},
 	"terminate.go":     {"operator", "head"},
+	"target_groups.go": {"operator", "head"},
 	"zones.go":         {"operator"},
+}
+
+// callersOfCall overrides callers.
+var callersOfCall = map[string][]string{
+	"s3:DeleteObject":                      {"operator", "head"},
+	"ec2:DescribeSubnets":                  {"operator"},
+	"elasticloadbalancing:RegisterTargets": {"head"},
 }
 
 // permissions are those of the calls that need anything other than their own name.
@@ -81,8 +89,8 @@ func TestThePoliciesAllowEveryCall(t *testing.T) {
 				needed = []string{call}
 			}
 			roles, limited := callers[file]
-			if call == "s3:DeleteObject" {
-				roles = []string{"operator", "head"}
+			if only, found := callersOfCall[call]; found {
+				roles = only
 			} else if !limited {
 				roles = []string{"operator", "head", "worker"}
 			}

@@ -68,6 +68,10 @@ var reasons = map[string]reason{
 
 	"InvalidAMIID.NotFound":   {cloud.BadRequest, "set image to an AMI of this region that the account may use"},
 	"InvalidKeyPair.NotFound": {cloud.BadRequest, "set ssh_key to the name of a key pair in this region"},
+
+	targetGroupNotFound: {cloud.BadRequest, "correct the ARN in target_groups, which must be of this account and region"},
+	"InvalidTarget":     {cloud.BadRequest, "the instance must be running, and in the target group's VPC"},
+	"TooManyTargets":    {cloud.OverQuota, "ask for more targets in Service Quotas, or run fewer replicas"},
 }
 
 // stateReasons are the codes with which EC2 terminates an instance after it has accepted the launch.

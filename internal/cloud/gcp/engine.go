@@ -32,6 +32,7 @@ type engine struct {
 	project, region string
 	bucket          *gcs.Bucket
 	endpoints       endpoints
+	client          *http.Client
 
 	instances        *compute.InstancesClient
 	operations       *compute.ZoneOperationsClient
@@ -42,6 +43,7 @@ type engine struct {
 	images           *compute.ImagesClient
 	globalTemplates  *compute.InstanceTemplatesClient
 	regionTemplates  *compute.RegionInstanceTemplatesClient
+	endpointGroups   *compute.NetworkEndpointGroupsClient
 	skus             *cloudbilling.ServicesSkusService
 
 	knownZones     cloud.TTLCache[[]string]
@@ -55,7 +57,7 @@ type engine struct {
 const cacheTTL = 5 * time.Minute
 
 func newEngine(ctx context.Context, project, region string, bucket *gcs.Bucket, custom endpoints, client *http.Client) (*engine, error) {
-	e := &engine{project: project, region: region, bucket: bucket, endpoints: custom}
+	e := &engine{project: project, region: region, bucket: bucket, endpoints: custom, client: client}
 	e.knownZones.TTL, e.knownImages.TTL, e.knownTemplates.TTL = cacheTTL, cacheTTL, cacheTTL
 	e.knownTypes.TTL, e.knownRates.TTL = cacheTTL, cacheTTL
 	billing, err := cloudbilling.NewService(ctx, option.WithHTTPClient(client), option.WithEndpoint(custom.url("cloudbilling")+"/"))
@@ -64,7 +66,7 @@ func newEngine(ctx context.Context, project, region string, bucket *gcs.Bucket, 
 	}
 	e.skus = billing.Services.Skus
 	options := []option.ClientOption{option.WithHTTPClient(client), option.WithEndpoint(custom.url("compute"))}
-	var errs [9]error
+	var errs [10]error
 	e.instances, errs[0] = compute.NewInstancesRESTClient(ctx, options...)
 	e.operations, errs[1] = compute.NewZoneOperationsRESTClient(ctx, options...)
 	e.regions, errs[2] = compute.NewRegionsRESTClient(ctx, options...)
@@ -74,6 +76,7 @@ func newEngine(ctx context.Context, project, region string, bucket *gcs.Bucket, 
 	e.images, errs[6] = compute.NewImagesRESTClient(ctx, options...)
 	e.globalTemplates, errs[7] = compute.NewInstanceTemplatesRESTClient(ctx, options...)
 	e.regionTemplates, errs[8] = compute.NewRegionInstanceTemplatesRESTClient(ctx, options...)
+	e.endpointGroups, errs[9] = compute.NewNetworkEndpointGroupsRESTClient(ctx, options...)
 	return e, errors.Join(errs[:]...)
 }
 

@@ -66,6 +66,9 @@ func TestIdempotentCallsRetryServerErrors(t *testing.T) {
 	}
 	cloudtest.Matching(t, p.vms, fleet.Requirements{})
 	vms, err := p.vms.List(t.Context(), p.owner)
+	balancers, groups, proxies := p.vms.(cloud.LoadBalancers), p.endpointGroups(), cloudtest.Proxies(vms)
+	err = errors.Join(err, balancers.CheckBackendGroups(t.Context(), groups, nil),
+		balancers.Register(t.Context(), groups[0], proxies[0]), balancers.Deregister(t.Context(), p.owner, groups[0], proxies))
 	if err := errors.Join(err, p.vms.Terminate(t.Context(), cloud.IDs(vms))); err != nil || len(vms) != 2 || len(p.Instances()) > 0 {
 		t.Errorf("listed %d VMs, and %d are left: %v", len(vms), len(p.Instances()), err)
 	}

@@ -36,6 +36,11 @@ var needs = map[string]need{
 	"acceleratorTypes.Get": {"compute.acceleratorTypes.get", "describe"},
 	"images.GetFromFamily": {"compute.images.getFromFamily", "describe"},
 
+	// Listing the endpoints needs the same permission as Get.
+	"endpointGroups.Get":                    {"compute.networkEndpointGroups.get", "balance"},
+	"endpointGroups.AttachNetworkEndpoints": {"compute.networkEndpointGroups.attachNetworkEndpoints", "balance"},
+	"endpointGroups.DetachNetworkEndpoints": {"compute.networkEndpointGroups.detachNetworkEndpoints", "balance"},
+
 	"objects.Get":    {"storage.objects.get", "read"},
 	"objects.List":   {"storage.objects.list", "list"},
 	"objects.Insert": {"storage.objects.create storage.objects.delete storage.objects.get", "write"},
@@ -89,7 +94,8 @@ func TestTheDocumentedPermissionsCoverEveryCall(t *testing.T) {
 			t.Errorf("the code calls %s; add what it needs to this test, %s and %s", call, permissionsFile, guideFile)
 		}
 	}
-	needed := map[string][]string{}
+	// An attach also needs this on its VM. It has its own role, so that a condition can limit it to the cluster's VMs.
+	needed := map[string][]string{"use": {"compute.instances.use"}}
 	for call, need := range needs {
 		if !slices.Contains(calls, call) {
 			t.Errorf("the code no longer calls %s; take its permissions away", call)

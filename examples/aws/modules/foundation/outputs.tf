@@ -37,3 +37,25 @@ output "role_names" {
   description = "The roles of the head and the workers, for the policies that your tasks need."
   value       = { for node, role in aws_iam_role.node : node => role.name }
 }
+
+output "name_prefix" {
+  description = "The name_prefix of a rayfleet_cluster. It is null without generated_names."
+  value       = var.generated_names ? "${var.cluster_name}-" : null
+}
+
+output "serve" {
+  description = "The serve attribute of a rayfleet_cluster. It is null without a load_balancer."
+  value       = var.load_balancer == null ? null : { port = var.load_balancer.serve_port, target_groups = aws_lb_target_group.serve[*].arn }
+
+  # No proxy is healthy until the load balancer checks it.
+  depends_on = [
+    aws_lb_listener.serve,
+    aws_vpc_security_group_egress_rule.to_proxies,
+    aws_vpc_security_group_ingress_rule.from_load_balancer,
+  ]
+}
+
+output "load_balancer_url" {
+  description = "Where clients reach the services. It is null without a load_balancer."
+  value       = one([for balancer in aws_lb.serve : "http://${balancer.dns_name}"])
+}

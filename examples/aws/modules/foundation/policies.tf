@@ -79,9 +79,9 @@ data "aws_iam_policy_document" "launcher" {
     resources = [for type in ["instance", "volume", "network-interface"] : "${local.own_arn}:${type}/*"]
 
     condition {
-      test     = "StringEquals"
+      test     = local.cluster_test
       variable = "aws:RequestTag/rayfleet-cluster"
-      values   = [var.cluster_name]
+      values   = [local.cluster_pattern]
     }
   }
 
@@ -115,9 +115,9 @@ data "aws_iam_policy_document" "launcher" {
     resources = ["${local.own_arn}:instance/*"]
 
     condition {
-      test     = "StringEquals"
+      test     = local.cluster_test
       variable = "aws:ResourceTag/rayfleet-cluster"
-      values   = [var.cluster_name]
+      values   = [local.cluster_pattern]
     }
   }
 
@@ -164,6 +164,26 @@ data "aws_iam_policy_document" "launcher" {
       values   = ["spot.amazonaws.com"]
     }
   }
+
+  dynamic "statement" {
+    for_each = aws_lb_target_group.serve
+
+    content {
+      sid       = "LookUpTargets"
+      actions   = ["elasticloadbalancing:DescribeTargetGroups", "elasticloadbalancing:DescribeTargetHealth"]
+      resources = ["*"]
+    }
+  }
+
+  dynamic "statement" {
+    for_each = aws_lb_target_group.serve
+
+    content {
+      sid       = "DeregisterProxies"
+      actions   = ["elasticloadbalancing:DeregisterTargets"]
+      resources = [statement.value.arn]
+    }
+  }
 }
 
 data "aws_iam_policy_document" "head" {
@@ -185,6 +205,16 @@ data "aws_iam_policy_document" "head" {
     sid       = "PruneLogs"
     actions   = ["s3:DeleteObject"]
     resources = [local.folder.logs, local.folder.jobs]
+  }
+
+  dynamic "statement" {
+    for_each = aws_lb_target_group.serve
+
+    content {
+      sid       = "RegisterProxies"
+      actions   = ["elasticloadbalancing:RegisterTargets"]
+      resources = [statement.value.arn]
+    }
   }
 
   dynamic "statement" {

@@ -43,3 +43,18 @@ variable "high_availability" {
   type        = bool
   default     = false
 }
+
+variable "generated_names" {
+  description = "Whether the roles are for the clusters that have the name_prefix output as their prefix, in place of the one named cluster_name."
+  type        = bool
+  default     = false
+}
+
+variable "load_balancer" {
+  description = "Set this for an internal load balancer in front of Ray Serve. Only client_cidrs can reach it, on port 80."
+  type = object({
+    client_cidrs = set(string)
+    serve_port   = optional(number, 8000)
+  })
+  default = null
+}

@@ -7,6 +7,7 @@ variable "network" {
   description = "The foundation's network output."
   type = object({
     subnetwork             = string
+    zones                  = optional(list(string))
     network_tags           = list(string)
     head_service_account   = string
     worker_service_account = string

@@ -1,12 +1,25 @@
 locals {
-  nodes       = toset(["head", "worker"])
-  permissions = jsondecode(file("${path.module}/permissions.json"))
+  nodes = toset(["head", "worker"])
+  permissions = {
+    for role, permissions in jsondecode(file("${path.module}/permissions.json")) :
+    role => permissions if var.load_balancer != null || !contains(["balance", "use"], role)
+  }
 
   # Rayfleet names VMs ray-CLUSTER-head-... and ray-CLUSTER-worker-...
-  deletable = {
-    head   = ["${local.prefix}-head-", "${local.prefix}-worker-"]
-    worker = ["${local.prefix}-worker-"]
+  is_vm_of = {
+    for node in local.nodes : node => (
+      var.generated_names
+      ? "resource.name.extract('/instances/${local.prefix}-{suffix}-${node}-') != ''"
+      : "resource.name.extract('/instances/{name}').startsWith('${local.prefix}-${node}-')"
+    )
   }
+  deletable = {
+    head   = [local.is_vm_of.head, local.is_vm_of.worker]
+    worker = [local.is_vm_of.worker]
+  }
+
+  # A condition has no wildcards, so with generated names it allows every cluster whose name has the prefix.
+  cluster_folder = var.generated_names ? "${var.name}-" : "${var.name}/"
 
   folder_grants = {
     head_write   = { node = "head", role = "write", folders = ["status", "templates", "logs", "jobs"] }
@@ -75,10 +88,8 @@ resource "google_project_iam_member" "node_deletes" {
   member  = google_service_account.node[each.key].member
 
   condition {
-    title = "VMs of ${var.name}"
-    expression = join(" || ", [
-      for start in each.value : "resource.name.extract('/instances/{name}').startsWith('${start}')"
-    ])
+    title      = "VMs of ${var.name}"
+    expression = join(" || ", each.value)
   }
 }
 
@@ -101,7 +112,7 @@ resource "google_storage_bucket_iam_member" "folders" {
     title = each.key
     expression = join(" || ", [
       for folder in each.value.folders :
-      "resource.name.startsWith('projects/_/buckets/${var.bucket}/objects/${folder}/${var.name}/')"
+      "resource.name.startsWith('projects/_/buckets/${var.bucket}/objects/${folder}/${local.cluster_folder}')"
     ])
   }
 }

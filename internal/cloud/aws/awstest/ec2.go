@@ -242,6 +242,7 @@ func (e *Emulator) terminate(victims ...*instance) {
 		}
 		e.mu.Lock()
 		i.terminated = true
+		e.dropTargets(i.ID)
 		e.mu.Unlock()
 	}
 }

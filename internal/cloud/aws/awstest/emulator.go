@@ -27,7 +27,7 @@ const (
 
 var (
 	zones    = []string{Region + "a", Region + "b"}
-	services = []string{"ec2", "ecr", "pricing", "s3", "secretsmanager", "sts"}
+	services = []string{"ec2", "ecr", "elbv2", "pricing", "s3", "secretsmanager", "sts"}
 )
 
 // Emulator is one account. Its VPC is in 127.0.0.0/8, so the address that EC2 lists is one that a booted VM can listen on.
@@ -39,6 +39,7 @@ type Emulator struct {
 
 	t      testing.TB
 	moto   *Moto
+	vpc    string
 	zoneOf map[string]string
 	// changing makes atomic what AWS does atomically and moto's threads do not.
 	changing sync.Mutex
@@ -57,6 +58,7 @@ type Emulator struct {
 
 	rules        accountRules
 	failedStarts map[string]StateReason
+	targetGroups map[string]*targetGroup
 }
 
 var _ vmtest.Emulator = (*Emulator)(nil)
@@ -92,6 +94,7 @@ func (m *Moto) NewAccountIn(t testing.TB, block string) *Emulator {
 		faults:  map[string][]Fault{}, refusals: map[fleet.Placement]Fault{}, launches: map[launchKey]*launch{},
 	}
 	vpc := element(e.Query("ec2", "CreateVpc", "CidrBlock", block+".0.0/16"), "vpcId")
+	e.vpc, e.targetGroups = vpc, map[string]*targetGroup{}
 	for i, zone := range zones {
 		cidr := fmt.Sprintf("%s.%d.0/20", block, 16*i)
 		subnet := element(e.Query("ec2", "CreateSubnet", "VpcId", vpc, "CidrBlock", cidr, "AvailabilityZone", zone), "subnetId")

@@ -140,6 +140,8 @@ func (e *Emulator) handle(req request) answer {
 		return e.describeImages(req)
 	case "TerminateInstances":
 		return e.terminateInstances(req)
+	case "RegisterTargets", "DeregisterTargets", "DescribeTargetHealth":
+		return e.serveTargets(req)
 	case "GetProducts":
 		return e.products(req)
 	case "DescribeSpotPriceHistory":
@@ -178,7 +180,7 @@ func (f Fault) answer(service string) answer {
 		a.body = detail
 	case "ec2":
 		a.body = "<Response><Errors>" + detail + "</Errors></Response>"
-	case "sts":
+	case "sts", "elasticloadbalancing":
 		a.body = "<ErrorResponse>" + detail + "</ErrorResponse>"
 	default:
 		a.body = fmt.Sprintf(`{"__type": %q, "message": %q}`, f.Code, message)

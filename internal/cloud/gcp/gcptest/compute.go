@@ -38,6 +38,11 @@ var computeMethods = map[string]func(*Emulator, call) (proto.Message, *apiError)
 	"compute.images.getFromFamily":        (*Emulator).getImageFromFamily,
 	"compute.instanceTemplates.get":       (*Emulator).getTemplate,
 	"compute.regionInstanceTemplates.get": (*Emulator).getTemplate,
+
+	"compute.networkEndpointGroups.get":                  (*Emulator).getEndpointGroup,
+	"compute.networkEndpointGroups.listNetworkEndpoints": (*Emulator).listEndpoints,
+	attachEndpoints: (*Emulator).attachEndpoints,
+	detachEndpoints: (*Emulator).detachEndpoints,
 }
 
 // ComputeMethods returns the methods of Compute Engine that the emulator has.

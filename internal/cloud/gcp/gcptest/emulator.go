@@ -62,6 +62,8 @@ type Emulator struct {
 	unreachable []string
 	booting     bool
 	bootEnv     []string
+
+	endpointGroups map[string]*endpointGroup
 }
 
 var _ vmtest.Emulator = (*Emulator)(nil)
@@ -98,7 +100,7 @@ func Start(t testing.TB) *Emulator {
 		t: t, api: api, grants: grants, storage: storage,
 		faults: map[string][]Fault{}, secrets: map[string]string{}, templates: map[string]*computepb.InstanceProperties{},
 		operations: map[string]*computepb.Operation{}, byRequestID: map[string]string{},
-		images: publicImages(), noCapacity: map[offering]bool{}, overQuota: map[fleet.Market]bool{},
+		images: publicImages(), noCapacity: map[offering]bool{}, overQuota: map[fleet.Market]bool{}, endpointGroups: map[string]*endpointGroup{},
 	}
 	server := httptest.NewServer(http.HandlerFunc(e.serve))
 	t.Cleanup(server.Close)

@@ -35,15 +35,23 @@ type grant struct {
 	pattern string
 }
 
-// loadGrants returns what the example's foundation grants, by access token. It reads the roles and the folders from the module.
-func loadGrants(highAvailability bool) (map[string][]grant, error) {
+func foundationPath() string {
 	_, file, _, _ := runtime.Caller(0)
-	module := filepath.Join(filepath.Dir(file), "../../../../examples/gcp/modules/foundation")
-	var roles map[string][]string
-	data, err := os.ReadFile(filepath.Join(module, "permissions.json"))
+	return filepath.Join(filepath.Dir(file), "../../../../examples/gcp/modules/foundation")
+}
+
+func loadRoles() (roles map[string][]string, _ error) {
+	data, err := os.ReadFile(filepath.Join(foundationPath(), "permissions.json"))
 	if err == nil {
 		err = json.Unmarshal(data, &roles)
 	}
+	return roles, err
+}
+
+// loadGrants returns what the example's foundation grants, by access token. It reads the roles and the folders from the module.
+func loadGrants(highAvailability bool) (map[string][]grant, error) {
+	module := foundationPath()
+	roles, err := loadRoles()
 	if err != nil {
 		return nil, err
 	}
@@ -77,6 +85,18 @@ func (e *Emulator) GrantHighAvailability() {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.grants = grants
+}
+
+// GrantLoadBalancer adds what the foundation grants with a load_balancer. Call it after GrantHighAvailability.
+func (e *Emulator) GrantLoadBalancer() {
+	roles, err := loadRoles()
+	if err != nil {
+		e.t.Fatal(err)
+	}
+	head := TokenOf(HeadAccount)
+	e.locked(func() {
+		e.grants[head] = append(e.grants[head], grant{permissions: slices.Concat(roles["balance"], roles["use"])})
+	})
 }
 
 func (e *Emulator) grantsOf(token string) (grants []grant, isNode bool) {
@@ -119,6 +139,8 @@ var permissionOf = map[string]string{
 	"compute.zoneOperations.wait":         "compute.zoneOperations.get",
 	"compute.regionInstanceTemplates.get": "compute.instanceTemplates.get",
 	"storage.objects.insert":              "storage.objects.create",
+
+	"compute.networkEndpointGroups.listNetworkEndpoints": "compute.networkEndpointGroups.get",
 }
 
 // topFolder finds where a key begins, whatever the store's prefix.
@@ -149,6 +171,9 @@ func (e *Emulator) authorize(token, method string, r *http.Request) *apiError {
 	}
 	if method == "compute.instances.bulkInsert" && may(permission) {
 		permission, resource = actAs, serviceAccountOf(r)
+	}
+	if method == attachEndpoints && may(permission) {
+		permission = "compute.instances.use"
 	}
 	if hidden || !may(permission) {
 		return newError(http.StatusForbidden, "forbidden", "Permission '%s' denied on resource (or it may not exist).", permission)

@@ -85,6 +85,9 @@ func (e *Emulator) deleteInstance(c call) (proto.Message, *apiError) {
 		return nil, notFound("instances/" + c.path["instance"])
 	}
 	victims.unplug()
+	for _, group := range e.endpointGroups {
+		group.drop(func(endpoint Endpoint) bool { return endpoint.VM == victims.id() })
+	}
 	e.instances = slices.DeleteFunc(e.instances, func(i *instance) bool { return i == victims })
 	return &computepb.Operation{Name: new("delete-" + victims.name), Status: computepb.Operation_RUNNING.Enum()}, nil
 }
