@@ -10,7 +10,7 @@ linters:
     presets: [std-error-handling]
     rules:
       - linters: [forbidigo]
-        path-except: internal/autoscale/(decide|disrupt|jobs|provision|standby|status|view)/
+        path-except: internal/autoscale/(balancers|decide|disrupt|jobs|provision|standby|status|view)/
       - linters: [forbidigo]
         path: _test\.go
   settings:
@@ -61,7 +61,7 @@ linters:
           files: ["**/internal/fleet/**", "!$test"]
           allow: [$gostd, github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling]
         the-decision-is-pure:
-          files: ["**/internal/autoscale/decide/**", "**/internal/autoscale/disrupt/**", "**/internal/autoscale/jobs/**", "**/internal/autoscale/provision/**", "**/internal/autoscale/services/**", "**/internal/autoscale/standby/**", "**/internal/autoscale/status/**", "**/internal/autoscale/view/**", "!$test"]
+          files: ["**/internal/autoscale/balancers/**", "**/internal/autoscale/decide/**", "**/internal/autoscale/disrupt/**", "**/internal/autoscale/jobs/**", "**/internal/autoscale/provision/**", "**/internal/autoscale/services/**", "**/internal/autoscale/standby/**", "**/internal/autoscale/status/**", "**/internal/autoscale/view/**", "!$test"]
           list-mode: strict
           allow:
             - cmp$
@@ -75,6 +75,7 @@ linters:
             - strings$
             - time$
             - github.com/docker/go-units$
+            - github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/balancers$
             - github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/binpack$
             - github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/disrupt$
             - github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/jobs$

@@ -57,8 +57,10 @@ func TestTheExamplesAreValid(t *testing.T) {
 	s.newWorkspace(reference.String()).run(succeeds, "validate")
 	for _, root := range roots {
 		t.Run(root, func(t *testing.T) {
-			w := workspace{newFixture(t), t.TempDir()}
-			w.must(os.CopyFS(w.path, os.DirFS(filepath.Join("..", "examples", root))))
+			// An example may use the modules of another.
+			copied := t.TempDir()
+			w := workspace{newFixture(t), filepath.Join(copied, root)}
+			w.must(os.CopyFS(copied, examples))
 			w.must(w.validate())
 		})
 	}

@@ -89,6 +89,8 @@ func (e *executor) due(wanted decide.Actions) decide.Actions {
 		}),
 		Services:    slices.DeleteFunc(slices.Clone(wanted.Services), func(action services.Action) bool { return notDue(serviceKey(action), repeatAfter) }),
 		Retirements: slices.DeleteFunc(slices.Clone(wanted.Retirements), func(vm string) bool { return notDue(retirementKey(vm), cloud.TerminationTimeout) }),
+		Register:    slices.DeleteFunc(slices.Clone(wanted.Register), func(t fleet.Target) bool { return notDue(targetKey(t), registrationTimeout) }),
+		Deregister:  slices.DeleteFunc(slices.Clone(wanted.Deregister), func(r fleet.Registration) bool { return notDue(targetKey(r.Target), repeatAfter) }),
 		StaleLogs:   wanted.StaleLogs,
 	}
 	if vm := wanted.HandOverTo; vm != "" && !notDue(handoverKey(vm), cloud.TerminationTimeout) {
@@ -108,6 +110,7 @@ func (e *executor) start(due decide.Actions, decided decide.Snapshot) {
 		spec := decided.Specs.Services[action.Service]
 		e.attempt(decided.Now, []actionKey{serviceKey(action)}, func(ctx context.Context) error { return e.actOnService(ctx, action, spec) })
 	}
+	e.startTargets(due, decided.Now)
 	for _, launch := range due.Launches {
 		request := cloud.RequestFor(e.Head.Tags.Owner, e.lease.mine, launch)
 		e.attempt(decided.Now, []actionKey{launchKey(launch)}, func(ctx context.Context) error { return e.launch(ctx, request) })
@@ -217,6 +220,7 @@ func (e *executor) forget(recorded decide.Answers) {
 	e.inbox.RefusedDrains = e.inbox.RefusedDrains[len(recorded.RefusedDrains):]
 	e.inbox.Jobs = e.inbox.Jobs[len(recorded.Jobs):]
 	e.inbox.Services = e.inbox.Services[len(recorded.Services):]
+	e.inbox.Deregistered = e.inbox.Deregistered[len(recorded.Deregistered):]
 	e.inbox.Failures = e.inbox.Failures[len(recorded.Failures):]
 }
 

@@ -47,6 +47,7 @@ type loop struct {
 	serve     *poller[raystate.Serve]
 	prices    *priceFinder
 	work      *workReader
+	targets   *healthReader
 	executor  *executor
 	publisher *publisher
 	state     decide.TickState
@@ -102,6 +103,7 @@ func Run(ctx context.Context, config Config) error {
 	l.prices = newPriceFinder(calls, config.Cloud)
 	l.work = &workReader{nodes: newPoller(calls, config.Ray.Work), drivers: newPoller(calls, config.Ray.Drivers)}
 	l.reservations = &reservationReader{poller: newPoller(calls, config.Ray.Reservations)}
+	l.targets = newHealthReader(calls, config.Cloud)
 	l.logReader = &nodeLogReader{docs: docs, headVM: config.Head.ID}
 	l.logs = newPoller(calls, l.logReader.read)
 	l.executor = newExecutor(calls, config, held, l.listing.refreshSoon)
@@ -207,7 +209,7 @@ func (l *loop) act(ctx context.Context, snapshot decide.Snapshot, decision decid
 
 // failures are those of the reads and actions that run in the background.
 func (l *loop) failures(snapshot decide.Snapshot) (failures []string) {
-	errs := []error{l.listing.failure(), l.logs.failure()}
+	errs := []error{l.listing.failure(), l.logs.failure(), l.targets.failure}
 	if snapshot.NeedsJobs() {
 		errs = append(errs, l.jobs.failure())
 	}
@@ -278,6 +280,7 @@ func (l *loop) gather(ctx context.Context) (decide.Snapshot, error) {
 	}
 	snapshot.Work, snapshot.AtRisk = l.work.latest(snapshot), l.atRisk
 	snapshot.Work.Reservations = l.reservations.latest(snapshot)
+	snapshot.TargetHealth = l.targets.latest(snapshot.Ledger.Balancing)
 	if snapshot.NeedsJobs() {
 		if listed, at, err := l.jobs.latest(jobsInterval); err == nil && snapshot.Now.Sub(at) < jobsMaxAge {
 			snapshot.Jobs = &jobs.Listing{At: at, Jobs: listed}

@@ -41,6 +41,7 @@ func printStatus(out io.Writer, on screen, status lifecycle.Status) error {
 		{"JOB\tSTATUS\tATTEMPTS\t", s.jobs()},
 		{"SERVICE\tSTATUS\tREPLICAS\tURL\t", s.services()},
 		{"COST OF\tCOST/HOUR\tSO FAR", s.shares()},
+		{"TARGET\tADDRESS\tIN\tHEALTH\t", s.targets()},
 		{"NODE\tGROUP\tIP\tSTATE\t", s.nodes()},
 	} {
 		if len(section.rows) > 0 {
@@ -161,6 +162,13 @@ func (s statusText) waiting() (rows []string) {
 			}
 			rows = append(rows, row)
 		}
+	}
+	return rows
+}
+
+func (s statusText) targets() (rows []string) {
+	for _, t := range s.Targets {
+		rows = append(rows, fmt.Sprintf("%s\t%s:%d\t%s\t%s\t%s", t.VM, t.IP, t.Port, t.Group.Label(), t.State, oneLine(t.Detail)))
 	}
 	return rows
 }

@@ -68,6 +68,12 @@ const (
 	EventServiceRemoving  EventKind = "removing service"
 )
 
+// The events of a node's proxy in a load balancer.
+const (
+	EventRegistering   EventKind = "registering"
+	EventDeregistering EventKind = "deregistering"
+)
+
 // The events that a node's agent records in its NodeLog.
 const (
 	EventBooted         EventKind = "booted"

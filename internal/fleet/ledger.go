@@ -53,6 +53,8 @@ type Ledger struct {
 	RunSeries map[string]RunSeries `json:"run_series,omitempty"`
 	// Services are keyed by name.
 	Services map[string]ServiceRecord `json:"services,omitempty"`
+	// Balancing is zero without a load balancer.
+	Balancing Balancing `json:"balancing,omitzero"`
 	// Recovery is zero without high availability.
 	Recovery Recovery `json:"recovery,omitzero"`
 	// KeptLogs are the latest VMs that failed, oldest first. Any other VM's log is deleted once the VM is terminated.

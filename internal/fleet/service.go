@@ -23,6 +23,9 @@ const (
 type ServeOptions struct {
 	Port          *int  `json:"port,omitzero"`
 	OpenToNetwork *bool `json:"open_to_network,omitzero"`
+	// Either kind of group opens the port.
+	TargetGroups          []BackendGroup `json:"target_groups,omitzero"`
+	NetworkEndpointGroups []BackendGroup `json:"network_endpoint_groups,omitzero"`
 }
 
 // ListenAddress returns the HOST:PORT on which Serve's proxies should listen. The options may be nil.
@@ -32,11 +35,14 @@ func (o *ServeOptions) ListenAddress(headIP string) string {
 	case net.ParseIP(headIP).IsLoopback():
 		// The nodes share one machine, where each has a loopback address of its own.
 		host = headIP
-	case orZero(options.OpenToNetwork):
+	case orZero(options.OpenToNetwork) || len(o.BackendGroups()) > 0:
 		host = "0.0.0.0"
 	}
-	return net.JoinHostPort(host, strconv.Itoa(cmp.Or(orZero(options.Port), DefaultServePort)))
+	return net.JoinHostPort(host, strconv.Itoa(o.ListenPort()))
 }
+
+// ListenPort returns the port of Serve's proxies. The options may be nil.
+func (o *ServeOptions) ListenPort() int { return cmp.Or(orZero(orZero(o).Port), DefaultServePort) }
 
 func (o *ServeOptions) check() error {
 	if o == nil || o.Port == nil {

@@ -24,6 +24,12 @@ var (
 	errLeftForAdoption = errors.New("not in the Terraform state. The next apply adopts it and does not start it again")
 )
 
+// taintError fails a create that Terraform saves as tainted. Its spec stays unfinished, because with create_before_destroy
+// the next apply creates the name again before it deletes the tainted resource.
+type taintError struct{ error }
+
+func (e taintError) Unwrap() error { return e.error }
+
 // adoptOrCreate returns the version over which a create may write its spec. If a killed create left a spec, it also returns that spec.
 // It fails with ErrNameTaken if the name is in use. The name is free if isFree is true of the stored spec.
 func adoptOrCreate[S any, P store.Spec[S]](ctx context.Context, document store.Document[S], isFree func(fleet.Identity) bool) (*S, store.Version, error) {
@@ -46,7 +52,7 @@ func adoptOrCreate[S any, P store.Spec[S]](ctx context.Context, document store.D
 }
 
 // withHeartbeat writes the spec's heartbeat while wait runs, and then marks the create as finished.
-// It leaves the create unfinished after errLeftForAdoption, and after an interruption, when Terraform may exit without saving the state.
+// It leaves the create unfinished after errLeftForAdoption or a taintError, and after an interruption, when Terraform may exit without saving the state.
 func withHeartbeat[S any, P store.Spec[S]](ctx context.Context, document store.Document[S], own fleet.Identity, wait func() error) error {
 	setCount := func(next func(int) int) error {
 		writing, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
@@ -69,7 +75,7 @@ func withHeartbeat[S any, P store.Spec[S]](ctx context.Context, document store.D
 			// A missed heartbeat matters only if another create of this name is watching.
 			_ = setCount(func(count int) int { return count + 1 })
 		case err := <-outcome:
-			if errors.Is(ctx.Err(), context.Canceled) || errors.Is(err, errLeftForAdoption) {
+			if _, taints := errors.AsType[taintError](err); taints || errors.Is(ctx.Err(), context.Canceled) || errors.Is(err, errLeftForAdoption) {
 				return err
 			}
 			return errors.Join(err, setCount(func(int) int { return 0 }))

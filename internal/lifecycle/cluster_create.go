@@ -3,6 +3,8 @@ package lifecycle
 import (
 	"cmp"
 	"context"
+	"reflect"
+	"slices"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
@@ -126,6 +128,12 @@ func (a *Applier) completeCluster(ctx context.Context, spec *fleet.ClusterSpec, 
 	}
 	if spec.Zones, err = a.Zones(ctx, spec.Network); err != nil {
 		return err
+	}
+	// A group that has been deleted since must not block other edits, such as a suspension.
+	if !reflect.DeepEqual(spec.Serve, stored.Serve) || !slices.Equal(spec.Zones, stored.Zones) {
+		if err := a.CheckBackendGroups(ctx, spec.Serve, spec.Zones); err != nil {
+			return err
+		}
 	}
 	if err := a.DescribeHead(ctx, spec, stored); err != nil {
 		return err

@@ -48,6 +48,7 @@ func (c Cluster) terminateAll(ctx context.Context, ownsDocuments bool) error {
 	var unresolved error
 	// The head is terminated first, because it launches workers.
 	if ownsDocuments {
+		c.leaveLoadBalancers(ctx)
 		unresolved = ifReadable(ctx, c.Docs.Head(), func(record fleet.HeadRecord) error { return c.cancelHead(ctx, record) })
 	}
 	if err := c.terminateMatching(ctx, cloud.VM.IsHead); err != nil {
@@ -62,6 +63,13 @@ func (c Cluster) terminateAll(ctx context.Context, ownsDocuments bool) error {
 	}
 	if unresolved != nil {
 		return fmt.Errorf("every listed VM was terminated, but an unanswered launch may have created more; destroy again: %w", unresolved)
+	}
+	if !ownsDocuments {
+		return nil
+	}
+	// The autoscaler may have registered a proxy just before it was terminated.
+	if _, err := c.deregisterAll(ctx); err != nil {
+		return fmt.Errorf("every VM was terminated, but a load balancer may still list their proxies; destroy again once this is corrected, or delete its group: %w", err)
 	}
 	return nil
 }

@@ -26,7 +26,13 @@ func completeGroup(_ context.Context, _ parent, spec, stored fleet.GroupSpec) (f
 
 // AwaitNewGroup finishes the create of a group: it is AwaitGroup with the create's heartbeat.
 func (c Cluster) AwaitNewGroup(ctx context.Context, spec fleet.GroupSpec) error {
-	return withHeartbeat(ctx, c.Docs.Group(spec.Name), spec.Identity, func() error { return c.AwaitGroup(ctx, spec) })
+	return withHeartbeat(ctx, c.Docs.Group(spec.Name), spec.Identity, func() error {
+		err := c.AwaitGroup(ctx, spec)
+		if shortfall, ok := errors.AsType[*Shortfall](err); ok && shortfall.Joined == 0 {
+			return taintError{err}
+		}
+		return err
+	})
 }
 
 // admitGroup retries a group that exceeds the cluster's limits, because the same apply may be shrinking another group.

@@ -50,13 +50,20 @@ func completeService(ctx context.Context, in parent, spec, stored fleet.ServiceS
 	return spec, nil
 }
 
-// StartService finishes the create of a service: it wakes the cluster, and waits until the service is healthy.
+// StartService finishes the create of a service: it wakes the cluster, and waits until the service is healthy, also behind any load balancer.
 func (a *Applier) StartService(ctx context.Context, c Cluster, spec fleet.ServiceSpec) error {
 	return withHeartbeat(ctx, c.Docs.Service(spec.Name), spec.Identity, func() error {
-		if _, err := a.EnsureHead(ctx, c); err != nil {
-			return err
+		_, err := a.EnsureHead(ctx, c)
+		if err == nil {
+			err = c.AwaitService(ctx, spec)
 		}
-		return c.AwaitService(ctx, spec)
+		if err == nil {
+			err = c.AwaitLoadBalancers(ctx)
+		}
+		if err != nil && !errors.Is(err, ErrServiceSuspended) {
+			return taintError{err}
+		}
+		return err
 	})
 }
 

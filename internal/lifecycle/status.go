@@ -63,6 +63,8 @@ type Status struct {
 	Shares []ShareStatus `json:"shares"`
 	// FailedRuns make the cluster unhealthy, as Problems do.
 	FailedRuns []FailedRun `json:"failed_runs"`
+	// Targets are the proxies that the load balancers should send requests to.
+	Targets []TargetStatus `json:"targets"`
 	// Warnings are worth knowing, but do not make the cluster unhealthy as Problems do.
 	Warnings []string `json:"warnings"`
 	// HeldVMs are to be terminated when their work ends, have no deadline, and are held by something that may never end.
@@ -108,7 +110,7 @@ func AbsentStatus(name string) Status {
 		Name: name, Phase: Absent,
 		Groups: []GroupStatus{}, Nodes: []fleet.NodeReport{}, Unmet: []fleet.Unmet{}, Jobs: []JobStatus{}, Problems: []string{},
 		Services: []ServiceStatus{}, Usage: []fleet.GroupLoad{}, Backoffs: []GroupBackoff{}, Warnings: []string{}, HeldVMs: []string{},
-		Shares: []ShareStatus{}, FailedRuns: []FailedRun{},
+		Shares: []ShareStatus{}, FailedRuns: []FailedRun{}, Targets: []TargetStatus{},
 	}
 }
 
@@ -144,7 +146,7 @@ func (c Cluster) Status(ctx context.Context) (Status, error) {
 		status.Problems = append(status.Problems, seen.ledgerDamage.Error())
 	}
 	if seen.headRuns() {
-		status.HeadID = seen.head.ID
+		status.HeadID, status.Targets = seen.head.ID, seen.targets()
 		if specs.Cluster != nil {
 			status.Warnings = append(status.Warnings, c.headWarnings(ctx, *specs.Cluster, seen)...)
 			status.addHeld(seen.heldVMs(*specs.Cluster))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"reflect"
 	"slices"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
@@ -130,6 +131,11 @@ func awaitUpdate(ctx context.Context, result lifecycle.ClusterResult, prior clus
 	if spec.Waiting.ForReady && spec.HighAvailability == nil && prior.HighAvailability != nil {
 		if err := cluster.AwaitNoStandby(ctx); err != nil {
 			diags.AddWarning("The standby head still runs", sentence(err))
+		}
+	}
+	if spec.Waiting.ForReady && !reflect.DeepEqual(spec.Serve, prior.Serve.options()) {
+		if err := cluster.AwaitLoadBalancers(ctx); err != nil {
+			return err
 		}
 	}
 	if spec.Suspension.On {

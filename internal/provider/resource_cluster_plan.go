@@ -78,8 +78,12 @@ func (r *clusterResource) checkWithCloud(ctx context.Context, req resource.Modif
 	toCheck := func(names ...string) bool {
 		return r.conn != nil && known(req.Plan, names...) && !unchanged(req.State, req.Plan, names...)
 	}
-	if toCheck(namesOf(networkAttributes())...) {
-		if _, err := r.conn.Zones(ctx, planned.network()); err != nil {
+	if network := namesOf(networkAttributes()); toCheck(network...) || toCheck(append(network, "serve")...) {
+		zones, err := r.conn.Zones(ctx, planned.network())
+		if err == nil && toCheck(append(cloudNames(cloudSchemas), "serve")...) {
+			err = r.conn.CheckBackendGroups(ctx, planned.Serve.options(), zones)
+		}
+		if err != nil {
 			return err
 		}
 	}

@@ -3,6 +3,7 @@ package provider
 import (
 	"context"
 
+	"github.com/hashicorp/terraform-plugin-framework-validators/listvalidator"
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
@@ -13,8 +14,10 @@ import (
 
 // serveModel has the fields of fleet.ServeOptions.
 type serveModel struct {
-	Port          *int  `tfsdk:"port"`
-	OpenToNetwork *bool `tfsdk:"open_to_network"`
+	Port                  *int                 `tfsdk:"port"`
+	OpenToNetwork         *bool                `tfsdk:"open_to_network"`
+	TargetGroups          []fleet.BackendGroup `tfsdk:"target_groups"`
+	NetworkEndpointGroups []fleet.BackendGroup `tfsdk:"network_endpoint_groups"`
 }
 
 func serveAttribute() schema.Attribute {
@@ -31,13 +34,25 @@ func serveAttribute() schema.Attribute {
 					"By default they listen on loopback only. On the local cloud they always do.",
 				Optional: true,
 			},
+			"target_groups": backendGroupsAttribute("On AWS, the ARNs of target groups", fleet.CheckTargetGroup),
+			"network_endpoint_groups": backendGroupsAttribute("On Google Cloud, the IDs of zonal network endpoint groups, at least one for each of the cluster's zones,",
+				fleet.CheckEndpointGroup),
 		},
 	}
 }
 
+func backendGroupsAttribute(groups string, check func(string) error) schema.Attribute {
+	list := textListAttribute(groups+" with which the autoscaler registers the healthy proxies. The proxies then listen on every interface. "+
+		"See [Load balancers](../guides/load-balancers.md).", checkString("group", check))
+	list.Validators = append(list.Validators, listvalidator.UniqueValues())
+	return list
+}
+
+func (m *serveModel) options() *fleet.ServeOptions { return (*fleet.ServeOptions)(m) }
+
 // warnOfServeRestart warns if the plan moves Serve to another address while it runs services.
 func (c *connection) warnOfServeRestart(ctx context.Context, req resource.ModifyPlanRequest, prior, planned clusterModel, diags *diag.Diagnostics) {
-	before, after := (*fleet.ServeOptions)(prior.Serve), (*fleet.ServeOptions)(planned.Serve)
+	before, after := prior.Serve.options(), planned.Serve.options()
 	if req.State.Raw.IsNull() || before.ListenAddress("") == after.ListenAddress("") {
 		return
 	}

@@ -95,7 +95,9 @@ func (d serveDetails) state() raystate.Serve {
 		state.Applications[name] = app.state(name)
 	}
 	for _, proxy := range d.Proxies {
-		state.Proxies = append(state.Proxies, raystate.Proxy{VM: proxy.VM, IP: proxy.IP, Healthy: proxy.Status == "HEALTHY"})
+		state.Proxies = append(state.Proxies, raystate.Proxy{
+			VM: proxy.VM, IP: proxy.IP, Healthy: proxy.Status == "HEALTHY", Draining: proxy.Status == "DRAINING" || proxy.Status == "DRAINED",
+		})
 	}
 	slices.SortFunc(state.Proxies, func(a, b raystate.Proxy) int { return strings.Compare(a.VM, b.VM) })
 	return state

@@ -18,6 +18,7 @@
 //  7. scaleDown removes idle workers. It follows the packing, because only the packing knows which of them the demand needs.
 //  8. disrupt.Consolidate looks for cheaper places for the actors. It follows both, so that demand gets the room under the limits first.
 //  9. disrupt.NextSteps turns the removals into drains and terminations, once every method has proposed its own.
+//     stepBalancers runs just before it, because a VM is not terminated while a load balancer may send it requests.
 //     disrupt.StopHead runs at the same point, because the head may stop only if this tick has left no launch and no action on a job.
 //
 // 10. status.Report is last, because it describes what the other phases have decided.
@@ -64,10 +65,14 @@ func Decide(s Snapshot) Decision {
 	launches, disruptions := saved.Pending.Pack.Launches, saved.Pending.Disruptions
 
 	unanswered := launches.Unanswered()
-	steps := disrupt.NextSteps(c, disrupt.StepsInput{Removals: down.removals, Unanswered: unanswered, Logs: logs, OverdueSince: s.State.overdueSince})
+	balanced, served, heads := stepBalancers(c, s, down.removals, served, heads)
+	steps := disrupt.NextSteps(c, disrupt.StepsInput{
+		Removals: down.removals, Unanswered: unanswered, Logs: logs, OverdueSince: s.State.overdueSince, GetsRequests: balanced.Held,
+	})
 	head := disrupt.StopHead(c, disrupt.HeadInput{
 		Stopping: s.Ledger.Stopping, AnnouncedAt: s.State.stopAnnouncedAt, SpecsReadAt: s.SpecsReadAt, Jobs: s.Jobs,
 		HasLaunches: len(launches.Open) > 0, HasHeadLaunches: len(heads.Launches.Open) > 0, HasJobActions: stepped.NeedsHead(),
+		GetsRequests: balanced.Held[s.HeadVM],
 	})
 
 	report := status.Report(c, status.Input{
@@ -76,12 +81,13 @@ func Decide(s Snapshot) Decision {
 	})
 
 	report.Standby, report.Serve, report.FailedOverAt = heads.Report, served.Report, s.HeadRecord.LastFailover().At
-	report.Problems, report.Warnings = append(report.Problems, served.Problems...), append(report.Warnings, served.Warnings...)
+	report.Problems = slices.Concat(report.Problems, served.Problems, balanced.Problems)
+	report.Warnings = slices.Concat(report.Warnings, served.Warnings, balanced.Warnings)
 
 	ledger := s.Ledger
 	ledger.Session, ledger.Rejoining = s.Ray.Session, c.Rejoining()
 	ledger.Jobs, ledger.RunSeries, ledger.CleanUp = stepped.Records, stepped.Series, stepped.CleanUp
-	ledger.Services = served.Records
+	ledger.Services, ledger.Balancing = served.Records, balanced.Balancing
 	ledger.Measured, ledger.MeasuredAt, ledger.SuspendedSince = c.Measurements.Least, c.Measurements.Since, c.SuspendedSince
 	ledger.Groups = groupRecords(c, s.Ledger.Groups, settled.backoffs, down.targets)
 	ledger.UnavailableOfferings, ledger.Reclaimed, ledger.KeptLogs = settled.backoffs.Offerings, settled.backoffs.Reclaimed, settled.keptLogs
@@ -101,9 +107,10 @@ func Decide(s Snapshot) Decision {
 			Launches: slices.Concat(unanswered, heads.Launches.Unanswered()), Drains: steps.Drains, Restarts: steps.Restarts,
 			Terminations: slices.Concat(steps.Terminations, heads.Terminations), Retirements: heads.Retirements, HandOverTo: heads.HandOverTo,
 			Jobs: stepped.Actions, Services: served.Actions, StaleLogs: slices.Concat(settled.staleLogs, withoutKept(heads.Gone, settled.keptLogs)),
+			Register: balanced.Register, Deregister: balanced.Deregister,
 		},
 		Events: slices.Concat(stepped.Events, heads.Events, settled.events, enforced.events, replaced.pending.Events, up.events, down.events,
-			served.Events, saved.Pending.Events, steps.Events, head.Events),
+			served.Events, saved.Pending.Events, balanced.Events, steps.Events, head.Events),
 		Report: report, Problem: up.plan.Problem, Capacity: status.Capacity(c), PriceQueries: c.PriceQueries(),
 		JoinHolds: provision.JoinHolds(c, up.launches, steps.Removals, up.plan),
 	}

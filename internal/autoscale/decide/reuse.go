@@ -70,7 +70,7 @@ func mayAwaitTimer(snapshot Snapshot, decision Decision) bool {
 	standby := decision.Report.Standby
 	awaitsServe := snapshot.Serve != nil && !snapshot.Serve.At.After(decision.State.serveAnsweredAt)
 	return snapshot.NeedsJobs() || awaitsServe || standby != nil && standby.State != fleet.StandbyInSync || isRecovering(ledger.Recovery, snapshot.Now) ||
-		len(decision.Report.Unmet)+len(ledger.UnavailableOfferings)+len(decision.State.drainRefusedAt) > 0 ||
+		!ledger.Balancing.IsSettled() || len(decision.Report.Unmet)+len(ledger.UnavailableOfferings)+len(decision.State.drainRefusedAt) > 0 ||
 		slices.ContainsFunc(decision.Report.Groups, groupWaits)
 }
 
@@ -83,7 +83,7 @@ func (i IdleDecision) Reuse(snapshot Snapshot) (Decision, bool) {
 // withoutTimes returns what a snapshot has read from outside, less what changes only because time passes.
 func withoutTimes(s Snapshot) Snapshot {
 	s.Now, s.SpecsReadAt, s.Listing.At, s.Ledger, s.State = time.Time{}, time.Time{}, time.Time{}, fleet.Ledger{}, TickState{}
-	s.Work.ReadAt, s.HeadRecordReadAt = time.Time{}, time.Time{}
+	s.Work.ReadAt, s.HeadRecordReadAt, s.TargetHealth.At = time.Time{}, time.Time{}, time.Time{}
 	if s.Jobs != nil {
 		s.Jobs = new(*s.Jobs)
 		s.Jobs.At = time.Time{}

@@ -3,6 +3,7 @@ package decide
 import (
 	"time"
 
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/balancers"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/binpack"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/disrupt"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/jobs"
@@ -35,6 +36,8 @@ type Snapshot struct {
 	Ray     raystate.Cluster
 	Ledger  fleet.Ledger
 	Answers Answers
+	// TargetHealth is zero while the cluster has no proxy in a load balancer.
+	TargetHealth balancers.HealthRead
 	// Work is what kept each VM in use a few seconds ago.
 	Work raystate.Work
 	// AtRisk are the spot VMs that have had a rebalance recommendation.
@@ -69,6 +72,7 @@ type Answers struct {
 	RefusedDrains []string
 	Jobs          []jobs.Answer
 	Services      []services.Answer
+	Deregistered  []fleet.Registration
 	// Failures are of actions that will be repeated.
 	Failures []fleet.Event
 }
@@ -118,6 +122,8 @@ type Actions struct {
 	HandOverTo string
 	Jobs       []jobs.Action
 	Services   []services.Action
+	Register   []fleet.Target
+	Deregister []fleet.Registration
 	// StaleLogs are VMs that are gone, and whose logs are no longer wanted. Unlike the other actions, they are named only once.
 	StaleLogs []string
 }
@@ -125,5 +131,5 @@ type Actions struct {
 // Empty reports whether there is nothing to do.
 func (a Actions) Empty() bool {
 	return len(a.Launches)+len(a.Drains)+len(a.Restarts)+len(a.Terminations)+len(a.Jobs)+len(a.Services)+len(a.StaleLogs)+len(a.Retirements) == 0 &&
-		a.HandOverTo == ""
+		len(a.Register)+len(a.Deregister) == 0 && a.HandOverTo == ""
 }

@@ -22,6 +22,7 @@ const (
 	HeadWaitsForWorkers
 	HeadWaitsForJobs
 	HeadWaitsForOtherHeads
+	HeadWaitsForRequests
 )
 
 // String completes "the head waits for".
@@ -33,6 +34,8 @@ func (w HeadWait) String() string {
 		return "its jobs and drivers to end"
 	case HeadWaitsForOtherHeads:
 		return "the standby head to terminate"
+	case HeadWaitsForRequests:
+		return "the load balancer to finish its requests"
 	default:
 		return ""
 	}
@@ -49,6 +52,8 @@ type HeadInput struct {
 	Jobs *jobs.Listing
 	// HasLaunches, HasHeadLaunches and HasJobActions say that this tick's decision has some.
 	HasLaunches, HasHeadLaunches, HasJobActions bool
+	// GetsRequests says that a load balancer may still send requests to the head.
+	GetsRequests bool
 }
 
 // HeadStop is the result of StopHead. It is zero unless the head must stop.
@@ -82,6 +87,9 @@ func StopHead(c *view.Cluster, in HeadInput) HeadStop {
 	case len(c.OtherHeads) > 0 || in.HasHeadLaunches:
 		// Nothing would be left to terminate a standby that failed to terminate itself.
 		out.WaitsFor = HeadWaitsForOtherHeads
+		return out
+	case in.GetsRequests:
+		out.WaitsFor = HeadWaitsForRequests
 		return out
 	case !deadline.IsZero() && !c.Now.Before(deadline):
 	case in.Jobs == nil || in.Jobs.Busy() || in.HasJobActions:

@@ -23,6 +23,8 @@ type StepsInput struct {
 	Unanswered   []fleet.Launch
 	Logs         JobLogs
 	OverdueSince map[string]time.Time
+	// GetsRequests has the workers to which a load balancer may still send requests.
+	GetsRequests map[string]bool
 }
 
 // Steps is the result of NextSteps.
@@ -63,6 +65,7 @@ func NextSteps(c *view.Cluster, in StepsInput) Steps {
 		case overdue && c.Now.Sub(out.OverdueSince[w.ID]) < overdueDrainTimeout:
 			out.Drains = append(out.Drains, drainOf(w, removal))
 		case in.Logs.isUploading(c.Now, w, removal):
+		case in.GetsRequests[w.ID] && !mayFinishWork(c.Now, w, removal):
 		case !mayFinishWork(c.Now, w, removal):
 			out.Terminations = append(out.Terminations, w.ID)
 			if holders := c.HoldersOf(w); len(holders) > 0 && !removal.Overdue {

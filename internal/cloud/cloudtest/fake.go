@@ -15,7 +15,7 @@ import (
 
 // Faults are called around the fake's calls. An error from one is that of the call.
 type Faults struct {
-	BeforeLaunch, AfterLaunch, BeforeList func(context.Context) error
+	BeforeLaunch, AfterLaunch, BeforeList, BeforeLoadBalancer func(context.Context) error
 	// ListingDelay hides a new VM from List.
 	ListingDelay time.Duration
 	NoCapacity   []fleet.Placement
@@ -37,6 +37,7 @@ type Fake struct {
 	launches map[string][]string
 	made     int
 	ended    []cloud.VM
+	groups   map[fleet.BackendGroup]map[fleet.Proxy]fleet.TargetHealth
 }
 
 // Inject replaces the faults.
