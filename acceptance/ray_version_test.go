@@ -16,12 +16,12 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/store/dir"
 )
 
-var otherRay = flag.String("other-ray", "", "the ray command of another version, to which TestAnotherRayVersionKeepsTheCluster changes")
+var otherRay = flag.String("other-ray", "", "the ray command of another version, for the tests that change ray_version")
 
 // otherRayCommand returns the flag's Ray and its version. Without the flag, the tested Ray only reports another version.
 func (s *fixture) otherRayCommand() (path, version string) {
 	if path = *otherRay; path == "" {
-		path = s.script("other-ray", fmt.Sprintf(`[ "$1" = --version ] && echo ray, version 2.99.0 && exit; exec %q "$@"`, rayPath))
+		path = s.script("ray", fmt.Sprintf(`[ "$1" = --version ] && echo ray, version 2.99.0 && exit; exec %q "$@"`, rayPath))
 	}
 	output, err := exec.Command(path, "--version").Output()
 	s.must(err)

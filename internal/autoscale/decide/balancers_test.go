@@ -11,7 +11,6 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/balancers"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/jobs"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/services"
-	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud/cloudtest"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
@@ -21,9 +20,15 @@ import (
 type balancedFixture struct{ *fixture }
 
 func newBalancedFixture(t *testing.T, names ...string) balancedFixture {
-	s := balancedFixture{newFixture(t, "a")}
+	s := newFixture(t, "a")
+	s.listHead("head", "first", "x")
+	return balanced(s, names...)
+}
+
+func balanced(f *fixture, names ...string) balancedFixture {
+	s := balancedFixture{f}
 	s.Specs.Cluster.Serve = &fleet.ServeOptions{TargetGroups: []fleet.BackendGroup{cloudtest.TargetGroup}}
-	s.Listing.VMs = []cloud.VM{{ID: "head", IP: "10.0.0.1", Zone: "x", Tags: cloud.Tags{Group: fleet.HeadGroup, Epoch: 1}}}
+	s.vm("head").IP = "10.0.0.1"
 	s.Serve = &raystate.Serve{
 		Controller: "controller", Patch: raystate.PatchApplied, ListenAddress: "0.0.0.0:8000",
 		Applications: map[string]raystate.Application{}, Proxies: []raystate.Proxy{{VM: "head", Healthy: true}},
@@ -182,6 +187,20 @@ func TestWorkersStayRegisteredThroughAFailover(t *testing.T) {
 		s.Serve = &recovering
 		s.expect(time.Second, "")
 	}
+}
+
+func TestAHandoverWaitsForTheHeadsProxyToDrain(t *testing.T) {
+	s := balanced(newHAFixture(t, "a"), "api")
+	s.editCluster(func(spec *fleet.ClusterSpec) { spec.Head = &fleet.Machine{InstanceType: "large"} })
+	s.expect(0, "launch 1 head, register head, register a1")
+	s.readHealth(fleet.TargetHealthy)
+	s.standbyBoots("s1", "y")
+	s.expect(time.Second, "")
+	s.inSync("s1")
+	s.expect(time.Second, "deregister head")
+	s.deregistered()
+	s.expect(time.Second, "")
+	s.expect(fleet.TargetDrainTime, "hand over to s1")
 }
 
 func TestAProxyThatServeStopsIsDeregistered(t *testing.T) {

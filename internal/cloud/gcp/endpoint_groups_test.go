@@ -44,8 +44,12 @@ func TestEndpointGroupsKeepTheContractWithTheHeadsRoles(t *testing.T) {
 	group := string(p.endpointGroups()[0])
 	proxies := p.proxies(t, 3)
 	cloudtest.RunLoadBalancers(t, p.as(t, gcptest.HeadAccount), p.owner, fleet.BackendGroup("https://www.googleapis.com/compute/v1/"+group), proxies, cloudtest.Balancer{
-		PassChecks: func() { p.SetHealth(group, "HEALTHY") },
-		Delete:     func() { p.DeleteEndpointGroup(group) },
+		PassChecks: func() {
+			for _, proxy := range proxies {
+				p.SetHealth(group, proxy.IP, "HEALTHY")
+			}
+		},
+		Delete: func() { p.DeleteEndpointGroup(group) },
 	})
 }
 

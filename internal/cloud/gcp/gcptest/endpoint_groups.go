@@ -53,11 +53,13 @@ func (e *Emulator) EndpointsOf(group string) (endpoints []Endpoint) {
 	return endpoints
 }
 
-// SetHealth gives every endpoint of a group a health state, such as HEALTHY.
-func (e *Emulator) SetHealth(group, state string) {
+// SetHealth gives the endpoints at an address a health state, such as HEALTHY.
+func (e *Emulator) SetHealth(group, ip, state string) {
 	e.locked(func() {
 		for _, endpoint := range e.endpointGroups[group].endpoints {
-			e.endpointGroups[group].health[endpoint] = state
+			if endpoint.IP == ip {
+				e.endpointGroups[group].health[endpoint] = state
+			}
 		}
 	})
 }

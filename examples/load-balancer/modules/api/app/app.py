@@ -6,8 +6,8 @@ from ray import serve
 
 @serve.deployment
 class Model:
-    def __call__(self) -> dict[str, str]:
-        return {"ray": ray.__version__}
+    def __call__(self) -> str:
+        return f"Ray {ray.__version__} answered"
 
 
 model = Model.bind()  # type: ignore[attr-defined]
