@@ -3,13 +3,17 @@
 package provider
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud/cloudtest"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/store"
 )
@@ -80,6 +84,32 @@ func TestANewRayReplacesAClusterWithAPrefix(t *testing.T) {
 	}
 	w.write(replaceable(`name_prefix = "web-"`))
 	w.requireContains(w.run("plan"), `"api-" -> "web-" # forces replacement`)
+	w.destroy()
+}
+
+func TestAReplacementWhoseGroupFailedIsFinishedByTheNextApply(t *testing.T) {
+	t.Parallel()
+	w := newWorkspace(t)
+	w.apply(withPrefix(`"2.53.0"`))
+	old := w.onlyCluster()
+	var launches atomic.Int32
+	w.cloud.Inject(cloudtest.Faults{BeforeLaunch: func(context.Context) error {
+		if isHead := launches.Add(1) == 1; isHead {
+			return nil
+		}
+		return cloud.Refuse(cloud.OverQuota, "there is no quota for a second cluster's workers")
+	}})
+	w.write(strings.Replace(withPrefix(`"2.54.0"`), "max_replicas = 1", "max_replicas = 1\ntimeouts = { create = \"5s\" }", 1))
+	w.requireFailure("No node of the worker group joined", "apply", "-auto-approve")
+	if vms, _ := w.cloud.VMs(); len(vms) != 3 {
+		t.Fatalf("the old cluster should be whole beside the new head, but the VMs are %v", vms)
+	}
+	w.cloud.Inject(cloudtest.Faults{})
+	w.requireContains(w.apply(withPrefix(`"2.54.0"`)), "is tainted")
+	if vms, _ := w.cloud.VMs(); w.onlyCluster() == old || len(vms) != 2 {
+		t.Fatalf("after the replacement of %s the VMs are %v", old, vms)
+	}
+	w.requireEmptyPlans()
 	w.destroy()
 }
 
