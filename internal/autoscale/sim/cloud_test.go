@@ -43,6 +43,8 @@ type compute struct {
 	vms      []*vm
 	launches map[string][]*vm
 	made     int
+	// targets are the VMs in the load balancer.
+	targets map[string]bool
 	// failedStarts are the VMs that were accepted in a zone of failsStarts, and are gone.
 	failedStarts []cloud.VM
 	failsStarts  map[string]time.Time
@@ -104,7 +106,7 @@ func (w *world) create(request cloud.LaunchRequest) *vm {
 	v := &vm{
 		VM: cloud.VM{
 			InstanceType: request.Template.InstanceType,
-			ID:           fmt.Sprintf("%s-%d", request.Tags.Group, c.made), Tags: request.Tags,
+			ID:           fmt.Sprintf("%s-%d", request.Tags.Group, c.made), Tags: request.Tags, IP: fmt.Sprintf("10.0.%d.%d", c.made/256, c.made%256),
 			Zone: request.Placement.Zone.Name, Market: request.Placement.Market, LaunchedAt: time.Now(),
 		},
 		shape: request.Template.Shape, joins: request.HeadAddress, order: fleet.Order{Template: request.Template, Placement: request.Placement},

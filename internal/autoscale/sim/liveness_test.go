@@ -52,6 +52,9 @@ func (w *world) unsettled() (rule, string) {
 			return tellsDeadlines, fmt.Sprintf("Ray has the deadline %s for %s, and the ledger has %s", n.deadline, v.ID, wanted)
 		}
 	}
+	if wrong := w.wrongTargets(specs, r); wrong != "" {
+		return balancesProxies, wrong
+	}
 	if specs.Cluster.Suspension.On {
 		return "", ""
 	}
@@ -167,6 +170,9 @@ func (w *world) requireNothingLeft() {
 			if v.Owner == w.owner && !v.Ending {
 				w.violate(leaksNothing, "destroy left %s", v.ID)
 			}
+		}
+		if len(w.compute.targets) > 0 {
+			w.violate(balancesProxies, "destroy left the targets %v", w.compute.targets)
 		}
 		if len(w.bucket.objects) > 0 {
 			w.violate(leaksNothing, "destroy left %s", strings.Join(slices.Sorted(maps.Keys(w.bucket.objects)), ", "))

@@ -130,7 +130,7 @@ func (c serveClient) Read(ctx context.Context) (raystate.Serve, error) {
 	return read(ctx, c.p, &c.rayService, func() (raystate.Serve, error) {
 		state := raystate.Serve{Session: c.session, Controller: c.controller(), ListenAddress: c.serve.address, Applications: map[string]raystate.Application{}}
 		if state.Controller != "" {
-			state.Proxies = []raystate.Proxy{{VM: c.head.ID, Healthy: true}}
+			state.Proxies = c.proxies()
 			if c.serve.patched == state.Controller {
 				state.Patch = raystate.PatchApplied
 			}

@@ -60,6 +60,7 @@ func (u *user) start(what string, run change) {
 
 func (u *user) create() {
 	spec := u.clusterSpec()
+	spec.Serve = &fleet.ServeOptions{TargetGroups: []fleet.BackendGroup{targetGroup}}
 	u.drawLimits(&spec)
 	if u.hasStandby && u.chance(0.9) {
 		spec.HighAvailability = &fleet.HighAvailability{}
