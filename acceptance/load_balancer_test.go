@@ -199,15 +199,18 @@ output "name" { value = module.api.cluster_name }`, version, s.account.SmallType
 	oldName, oldTargets := s.name, balancer.targets()
 
 	useRay(rayPath, strings.TrimSpace(strings.TrimPrefix(rayVersion, "ray, version")))
-	writeInModule("app/app.py", "import missing_module")
-	s.requireContains(w.run(fails, "apply", "-auto-approve"), "forces replacement", "No module named 'missing_module'")
-	if targets := balancer.targets(); !slices.Equal(targets, oldTargets) {
-		s.Fatalf("a broken replacement changed the targets from %v to %v", oldTargets, targets)
+	// The failure and the drain take minutes, and differ between the clouds only in calls that the rest makes too.
+	thorough := s.cloud == "aws"
+	if thorough {
+		writeInModule("app/app.py", "import missing_module")
+		s.requireContains(w.run(fails, "apply", "-auto-approve"), "forces replacement", "No module named 'missing_module'")
+		if targets := balancer.targets(); !slices.Equal(targets, oldTargets) {
+			s.Fatalf("a broken replacement changed the targets from %v to %v", oldTargets, targets)
+		}
+		requests.requireNoneFailed("a replacement that failed")
+		writeInModule("app/app.py", string(app))
 	}
-	requests.requireNoneFailed("a replacement that failed")
-
-	writeInModule("app/app.py", string(app))
-	s.Log(w.run(succeeds, "apply", "-auto-approve"))
+	w.run(succeeds, "apply", "-auto-approve")
 	requireTargets()
 	if vms := s.emulator.Instances(); s.name == oldName || len(vms) != 2 {
 		s.Fatalf("%s was replaced by %s, and %d VMs run", oldName, s.name, len(vms))
@@ -215,15 +218,15 @@ output "name" { value = module.api.cluster_name }`, version, s.account.SmallType
 	w.requireEmptyPlans()
 	requests.requireNoneFailed("a replacement")
 
-	drained := s.awaitSize("cpu", 1)[0]
-	_, err = s.rayfleet("drain", s.name, drained)
-	s.must(err)
-	s.eventually(drained+" is terminated", func() bool { return !slices.Contains(nodes(s.status(), "cpu"), drained) })
-	requireTargets()
+	if thorough {
+		drained := s.awaitSize("cpu", 1)[0]
+		_, err = s.rayfleet("drain", s.name, drained)
+		s.must(err)
+		s.eventually(drained+" is terminated", func() bool { return !slices.Contains(nodes(s.status(), "cpu"), drained) })
+		requireTargets()
+		requests.requireNoneFailed("a drain")
+	}
 	requests.stop()
-	requests.requireNoneFailed("a drain")
-	s.Log(s.printed("status"), s.printed("events"))
-
 	w.run(succeeds, "destroy", "-auto-approve")
 	if targets, vms := balancer.targets(), s.emulator.Instances(); len(targets)+len(vms) > 0 {
 		s.Errorf("the destroy left the targets %v, and %d VMs", targets, len(vms))

@@ -77,6 +77,8 @@ func (c Cluster) LaunchHead(ctx context.Context, replaced Head, spec fleet.Clust
 	if err != nil {
 		return fmt.Errorf("launching the head: %w", err)
 	}
+	// The new head's autoscaler deregisters what this does not, but only once it has booted.
+	_, _ = c.deregisterAll(ctx)
 	err = errors.Join(c.cancelHead(ctx, previous), c.terminateMatching(ctx, func(vm cloud.VM) bool { return vm.Epoch < record.Epoch }))
 	if err != nil {
 		return fmt.Errorf("terminating the VMs of the previous head: %w", err)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/store"
 )
 
 const (
@@ -67,15 +68,19 @@ func (b Backend) CheckBackendGroups(ctx context.Context, options *fleet.ServeOpt
 // AwaitLoadBalancers returns once the cluster's proxies have passed the health checks of its load balancers.
 // It returns at once if there should be no such proxies.
 func (c Cluster) AwaitLoadBalancers(ctx context.Context) error {
+	if spec, err := c.RequireSpec(ctx); err != nil || len(spec.Serve.BackendGroups()) == 0 {
+		return err
+	}
 	var (
 		obstacle   string
 		admittedAt time.Time
 		began      = time.Now()
+		reader     = store.NewSpecReader(c.Docs.Store, c.Owner.Cluster)
 	)
 	progress := c.startWait(ctx, "the load balancer to send requests to the cluster")
 	err := c.poll(ctx, func() (bool, error) {
-		specs, err := c.Specs(ctx)
-		if err != nil || specs.Cluster == nil || len(specs.Cluster.Serve.BackendGroups()) == 0 || specs.Cluster.Suspension.On || !specs.HasServices() {
+		specs, err := reader.Read(ctx)
+		if err != nil || specs.Cluster == nil || specs.Cluster.Suspension.On || !specs.HasServices() {
 			return true, err
 		}
 		seen, err := c.observe(ctx)
@@ -150,6 +155,9 @@ func (c Cluster) deregisterAll(ctx context.Context) (wasInUse bool, err error) {
 // A failure must not keep the VMs, so it is left for the deregistration that follows their termination to report.
 func (c Cluster) leaveLoadBalancers(ctx context.Context) {
 	if wasInUse, err := c.deregisterAll(ctx); !wasInUse || err != nil {
+		return
+	}
+	if vms, _ := c.VMs(ctx); !slices.ContainsFunc(vms, func(vm cloud.VM) bool { return !vm.Stopped }) {
 		return
 	}
 	wait := fleet.TargetDrainTime
