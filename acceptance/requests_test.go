@@ -72,8 +72,11 @@ func request(url string) (answer reply, err error) {
 	}
 	defer func() { _ = response.Body.Close() }()
 	body, err := io.ReadAll(response.Body)
-	if err != nil || response.StatusCode != http.StatusOK {
-		return answer, fmt.Errorf("%s: %s: %w", response.Status, body, err)
+	if err != nil {
+		return answer, err
+	}
+	if response.StatusCode != http.StatusOK {
+		return answer, fmt.Errorf("%s: %s", response.Status, body)
 	}
 	_, err = fmt.Sscan(string(body), &answer.text, &answer.vm, &answer.pid)
 	return answer, err

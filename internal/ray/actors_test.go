@@ -22,6 +22,7 @@ func TestHowAnActorCanBeMoved(t *testing.T) {
 		"used up":             {&wire.Actor{MaxRestarts: 2, Restarts: 2}, raystate.NoMove},
 		"only moved so far":   {&wire.Actor{MaxRestarts: 1, Restarts: 5, PreemptionRestarts: 5}, raystate.MoveByRestart},
 		"marked":              {&wire.Actor{MaxRestarts: -1, LabelSelector: map[string]string{scheduling.LabelDoNotDisturb: "!false"}}, raystate.MoveForbidden},
+		"proxy":               {&wire.Actor{ClassName: "ProxyActor"}, raystate.EndsWithReplicas},
 		"replica":             {&wire.Actor{MaxRestarts: -1, ClassName: "ServeReplica:app:Model"}, raystate.MoveByServe},
 		"unreadable selector": {&wire.Actor{MaxRestarts: -1, LabelSelector: map[string]string{"zone": "in(a"}}, raystate.NoMove},
 	} {

@@ -44,8 +44,13 @@ var deploymentOptions = []string{
 
 // decodeYAML reads YAML, or JSON, into a type that is made for JSON.
 func decodeYAML[T any](text string) (decoded T, err error) {
+	var document yaml.Node
+	if err := yaml.Unmarshal([]byte(text), &document); err != nil || document.IsZero() {
+		return decoded, err
+	}
+	keepDatesAsText(&document)
 	var tree any
-	if err := yaml.Unmarshal([]byte(text), &tree); err != nil {
+	if err := document.Decode(&tree); err != nil {
 		return decoded, err
 	}
 	encoded, err := json.Marshal(tree)
@@ -56,6 +61,16 @@ func decodeYAML[T any](text string) (decoded T, err error) {
 		return decoded, errors.New("it has another structure")
 	}
 	return decoded, nil
+}
+
+// keepDatesAsText stops the decoder from rewriting 2026-01-02 as a time. JSON has no dates.
+func keepDatesAsText(node *yaml.Node) {
+	if node.ShortTag() == "!!timestamp" {
+		node.Tag = "!!str"
+	}
+	for _, child := range node.Content {
+		keepDatesAsText(child)
+	}
 }
 
 func parseArgs(text string) (jsonObject, error) {

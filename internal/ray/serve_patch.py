@@ -70,8 +70,16 @@ def scale_replicas(original: Callable[..., Any], state: Any) -> Any:
     extra = min(len(serving[replaced:]), max(wanted // 5, 1))
     with (
         mock.patch.object(target, "target_num_replicas", wanted + extra),
-        mock.patch.object(state, "_check_and_stop_outdated_version_replicas"),
+        mock.patch.object(state, "_check_and_stop_outdated_version_replicas", lambda: False),
     ):
+        return original(state)
+
+
+def broadcast_replicas(original: Callable[..., Any], state: Any) -> Any:
+    """Keeps the old replicas in use when the new ones fail to start. Otherwise the proxies would answer 503."""
+    if not state._terminally_failed() or not state.get_running_replica_infos():
+        return original(state)
+    with mock.patch.object(state, "_terminally_failed", lambda: False):
         return original(state)
 
 
@@ -105,6 +113,9 @@ def patch(_controller: object) -> None:
         (state, "scale_deployment_replicas"),
         (state, "_check_and_stop_outdated_version_replicas"),
         (state, "_stop_replica"),
+        (state, "_terminally_failed"),
+        (state, "broadcast_running_replicas_if_changed"),
+        (state, "get_running_replica_infos"),
         (deployment_state.DeploymentVersion, "requires_actor_restart"),
         (deployment_state.ReplicaStateContainer, "pop"),
         (proxy_state.ProxyStateManager, "_start_proxy"),
@@ -117,6 +128,7 @@ def patch(_controller: object) -> None:
     drains()
     wrap(nodes, "get_draining_nodes", lambda _original, _cache: drains())
     wrap(state, "scale_deployment_replicas", scale_replicas)
+    wrap(state, "broadcast_running_replicas_if_changed", broadcast_replicas)
     wrap(proxy_state.ProxyStateManager, "_start_proxy", start_proxy)
 
 
