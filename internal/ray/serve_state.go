@@ -46,6 +46,7 @@ type applicationDetails struct {
 
 type deploymentDetails struct {
 	Status    string             `json:"status"`
+	Trigger   string             `json:"status_trigger"`
 	Message   string             `json:"message"`
 	Target    int                `json:"target_num_replicas"`
 	Resources map[string]float64 `json:"required_resources"`
@@ -112,7 +113,7 @@ func (a applicationDetails) state(name string) raystate.Application {
 	messages := []string{a.Message}
 	for _, name := range slices.Sorted(maps.Keys(a.Deployments)) {
 		details := a.Deployments[name]
-		if details.Status == "DEPLOY_FAILED" || details.Status == "UNHEALTHY" {
+		if details.Status != "HEALTHY" && details.Message != "" {
 			messages = append(messages, "Deployment "+name+": "+details.Message)
 		}
 		app.Deployments = append(app.Deployments, details.state(name))
@@ -122,7 +123,9 @@ func (a applicationDetails) state(name string) raystate.Application {
 }
 
 func (d deploymentDetails) state(name string) raystate.Deployment {
-	deployment := raystate.Deployment{Name: name, Needs: resourcesOf(d.Resources), Target: d.Target}
+	deployment := raystate.Deployment{
+		Name: name, Needs: resourcesOf(d.Resources), Target: d.Target, ScalingUp: d.Status == "UPSCALING", FailsToStart: d.Trigger == "REPLICA_STARTUP_FAILED",
+	}
 	for _, replica := range d.Replicas {
 		switch {
 		case replica.State == "RUNNING" || replica.State == "UPDATING" || replica.State == "PENDING_MIGRATION":

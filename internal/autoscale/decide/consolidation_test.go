@@ -131,6 +131,18 @@ func TestConsolidationReplacesTwoNodesAndRestartsTheLargestActorFirst(t *testing
 	}
 }
 
+func TestConsolidationLeavesTheMoveOfAReplicaToServe(t *testing.T) {
+	s := checking(t)
+	s.Serve = &raystate.Serve{Patch: raystate.PatchApplied}
+	s.editWork("d1", func(work *raystate.NodeWork) {
+		work.Actors[1].Move = raystate.MoveByServe
+		work.Actors = append(work.Actors, raystate.Actor{ID: "proxy", Move: raystate.EndsWithReplicas})
+	})
+	s.expect(time.Second, "drain d1, drain d2")
+	s.drained()
+	s.expect(time.Second, "restart x, restart z")
+}
+
 // blockers each make d1 a node that must stay.
 var blockers = map[fleet.StayReason]func(*fixture, *raystate.NodeWork){
 	fleet.StaysForActor:          func(_ *fixture, w *raystate.NodeWork) { w.Actors[0].Move = raystate.NoMove },

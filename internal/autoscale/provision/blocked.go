@@ -9,6 +9,7 @@ import (
 type BlockedDemand struct {
 	// Resources leave out Ray's implicit ones.
 	Resources scheduling.Resources
+	Count     int
 	// Infeasible says that it would not fit even if all other work ended, and AtLimit that only the user's limits keep a node from launching.
 	Infeasible, AtLimit bool
 	Detail              string
@@ -18,7 +19,8 @@ func blockedDemand(p *problem, entries []binpack.Unmet) (blocked []BlockedDemand
 	for _, entry := range entries {
 		if entry.Kind == binpack.KindDemand {
 			blocked = append(blocked, BlockedDemand{
-				Resources: p.Demands[entry.Index].Resources.WithoutImplicit(), Infeasible: entry.Infeasible, AtLimit: entry.Reason.IsLimit(), Detail: entry.Detail,
+				Resources: p.Demands[entry.Index].Resources.WithoutImplicit(), Count: entry.Count,
+				Infeasible: entry.Infeasible, AtLimit: entry.Reason.IsLimit(), Detail: entry.Detail,
 			})
 		}
 	}

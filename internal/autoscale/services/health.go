@@ -3,21 +3,15 @@ package services
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/provision"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
 )
 
 const (
-	// infeasibleTimeout gives the same apply time to create the group that a replica needs.
-	infeasibleTimeout = time.Minute
-	// noRoomTimeout is how long an update waits for room under the limits, before it stops old replicas first.
-	noRoomTimeout = 15 * time.Second
 	proxyTimeout  = time.Minute
 	retryInterval = 2 * time.Minute
 	// maxMessageSize bounds the ledger.
@@ -29,66 +23,57 @@ func (v *service) followHealth(app raystate.Application) {
 	if app.Status != raystate.ApplicationFailed {
 		v.record.RetryAt = time.Time{}
 	}
-	running, target := app.Replicas()
-	lacksReplicas := slices.ContainsFunc(app.Deployments, func(d raystate.Deployment) bool { return d.Running == 0 && d.Target > 0 })
+	has := func(holds func(raystate.Deployment) bool) bool { return slices.ContainsFunc(app.Deployments, holds) }
+	// Serve calls an application running after a drain has stopped its last replica, and when it scales one during an update.
+	lacksReplicas := has(func(d raystate.Deployment) bool { return d.Running == 0 && d.Target > 0 && !d.ScalingUp })
+	isChanging := has(func(d raystate.Deployment) bool { return d.Running != d.Target || d.Unplaced+d.Changing > 0 })
+	runs := app.Status == raystate.ApplicationRunning && !lacksReplicas && (v.wasHealthy() || !isChanging)
 	switch {
 	case app.Status == raystate.ApplicationFailed:
 		v.fail(app.Message)
-		// Serve does not try again by itself, and ignores a configuration that it has already.
-		if v.record.RetryAt = cmp.Or(v.record.RetryAt, v.Now.Add(retryInterval)); (running == 0 || lacksReplicas) && v.Now.After(v.record.RetryAt) {
-			v.want(v.action(Remove))
-		}
-	case app.Status == raystate.ApplicationRunning && v.Serve.HasHealthyProxy(v.HeadVM):
+		v.retry(app, lacksReplicas)
+	case !v.wasHealthy() && has(func(d raystate.Deployment) bool { return d.FailsToStart }):
+		v.fail(app.Message)
+	case runs && v.Serve.HasHealthyProxy(v.HeadVM):
 		v.record.LastHealthy = v.record.Revision
 		v.set(fleet.ServiceHealthy, "")
-	case app.Status == raystate.ApplicationRunning:
+	case runs:
 		v.failAfter(proxyTimeout, "Serve's proxy on the head does not answer; if another program listens on "+v.address+", set serve.port on the cluster")
 	case app.Status == raystate.ApplicationUnhealthy && v.wasHealthy():
 		v.set(fleet.ServiceUnhealthy, app.Message)
-	case v.record.Status == fleet.ServiceHealthy && !lacksReplicas:
-		// Serve calls every application deploying for a moment when any one is changed.
-	case v.record.Status == fleet.ServiceHealthy:
-		v.set(fleet.ServiceUnhealthy, fmt.Sprintf("%d of %d replicas run", running, target))
-	default:
+	case v.record.Status != fleet.ServiceHealthy:
 		v.awaitReplicas(app)
+	case lacksReplicas:
+		v.set(fleet.ServiceUnhealthy, progressOf(app))
+	default:
+		// Serve calls every application deploying for a moment when any one is changed.
 	}
 }
 
-// awaitReplicas says what a deploying application waits for, and acts if it would wait for ever.
-func (v *service) awaitReplicas(app raystate.Application) {
-	for _, d := range app.Deployments {
-		i := slices.IndexFunc(v.Blocked, func(b provision.BlockedDemand) bool { return maps.Equal(b.Resources, d.Needs) })
-		if d.Unplaced == 0 || d.Changing > 0 || i < 0 {
-			continue
-		}
-		blocked := v.Blocked[i]
-		if blocked.Infeasible && (d.Running == 0 || !blocked.AtLimit) {
-			v.failAfter(infeasibleTimeout, "no node can run a replica of "+d.Name+": "+blocked.Detail)
-			return
-		}
-		v.wait("a replica of " + d.Name + " waits for a node: " + blocked.Detail)
-		if blocked.AtLimit && d.Running >= d.Target && !v.record.StopsFirst && v.Now.Sub(v.record.Since) >= noRoomTimeout {
-			v.record.StopsFirst, v.record.Sent = true, false
-			v.note(fleet.EventServiceDeploying, "the limits have no room for one more replica of "+d.Name+", so old replicas stop first, and requests may fail")
-		}
-		return
+// retry has Serve try a failed application again, which it never does by itself.
+func (v *service) retry(app raystate.Application, lacksReplicas bool) {
+	switch v.record.RetryAt = cmp.Or(v.record.RetryAt, v.Now.Add(retryInterval)); {
+	case v.Now.Before(v.record.RetryAt):
+	case len(app.Deployments) == 0:
+		// The import has failed. A removal would stop the earlier replicas, which may still serve.
+		v.record.Sent = false
+	case lacksReplicas:
+		// Serve ignores a configuration that it has imported already.
+		v.want(v.action(Remove))
 	}
-	v.wait(progressOf(app))
 }
 
 func progressOf(app raystate.Application) string {
-	starting, unplaced := 0, 0
-	for _, d := range app.Deployments {
-		starting, unplaced = starting+d.Changing, unplaced+d.Unplaced
-	}
-	switch running, _ := app.Replicas(); {
-	case app.Status == raystate.ApplicationUnhealthy:
-		return app.Message
-	case starting+unplaced == 0:
+	if len(app.Deployments) == 0 {
 		return "Serve is importing the application"
-	default:
-		return fmt.Sprintf("replicas: %d running, %d starting or stopping, %d waiting for a node", running, starting, unplaced)
 	}
+	changing, unplaced := 0, 0
+	for _, d := range app.Deployments {
+		changing, unplaced = changing+d.Changing, unplaced+d.Unplaced
+	}
+	running, _ := app.Replicas()
+	counts := fmt.Sprintf("replicas: %d running, %d starting or stopping, %d waiting for a node or an environment", running, changing, unplaced)
+	return strings.TrimSuffix(counts+"; "+fleet.LastLine(app.Message), "; ")
 }
 
 func (v *service) wasHealthy() bool { return v.record.LastHealthy == v.record.Revision }

@@ -174,7 +174,9 @@ func TestHealthFollowsTheReplicas(t *testing.T) {
 	f := newHealthyFixture(t)
 	f.show("DEPLOYING", raystate.Deployment{Target: 1, Running: 1})
 	f.expect(time.Second, fleet.ServiceHealthy)
-	f.show(raystate.ApplicationUnhealthy, raystate.Deployment{Target: 1, Unplaced: 1})
+	f.show(raystate.ApplicationRunning, raystate.Deployment{Target: 1, Unplaced: 1, ScalingUp: true})
+	f.expect(time.Second, fleet.ServiceHealthy)
+	f.show(raystate.ApplicationRunning, raystate.Deployment{Target: 1, Unplaced: 1})
 	f.expect(time.Hour, fleet.ServiceUnhealthy)
 	f.show(raystate.ApplicationRunning, raystate.Deployment{Target: 1, Running: 1})
 	f.expect(time.Second, fleet.ServiceHealthy)
@@ -183,28 +185,63 @@ func TestHealthFollowsTheReplicas(t *testing.T) {
 	f.requireContains(f.expect(proxyTimeout, fleet.ServiceUnhealthy), "set serve.port")
 }
 
-func TestAnUpdateWithoutRoomStopsOldReplicasFirst(t *testing.T) {
+func TestAnUpdateStopsOldReplicasFirstOnlyIfItCertainlyHasNoRoom(t *testing.T) {
+	for name, doubt := range map[string]func(*fixture){
+		"":                        func(*fixture) {},
+		"another shape":           func(f *fixture) { f.in.Blocked[0].Resources = scheduling.Resources{scheduling.GPU: scheduling.One} },
+		"other work of its shape": func(f *fixture) { f.in.Blocked[0].Count = 2 },
+		"a back-off":              func(f *fixture) { f.in.Blocked[0].AtLimit = false },
+		"it can never fit":        func(f *fixture) { f.in.Blocked[0].Infeasible = true },
+		"another update": func(f *fixture) {
+			f.in.Serve.Applications["web"] = raystate.Application{Deployments: []raystate.Deployment{{Changing: 1}}}
+		},
+	} {
+		f := newHealthyFixture(t)
+		f.edit(newRevision)
+		f.deploy("second")
+		f.show("DEPLOYING", raystate.Deployment{Target: 1, Running: 1, Unplaced: 1})
+		f.in.Blocked = []provision.BlockedDemand{{Resources: oneCPU, Count: 1, AtLimit: true}}
+		doubt(f)
+		f.step(time.Second)
+		f.step(extraRoomTimeout)
+		if f.step(time.Second); slices.ContainsFunc(f.out.Actions, func(a Action) bool { return a.StopsFirst }) != (name == "") {
+			t.Errorf("with %q the actions are %+v", name, f.out.Actions)
+		}
+	}
+}
+
+func TestMoreReplicasThanTheLimitsAllowFailTheirRevision(t *testing.T) {
+	f := newFixture(t)
+	f.deploy("first")
+	f.show("DEPLOYING", raystate.Deployment{Target: 6, Running: 4, Unplaced: 2})
+	f.in.Blocked = []provision.BlockedDemand{{Resources: oneCPU, Count: 2, AtLimit: true}}
+	f.expect(time.Second, fleet.ServiceDeploying)
+	f.requireContains(f.expect(roomTimeout, fleet.ServiceFailed), "no room for all replicas of Model")
+}
+
+func TestAnEditIsNotHealthyBecauseServeScalesIt(t *testing.T) {
 	f := newHealthyFixture(t)
 	f.edit(newRevision)
 	f.deploy("second")
-	f.show("DEPLOYING", raystate.Deployment{Target: 1, Running: 1, Unplaced: 1})
-	f.in.Blocked = []provision.BlockedDemand{{Resources: scheduling.Resources{scheduling.GPU: scheduling.One}, AtLimit: true}}
-	f.step(time.Second)
-	f.expect(time.Hour, fleet.ServiceDeploying)
+	f.show(raystate.ApplicationRunning, raystate.Deployment{Target: 1, Running: 1, Changing: 1, ScalingUp: true})
 	f.expect(time.Second, fleet.ServiceDeploying)
-	f.in.Blocked[0].Resources = oneCPU
-	f.step(time.Second)
-	f.step(noRoomTimeout)
-	if f.expect(time.Second, fleet.ServiceDeploying, Deploy); !f.out.Actions[0].StopsFirst {
-		t.Fatalf("the action is %+v", f.out.Actions[0])
-	}
+	f.show(raystate.ApplicationUnhealthy, raystate.Deployment{Target: 1, Running: 1, FailsToStart: true})
+	f.expect(time.Second, fleet.ServiceFailed)
+}
+
+func TestAFailedImportIsRepeatedWithoutARemoval(t *testing.T) {
+	f := newHealthyFixture(t)
+	f.in.Serve.Applications["api"] = raystate.Application{Status: raystate.ApplicationFailed, OfService: true, ConfigDigest: "first"}
+	f.expect(time.Second, fleet.ServiceUnhealthy)
+	f.expect(retryInterval, fleet.ServiceUnhealthy)
+	f.expect(time.Second, fleet.ServiceUnhealthy, Deploy)
 }
 
 func TestAReplicaThatCanNeverFitFailsItsRevision(t *testing.T) {
 	f := newFixture(t)
 	f.deploy("first")
 	f.show("DEPLOYING", raystate.Deployment{Target: 1, Unplaced: 1})
-	f.in.Blocked = []provision.BlockedDemand{{Resources: oneCPU, Infeasible: true, Detail: "the cluster has no group"}}
+	f.in.Blocked = []provision.BlockedDemand{{Resources: oneCPU, Count: 1, Infeasible: true, Detail: "the cluster has no group"}}
 	f.expect(time.Second, fleet.ServiceDeploying)
 	f.requireContains(f.expect(infeasibleTimeout, fleet.ServiceFailed), "no node can run a replica of Model: the cluster has no group")
 }

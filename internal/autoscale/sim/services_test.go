@@ -110,7 +110,8 @@ func (w *world) unsettledService(specs fleet.Specs, r *ray) string {
 		} else if status == fleet.ServiceFailed {
 			wanted = spec.Fallback
 		}
-		hasCause := spec.Revision.ImportPath != goodCode || strings.Contains(message, "no node can run") || strings.Contains(message, "deployed by hand")
+		hasCause := spec.Revision.ImportPath != goodCode || strings.Contains(message, "no node can run") || strings.Contains(message, "no room") ||
+			strings.Contains(message, "deployed by hand")
 		switch {
 		case status == fleet.ServiceFailed && !hasCause:
 			return "service " + name + " has failed: " + message
@@ -120,6 +121,8 @@ func (w *world) unsettledService(specs fleet.Specs, r *ray) string {
 		case wanted == nil:
 		case app == nil || app.config.ImportPath != goodCode || app.config.Deployments != wanted.Deployments:
 			return fmt.Sprintf("service %s is %s, and does not run %s", name, status, wanted.Deployments)
+		// A revision is first healthy when no replica waits, and one may wait for ever to replace another on a draining node.
+		case record.LastHealthy != record.Revision && app.count(func(p replica) bool { return p.on == nil }) > 0:
 		case (app.state().Status == raystate.ApplicationRunning) != (record.Status == fleet.ServiceHealthy):
 			return fmt.Sprintf("service %s is %s, and its application is %s", name, record.Status, app.state().Status)
 		}

@@ -64,7 +64,7 @@ type Application struct {
 	OfService bool
 	// ConfigDigest changes with its configuration. It is empty if Ray has lost the application's working directory.
 	ConfigDigest string
-	// Deployments are sorted by name.
+	// Deployments are sorted by name. Serve lists none while it imports the application, or after that has failed, although old replicas may run.
 	Deployments []Deployment
 }
 
@@ -73,8 +73,10 @@ type Deployment struct {
 	Name string
 	// Needs are the resources of one replica.
 	Needs scheduling.Resources
-	// Running replicas take requests. Unplaced ones wait for a node, and Changing ones are starting or stopping on one.
+	// Running replicas take requests. Unplaced ones wait for a node or for their runtime environment, and Changing ones are starting or stopping on one.
 	Target, Running, Unplaced, Changing int
+	// ScalingUp says that Serve has raised the target. FailsToStart says that no replica of the present version has started, after several tries.
+	ScalingUp, FailsToStart bool
 }
 
 // Replicas returns how many replicas take requests, and how many Serve wants.
