@@ -86,7 +86,7 @@ func TestAServiceSharesItsClusterAndIsDeployedAgain(t *testing.T) {
 	config := func(cluster, text string) string {
 		return s.oneGroup(port+cluster, "max_replicas = 1") + service("api", dir, `args = jsonencode({ text = "`+text+`" })
 			deployments = yamlencode([{ name = "Echo", ray_actor_options = { num_cpus = 0.6 } }])`) +
-			job("once", "true", `deletion_policy = "delete_cluster"`+"\ndepends_on = [rayfleet_service.api]\nwait_for_completion = true")
+			job("once", "true", `deletion_policy = "delete_cluster"`+"\nwait_for_completion = true")
 	}
 	oneCPU := func(config string) string {
 		return strings.Replace(config, `name    = "cpu"`, `name = "cpu"`+"\nresources = { CPU = 1 }", 1)

@@ -161,7 +161,8 @@ func (w *world) checkFailoverRemovals(p *process, before fleet.Ledger) {
 	}
 	stayingCPUs := 0.0
 	for _, n := range r.nodes {
-		if n.vm != nil && w.ledger.Removals[n.vm.ID].Kind == "" {
+		// A node that joined by itself is capacity too.
+		if n.vm == nil && !n.dead || n.vm != nil && w.ledger.Removals[n.vm.ID].Kind == "" {
 			stayingCPUs += n.total[scheduling.CPU].Float()
 		}
 	}
