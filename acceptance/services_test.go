@@ -113,7 +113,9 @@ func TestAServiceSharesItsClusterAndIsDeployedAgain(t *testing.T) {
 		t.Errorf("the application that was deployed by hand was %+v, and is %+v", manual, now)
 	}
 
-	d.do(`serve.delete("api")`)
+	d.do(`serve.delete("manual"); serve.delete("api", _blocking=False)`)
+	s.eventually("the deletion is noticed", func() bool { return strings.Contains(s.printed("events", "--service", "api"), "outside Terraform") })
+	s.awaitService("api", fleet.ServiceHealthy)
 	s.awaitReply(api.URL, "two")
 	d.stop()
 	w.run(succeeds, "state", "rm", "rayfleet_service.api")
