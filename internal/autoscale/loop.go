@@ -3,6 +3,7 @@ package autoscale
 import (
 	"context"
 	"errors"
+	"net"
 	"slices"
 	"time"
 
@@ -248,7 +249,7 @@ func (l *loop) readHeadRecord(snapshot *decide.Snapshot) error {
 // gather fails unless it has all that a decision needs. An old listing will do, because the ledger covers what it lacks.
 func (l *loop) gather(ctx context.Context) (decide.Snapshot, error) {
 	snapshot := decide.Snapshot{
-		HeadVM: l.Head.ID, HeadIP: l.Head.IP, ListingDelay: l.Cloud.Traits().ListingDelay, Ledger: l.lease.ledger, Answers: l.executor.answers(), State: l.state,
+		HeadVM: l.Head.ID, ListingDelay: l.Cloud.Traits().ListingDelay, Ledger: l.lease.ledger, Answers: l.executor.answers(), State: l.state,
 		Prices: l.prices.latest(),
 	}
 	listingInterval := l.intervals.idleListing
@@ -287,6 +288,8 @@ func (l *loop) gather(ctx context.Context) (decide.Snapshot, error) {
 		}
 	}
 	if snapshot.NeedsServe() {
+		// On the local cloud this is not the VM's own address, because a standby inherits that of the first head.
+		snapshot.HeadIP, _, _ = net.SplitHostPort(l.Endpoints.Ray)
 		if serve, at, err := l.serve.latest(serveInterval); err == nil && snapshot.Now.Sub(at) < serveMaxAge && serve.Session == snapshot.Ray.Session {
 			serve.At = at
 			snapshot.Serve = &serve
