@@ -85,6 +85,7 @@ linters:
             - github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/status$
             - github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/view$
             - github.com/rayfleet/terraform-provider-rayfleet/internal/cloud$
+            - github.com/rayfleet/terraform-provider-rayfleet/internal/cron$
             - github.com/rayfleet/terraform-provider-rayfleet/internal/fleet$
             - github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate$
             - github.com/rayfleet/terraform-provider-rayfleet/internal/scheduling$

@@ -27,9 +27,9 @@ VM_TOOLS  := $(TOOLS)/vm
 RELEASED_COMMIT := 4434811cd9726a127e69e0f7c2ee927af8bc9619
 RELEASED  ?= $(TOOLS)/rayfleet-0.1.0
 # These test Ray and the autoscaler, to which the CLI makes no difference, so they run on Terraform alone unless ONCE is emptied.
-ONCE      ?= TestCostsAre|TestAnotherRay|TestFailover|TestHighAvailability|TestRayRestarts|TestAFrozenRay|TestNodesOutlive|TestRealNodesFollow|TestTheHeadRuns|TestLabelsAnd|TestCapacityRequestsAnd|TestRayData|TestServeReplicas|TestAPriceThat|TestInstanceTypesOn|TestSpotWorkers|TestSuspendingAnd|TestTroubleIs|TestJobsFail|TestJobsKeep|TestTheNightly|TestSweeping|TestAwkward|TestTheManuals|TestAnExcerpts|TestConsolidationMoves|TestDrainReplaces|TestARebalanceRec|TestAService|TestALoadBalancer
+ONCE      ?= TestCostsAre|TestAnotherRay|TestFailover|TestHighAvailability|TestRayRestarts|TestAFrozenRay|TestNodesOutlive|TestRealNodesFollow|TestTheHeadRuns|TestLabelsAnd|TestCapacityRequestsAnd|TestRayData|TestServeReplicas|TestAPriceThat|TestInstanceTypesOn|TestSpotWorkers|TestSuspendingAnd|TestTroubleIs|TestJobsFail|TestJobsKeep|TestTheNightly|TestTheScheduled|TestSweeping|TestAwkward|TestTheManuals|TestAnExcerpts|TestConsolidationMoves|TestDrainReplaces|TestARebalanceRec|TestAService|TestALoadBalancer
 # Each of these runs real Ray for minutes. They are left to test-slow, so that CI ends within 12 minutes on two cores.
-SLOW      := TestCostsAre|TestAnotherRay|TestFailover|TestHighAvailability|TestRayRestarts|TestAFrozenRay|TestRayData|TestServeReplicas|TestAPriceThat|TestInstanceTypesOn|TestSuspendingAnd|TestTroubleIs|TestLabelsAnd|TestCapacityRequestsAnd|TestKillsIn|TestJobsFail|TestJobsKeep|TestTheNightly|TestSpotWorkers|TestVMsThatEC2
+SLOW      := TestCostsAre|TestAnotherRay|TestFailover|TestHighAvailability|TestRayRestarts|TestAFrozenRay|TestRayData|TestServeReplicas|TestAPriceThat|TestInstanceTypesOn|TestSuspendingAnd|TestTroubleIs|TestLabelsAnd|TestCapacityRequestsAnd|TestKillsIn|TestJobsFail|TestJobsKeep|TestTheNightly|TestTheScheduled|TestSpotWorkers|TestVMsThatEC2
 SLOW      := $(SLOW)|TestRealNodesFollow|TestAGroupFollows|TestAFixedGroup|TestACloudCluster|TestConsolidationMoves|TestDrainReplaces|TestARebalanceRec|TestAService|TestALoadBalancer
 SIMULATION := ./internal/autoscale/sim
 # The simulation runs one goroutine at a time, so the race detector would only slow it down.

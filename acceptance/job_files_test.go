@@ -16,9 +16,9 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/store/formattest"
 )
 
-func (s *fixture) jobLog(name string) string {
+func (s *fixture) jobLog(name string, flags ...string) string {
 	s.Helper()
-	log, err := s.rayfleet("logs", "--job", name, s.name)
+	log, err := s.rayfleet(append([]string{"logs", "--job", name, s.name}, flags...)...)
 	s.must(err)
 	return log
 }

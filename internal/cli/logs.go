@@ -170,7 +170,12 @@ func jobLog(job string) logSource {
 // The autoscaler saves the log before it marks the job as finished, so a finished job's log is complete.
 func jobLogUntilFinished(job string) logSource {
 	seen := false
+	// scheduledRun is set once a schedule's latest run is known, so that the start of the next does not cut its log short.
+	var scheduledRun logSource
 	return func(ctx context.Context, cluster lifecycle.Cluster) (logSnapshot, error) {
+		if scheduledRun != nil {
+			return scheduledRun(ctx, cluster)
+		}
 		status, err := cluster.Status(ctx)
 		if err != nil {
 			return logSnapshot{}, err
@@ -178,6 +183,10 @@ func jobLogUntilFinished(job string) logSource {
 		i := slices.IndexFunc(status.Jobs, func(listed lifecycle.JobStatus) bool { return listed.Name == job })
 		if i < 0 && seen {
 			return logSnapshot{missing: fmt.Errorf("job %s has no log", job), ended: true, failure: fmt.Errorf("job %s has been deleted", job)}, nil
+		}
+		if i >= 0 && status.Jobs[i].NextRunAt != "" && status.Jobs[i].Run > 0 {
+			scheduledRun = runLog(job, status.Jobs[i].Run, 0, true)
+			return scheduledRun(ctx, cluster)
 		}
 		log, err := jobLog(job)(ctx, cluster)
 		if seen = true; i >= 0 && status.Jobs[i].Status.Finished() {

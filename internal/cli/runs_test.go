@@ -109,3 +109,26 @@ func TestTheFirstReleasesLogIsThatOfRunOne(t *testing.T) {
 		f.run("logs", "--job", "train", "--run", "1", "demo").exits(0).prints("old\n")
 	})
 }
+
+func TestAScheduledJobShowsItsNextRunAndIsFollowedThroughOne(t *testing.T) {
+	withFixture(t, func(f *fixture) {
+		f.report()
+		schedule := &fleet.Schedule{Cron: "0 2 * * *", TimeZone: "Europe/Berlin", Since: time.Now()}
+		put(f, f.Docs.Job("train"), fleet.JobSpec{Identity: identity("train"), RunID: "run", Run: fleet.JobRun{Entrypoint: "true"}, Schedule: schedule})
+		f.run("status", "demo").exits(0).says("train  scheduled  0         next run at 2000-01-01T02:00:00+01:00")
+
+		first := runningUnder(1)
+		first.RunID, first.Number, first.DueAt = "run", 1, time.Now()
+		series := fleet.RunSeries{Since: time.Now(), LastRun: 1}
+		put(f, f.Docs.Ledger(), fleet.Ledger{Jobs: map[string]fleet.JobRecord{"train": first}, RunSeries: map[string]fleet.RunSeries{"train": series}})
+		following := f.run("logs", "--follow", "--job", "train", "demo")
+
+		put(f, f.Docs.AttemptLog("train", first.SubmissionID("train", 1)), fleet.JobLog{RunID: "run", Attempt: 1, Text: "first\n"})
+		second := first
+		first.Status, second.Number, second.DueAt, series.LastRun = fleet.JobSucceeded, 2, first.DueAt.Add(time.Hour), 2
+		series.Note(first.AsRun())
+		put(f, f.Docs.Ledger(), fleet.Ledger{Jobs: map[string]fleet.JobRecord{"train": second}, RunSeries: map[string]fleet.RunSeries{"train": series}})
+		f.refresh()
+		following.exits(0).prints("first\n")
+	})
+}

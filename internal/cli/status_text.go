@@ -239,6 +239,9 @@ func amount(value float64) string { return strconv.FormatFloat(math.Round(value*
 func (s statusText) jobs() (rows []string) {
 	for _, job := range s.Jobs {
 		message, _, _ := strings.Cut(job.Message, "\n")
+		if job.NextRunAt != "" {
+			message = strings.TrimSuffix("next run at "+job.NextRunAt+"; "+message, "; ")
+		}
 		rows = append(rows, fmt.Sprintf("%s\t%s\t%d\t%s", job.Name, job.Status, job.Attempts, oneLine(message)))
 	}
 	return rows

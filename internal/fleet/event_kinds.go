@@ -57,6 +57,10 @@ const (
 	EventJobLogIncomplete EventKind = "log may be incomplete"
 	EventCleanUpStarted   EventKind = "cleaning up"
 	EventCleanUpEnded     EventKind = "lifting the clean-up"
+	// A schedule's due time starts a run, or is skipped because an earlier run has not finished, or is missed because it is too late.
+	EventRunDue     EventKind = "run due"
+	EventRunSkipped EventKind = "run skipped"
+	EventRunMissed  EventKind = "run missed"
 )
 
 // The events of services.
@@ -104,5 +108,5 @@ var nodeEvents = []EventKind{
 var failureEvents = []EventKind{
 	EventLaunchRefused, EventLaunchFailed, EventLost, EventWorkKilled, EventInfeasible, EventStalled, EventActionFailed, EventReportFailed,
 	EventJobFailed, EventBootFailed, EventStartFailed, EventProcessDied, EventNodeDied, EventHeadDied, EventFilesFailed, EventRayRestarting,
-	EventTookOver, EventSetUpFailed, EventServiceUnhealthy, EventServiceFailed,
+	EventTookOver, EventSetUpFailed, EventServiceUnhealthy, EventServiceFailed, EventRunMissed,
 }

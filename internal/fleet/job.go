@@ -44,7 +44,7 @@ type DeletionRule struct {
 // JobSpec is a rayfleet_job.
 type JobSpec struct {
 	Identity
-	// RunID is new whenever the job is to run again.
+	// RunID is new whenever the job is to run again. The runs of a schedule share it.
 	RunID string `json:"run_id"`
 	Run   JobRun `json:"run"`
 	// WorkingDir, Excludes and UseGitignore made the run's package.
@@ -62,6 +62,8 @@ type JobSpec struct {
 	Suspend           bool      `json:"suspend,omitzero"`
 	WaitForCompletion bool      `json:"wait_for_completion,omitzero"`
 	Timeouts          *Timeouts `json:"timeouts,omitzero"`
+	// Schedule is nil for a job that runs once.
+	Schedule *Schedule `json:"schedule,omitzero"`
 	// KeepRuns is zero for DefaultKeptRuns.
 	KeepRuns int `json:"keep_runs,omitzero"`
 
@@ -117,6 +119,7 @@ func (j JobSpec) Check() error {
 		return errors.New("it has no run or no entrypoint")
 	}
 	problems := []error{CheckName(j.Name), checkCount("max_retries", j.MaxRetries), checkCount("keep_runs", j.KeepRuns), j.Run.Resources.check(), j.ActiveDeadline.check()}
+	problems = append(problems, j.Schedule.check())
 	for _, rule := range j.Rules() {
 		problems = append(problems, rule.TTL.check())
 	}
@@ -133,6 +136,8 @@ const (
 	JobSuspended JobStatus = "suspended"
 	JobSucceeded JobStatus = "succeeded"
 	JobFailed    JobStatus = "failed"
+	// JobScheduled is no run's status, but that of a job whose first run is not due yet.
+	JobScheduled JobStatus = "scheduled"
 )
 
 // Finished reports whether the status is final.
@@ -147,6 +152,8 @@ type JobRecord struct {
 	Number int `json:"number,omitzero"`
 	// DueAt is zero unless a schedule started the run.
 	DueAt time.Time `json:"due_at,omitzero"`
+	// Replaced says that the next run of the schedule waits for this one to be stopped.
+	Replaced bool `json:"replaced,omitzero"`
 	// Stopped is set if the run failed because Rayfleet stopped it.
 	Stopped StopReason `json:"stopped,omitzero"`
 	// Attempts counts submissions, and Failures those that used up a retry.
@@ -200,6 +207,7 @@ const (
 	StopSuspended StopReason = "it is suspended"
 	StopDeadline  StopReason = "it passed its active_deadline"
 	StopWithdrawn StopReason = "it was deleted or replaced"
+	StopReplaced  StopReason = "the next scheduled run replaced it"
 )
 
 // RayJob is a submission or a driver, of any origin, as Ray lists it.
@@ -235,10 +243,12 @@ func (l Ledger) HeadHasStopped(epoch int) bool {
 	return l.Stopping != nil && l.Stopping.Epoch == epoch && l.Stopping.Final
 }
 
-// HasWork reports whether any job needs a head.
+// HasWork reports whether any job has a run to start or to finish. A schedule has none until it is due.
 func (l Ledger) HasWork(jobs map[string]JobSpec) bool {
 	for name, spec := range jobs {
-		if record := l.Jobs[name]; !spec.Suspend && !spec.Deleting && (record.RunID != spec.RunID || !record.Status.Finished()) {
+		record := l.Jobs[name]
+		unfinished := record.RunID != "" && !record.Status.Finished() || len(l.RunSeries[name].Earlier) > 0
+		if !spec.Suspend && !spec.Deleting && (unfinished || spec.Schedule == nil && record.RunID != spec.RunID) {
 			return true
 		}
 	}

@@ -102,6 +102,8 @@ type RunSeries struct {
 	Since time.Time `json:"since"`
 	// LastRun is the highest number that a run has had.
 	LastRun int `json:"last_run,omitzero"`
+	// LastDue is the latest due time that has been run, skipped or missed.
+	LastDue time.Time `json:"last_due,omitzero"`
 	// KeepRuns is that of the job's last spec.
 	KeepRuns int `json:"keep_runs,omitzero"`
 	// Earlier are the unfinished runs before the latest, oldest first. Only a schedule makes runs overlap.

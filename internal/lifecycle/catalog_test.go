@@ -79,7 +79,7 @@ func TestANodeTypeWithSeveralInstanceTypesGetsPricesAndAgents(t *testing.T) {
 	}
 }
 
-func TestTheFirstReleasesAutoscalerGetsNoFirstPriceAndNoChoiceOfTypes(t *testing.T) {
+func TestTheFirstReleasesAutoscalerGetsNothingThatItWouldMisread(t *testing.T) {
 	f, vms := &fixture{T: t}, &oneFeeCloud{price: 1}
 	info := fleet.InstanceTypeInfo{Defaults: fleet.Shape{Resources: scheduling.Resources{scheduling.CPU: scheduling.One}}, Architecture: runtime.GOARCH}
 	vms.Sell(fleet.Catalog{"small": info, "large": info})
@@ -96,5 +96,9 @@ func TestTheFirstReleasesAutoscalerGetsNoFirstPriceAndNoChoiceOfTypes(t *testing
 	spec.Machine = fleet.Machine{InstanceTypes: []string{"small", "large"}}
 	if _, err := NodeTypes.Update(t.Context(), applier, f.Cluster, spec); err == nil || !strings.Contains(err.Error(), "first apply the cluster's configuration") {
 		t.Errorf("with several instance types, the error is %v", err)
+	}
+	job := fleet.JobSpec{Identity: identity, Run: fleet.JobRun{Entrypoint: "true"}, Schedule: &fleet.Schedule{Cron: "@daily"}}
+	if _, err := Jobs.Create(t.Context(), applier, f.Cluster, job); err == nil || !strings.Contains(err.Error(), "first apply the cluster's configuration") {
+		t.Errorf("with a schedule, the error is %v", err)
 	}
 }

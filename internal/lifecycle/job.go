@@ -7,7 +7,9 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/cron"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 )
 
@@ -30,6 +32,8 @@ type JobStatus struct {
 	LogWarning string `json:"log_warning,omitzero"`
 	// Run is the number of the run that the rest describes. It is zero before that run has begun.
 	Run int `json:"run"`
+	// NextRunAt is the schedule's next due time, in RFC 3339 and the schedule's zone. It is empty without a schedule, or while that is suspended.
+	NextRunAt string `json:"next_run_at,omitzero"`
 }
 
 // job returns the status of a job's latest run.
@@ -47,6 +51,8 @@ func (o observation) statusOf(spec fleet.JobSpec, record fleet.JobRecord) JobSta
 		status.Status, status.Message = fleet.JobSucceeded, ""
 	case spec.Suspend && (record.Attempt == nil || lost):
 		status.Status = fleet.JobSuspended
+	case spec.Schedule != nil && record.Number == 0:
+		status.Status = fleet.JobScheduled
 	case lost && record.Failures < spec.MaxRetries:
 		status.Status, status.Message = fleet.JobPending, "its head was lost, and the next head will retry it"
 	case lost:
@@ -65,9 +71,28 @@ func (c Cluster) jobStatuses(ctx context.Context, specs fleet.Specs, seen observ
 		if status.Status.Finished() {
 			status.LogTail, status.LogWarning = c.jobLogEnd(ctx, specs.Jobs[name], seen, "")
 		}
+		if specs.Cluster != nil && !specs.Cluster.Suspension.On {
+			status.NextRunAt = seen.nextRun(specs.Jobs[name])
+		}
 		statuses = append(statuses, status)
 	}
 	return statuses
+}
+
+func (o observation) nextRun(spec fleet.JobSpec) string {
+	if !spec.HasActiveSchedule() {
+		return ""
+	}
+	calendar, err := cron.Parse(spec.Schedule.Cron, spec.Schedule.TimeZone)
+	if err != nil {
+		// The autoscaler reports a schedule that it cannot read.
+		return ""
+	}
+	after := spec.Schedule.HandledUntil(o.ledger.RunSeries[spec.Name])
+	if now := time.Now(); now.After(after) {
+		after = now
+	}
+	return calendar.Next(after).Format(time.RFC3339)
 }
 
 // AwaitJob returns when a run has succeeded. If it fails, the error is ErrJobFailed with the end of its log.

@@ -65,7 +65,7 @@ func whyNoLog(spec fleet.JobSpec, record fleet.JobRecord) string {
 	switch {
 	case spec.Deleting:
 		return "it is being deleted"
-	case record.AppliedPolicy == fleet.DeleteSelf:
+	case record.AppliedPolicy == fleet.DeleteSelf || record.Purged:
 		return "delete_self has purged it"
 	case record.Status == fleet.JobFailed && (record.Attempts == 0 || record.LogGap == fleet.LogNeverStarted):
 		return fmt.Sprintf("%s: %s", fleet.LogNeverStarted, record.Message)

@@ -101,7 +101,7 @@ func (r JobRuns) Find(number int) (fleet.Run, error) {
 func (c Cluster) RunLog(ctx context.Context, runs JobRuns, run fleet.Run, attempt int) (JobLog, error) {
 	record := fleet.JobRecord{RunID: run.RunID, DueAt: run.DueAt, Status: run.Status, Message: run.Message}
 	if latest := runs.ledger.Jobs[runs.Job]; latest.RunID == run.RunID {
-		record.AppliedPolicy = latest.AppliedPolicy
+		record.AppliedPolicy, record.Purged = latest.AppliedPolicy, latest.Purged
 	}
 	i := len(run.Attempts) - 1
 	if attempt > 0 {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/archive"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
@@ -36,13 +37,14 @@ func (d WorkingDir) HasLegacyDigest(digest string) bool {
 // The declared WorkingDirDigest is the one that the plan found, or "" if the plan did not read the directory. An unchanged directory is not packed again.
 func completeJob(ctx context.Context, in parent, spec, stored fleet.JobSpec) (fleet.JobSpec, error) {
 	// The job may be in another configuration than its cluster, whose provider has not been upgraded yet.
-	if in.spec.AgentVersion == firstRelease && spec.KeepRuns > 0 {
-		return spec, fmt.Errorf("the cluster runs Rayfleet %s, which does not know keep_runs; "+
+	if in.spec.AgentVersion == firstRelease && (spec.Schedule != nil || spec.KeepRuns > 0) {
+		return spec, fmt.Errorf("the cluster runs Rayfleet %s, which knows neither schedule nor keep_runs; "+
 			"first apply the cluster's configuration with this version of the provider", firstRelease)
 	}
+	spec.Schedule = withStart(spec.Schedule, stored)
 	plannedDigest := spec.WorkingDirDigest
 	spec.RunID, spec.Run.Package, spec.WorkingDirDigest = stored.RunID, stored.Run.Package, stored.WorkingDirDigest
-	sameRun := stored.RunID != "" && stored.Run.Hash() == spec.Run.Hash()
+	sameRun := stored.RunID != "" && stored.Run.Hash() == spec.Run.Hash() && (stored.Schedule == nil) == (spec.Schedule == nil)
 	if sameRun && plannedDigest != "" && plannedDigest == stored.SourceDigest() {
 		return spec, nil
 	}
@@ -66,6 +68,18 @@ func completeJob(ctx context.Context, in parent, spec, stored fleet.JobSpec) (fl
 	}
 	spec.Run.Package = store.DigestOf(packed)
 	return spec, in.Docs.PutJobPackage(ctx, spec.Name, packed)
+}
+
+// withStart starts a schedule now, unless the stored job has been due at the same times. So an edit or a resume makes no past time due.
+func withStart(declared *fleet.Schedule, stored fleet.JobSpec) *fleet.Schedule {
+	if declared == nil {
+		return nil
+	}
+	schedule := *declared
+	if schedule.Since = time.Now().UTC(); stored.HasActiveSchedule() && stored.Schedule.Cron == schedule.Cron && stored.Schedule.TimeZone == schedule.TimeZone {
+		schedule.Since = stored.Schedule.Since
+	}
+	return &schedule
 }
 
 // StartJob finishes the create of a job: it wakes the cluster and, with WaitForCompletion, waits for the job.

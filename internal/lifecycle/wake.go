@@ -29,7 +29,8 @@ func (o observation) asleep(specs fleet.Specs) bool {
 		return false
 	}
 	hold := o.ledger.CleanUp
-	return specs.Cluster.Suspension.On || o.stoppedItself() && hold != nil && hold.Policy.EndsHead() && !o.ledger.HasWork(specs.Jobs) && !specs.HasServices()
+	needsHead := o.ledger.HasWork(specs.Jobs) || fleet.HasSchedule(specs.Jobs) || specs.HasServices()
+	return specs.Cluster.Suspension.On || o.stoppedItself() && hold != nil && hold.Policy.EndsHead() && !needsHead
 }
 
 // hasLeftoverVMs reports whether the cluster is asleep, yet has VMs that should have terminated themselves long ago.

@@ -77,6 +77,7 @@ type (
 		LogTail    string          `tfsdk:"log_tail"`
 		LogWarning string          `tfsdk:"log_warning"`
 		Run        int             `tfsdk:"run"`
+		NextRunAt  string          `tfsdk:"next_run_at"`
 	}
 	serviceStatusModel struct {
 		Name           string              `tfsdk:"name"`
@@ -162,7 +163,8 @@ func (d *clusterStatusDataSource) Schema(_ context.Context, _ datasource.SchemaR
 			}),
 			"jobs": list("The cluster's `rayfleet_job`s. `ray job list` shows those submitted to Ray directly.", fields{
 				"name":        text("The job's name."),
-				"status":      text("`pending`, `running`, `suspended`, `succeeded` or `failed`."),
+				"status":      text("`pending`, `running`, `suspended`, `succeeded` or `failed`. A job with a schedule is `scheduled` until its first run."),
+				"next_run_at": text("When the job's schedule is next due, in RFC 3339. It is empty without a schedule, and while the job or the cluster is suspended."),
 				"message":     text("What it waits for or why it failed, or empty."),
 				"run":         number("The number of the latest run, which the other attributes describe. It is 0 before that run has begun."),
 				"attempts":    number("How many times this run has been submitted."),

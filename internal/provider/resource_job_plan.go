@@ -53,6 +53,10 @@ func (r *jobResource) ValidateConfig(ctx context.Context, req resource.ValidateC
 			"or remove "+forms[0]+".")
 	}
 
+	if schedule := rawAttribute(config.Raw, "schedule"); schedule.IsKnown() && !schedule.IsNull() {
+		checkScheduledJob(&resp.Diagnostics, m)
+	}
+
 	rules := m.declared().DeletionRules
 	for _, late := range rules {
 		if slices.ContainsFunc(rules, func(early fleet.DeletionRule) bool {

@@ -26,11 +26,12 @@ type jobModel struct {
 	LabelSelector scheduling.SelectorText `tfsdk:"entrypoint_label_selector"`
 	Triggers      map[string]string       `tfsdk:"triggers"`
 
-	ActiveDeadline    types.String `tfsdk:"active_deadline"`
-	MaxRetries        types.Number `tfsdk:"max_retries"`
-	Suspend           types.Bool   `tfsdk:"suspend"`
-	WaitForCompletion types.Bool   `tfsdk:"wait_for_completion"`
-	KeepRuns          types.Number `tfsdk:"keep_runs"`
+	ActiveDeadline    types.String   `tfsdk:"active_deadline"`
+	MaxRetries        types.Number   `tfsdk:"max_retries"`
+	Suspend           types.Bool     `tfsdk:"suspend"`
+	WaitForCompletion types.Bool     `tfsdk:"wait_for_completion"`
+	KeepRuns          types.Number   `tfsdk:"keep_runs"`
+	Schedule          *scheduleModel `tfsdk:"schedule"`
 
 	DeletionPolicy           types.String        `tfsdk:"deletion_policy"`
 	ShutdownAfterJobFinishes *bool               `tfsdk:"shutdown_after_job_finishes"`
@@ -64,7 +65,7 @@ func (r *jobResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp
 
 	resp.Schema = schema.Schema{
 		MarkdownDescription: "A Ray job. The autoscaler submits each attempt exactly once, and can clean up the cluster afterwards. " +
-			"The job runs again only with `-replace`, or when what it runs or `triggers` changes. Destroying the resource stops the job. " +
+			"The job runs again only on its `schedule`, with `-replace`, or when what it runs or `triggers` changes. Destroying the resource stops the job. " +
 			"Its status is in `rayfleet_cluster_status`.",
 		Attributes: fleet.Merge(memberAttributes(ctx, "job", validName, "30 minutes"), runAttributes(), workingDirAttributes("job", "runs again"), attributes{
 			"cluster": schema.StringAttribute{
@@ -74,18 +75,20 @@ func (r *jobResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp
 				"A job with a selector may not clean up. If `cluster` is set too, it is ignored.", checkLabels(scheduling.CheckLabelKey)),
 			"effective_cluster": schema.StringAttribute{MarkdownDescription: "The `id` of the cluster that the job is on.", Computed: true, PlanModifiers: keepsState},
 
-			"active_deadline": durationAttribute("How long the job may take, including retries and the wait for capacity. " +
-				"After that the autoscaler stops the job and marks it as failed."),
+			"active_deadline": durationAttribute("How long a run may take, including retries and the wait for capacity. " +
+				"After that the autoscaler stops the run and marks it as failed."),
 			"max_retries": schema.NumberAttribute{
 				MarkdownDescription: "How many times to run the job again after a failure or the loss of the head. Defaults to `0`.",
 				Optional:            true, Computed: true, Default: defaultCount(0), Validators: validCount,
 			},
+			"schedule": scheduleAttribute(),
 			"keep_runs": schema.NumberAttribute{
 				MarkdownDescription: fmt.Sprintf("How many of the job's last runs the store keeps, with their logs, from 1 to %d. Defaults to `%d`.",
 					fleet.MaxKeptRuns, fleet.DefaultKeptRuns),
 				Optional: true, Validators: wholeNumberBetween(1, fleet.MaxKeptRuns),
 			},
-			"suspend": switchAttribute("Stops the job, or keeps it from starting. On resume it starts from the beginning, with a new deadline."),
+			"suspend": switchAttribute("Stops the job, or keeps it from starting. On resume it starts from the beginning, with a new deadline. " +
+				"A schedule is not due while the job is suspended."),
 			"wait_for_completion": switchAttribute("Whether the apply that creates the job waits for it to finish, for up to `timeouts.create`. " +
 				"A failed job then fails the apply, and the next apply runs it again."),
 
@@ -135,7 +138,7 @@ func (m *jobModel) declared() fleet.JobSpec {
 		ActiveDeadline: fleet.Duration(m.ActiveDeadline.ValueString()), MaxRetries: intOf(m.MaxRetries), Suspend: m.Suspend.ValueBool(),
 		WaitForCompletion: m.WaitForCompletion.ValueBool(), KeepRuns: intOf(m.KeepRuns), Timeouts: timeoutsSpec(m.Timeouts),
 		DeletionPolicy: fleet.Policy(m.DeletionPolicy.ValueString()), ShutdownAfterJobFinishes: m.ShutdownAfterJobFinishes,
-		TTLAfterFinished: fleet.Duration(m.TTLAfterFinished.ValueString()),
+		TTLAfterFinished: fleet.Duration(m.TTLAfterFinished.ValueString()), Schedule: m.Schedule.spec(),
 	}
 	if m.DeletionRules != nil {
 		spec.DeletionRules = convertEach(m.DeletionRules, func(rule deletionRuleModel) fleet.DeletionRule {
@@ -153,6 +156,7 @@ func (m *jobModel) load(spec fleet.JobSpec) {
 	m.Resources, m.LabelSelector = amountsOf(spec.Run.Resources), spec.Run.LabelSelector
 	m.ActiveDeadline, m.MaxRetries, m.Timeouts = stringOrNull(spec.ActiveDeadline), numberOf(spec.MaxRetries), timeoutsOf(spec.Timeouts)
 	m.Suspend, m.WaitForCompletion = types.BoolValue(spec.Suspend), types.BoolValue(spec.WaitForCompletion)
+	m.Schedule = scheduleOf(spec.Schedule)
 	if m.KeepRuns = types.NumberNull(); spec.KeepRuns > 0 {
 		m.KeepRuns = numberOf(spec.KeepRuns)
 	}

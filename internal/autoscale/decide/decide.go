@@ -81,7 +81,7 @@ func Decide(s Snapshot) Decision {
 	})
 
 	report.Standby, report.Serve, report.FailedOverAt = heads.Report, served.Report, s.HeadRecord.LastFailover().At
-	report.Problems = slices.Concat(report.Problems, served.Problems, balanced.Problems)
+	report.Problems = slices.Concat(report.Problems, stepped.Problems, served.Problems, balanced.Problems)
 	report.Warnings = slices.Concat(report.Warnings, served.Warnings, balanced.Warnings)
 
 	ledger := s.Ledger

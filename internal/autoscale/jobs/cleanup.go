@@ -7,9 +7,11 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 )
 
+const headKeptForSchedule = "the head keeps running for a scheduled job"
+
 // cleanUp ends the current clean-up when there is new work. When there is no work at all, it applies the deletion rules that are due.
 func (s *step) cleanUp() {
-	hasWork := s.HasServices || fleet.Ledger{Jobs: s.out.Records}.HasWork(s.Specs)
+	hasWork := s.HasServices || fleet.Ledger{Jobs: s.out.Records, RunSeries: s.out.Series}.HasWork(s.Specs)
 	if current := s.out.CleanUp; current != nil {
 		// A short job may have started and ended between two listings.
 		isNew := func(job fleet.RayJob) bool { return !job.Status.Finished() || job.StartedAt.After(current.At) }
@@ -23,10 +25,20 @@ func (s *step) cleanUp() {
 			}
 		}
 	}
+	keepsHead := fleet.HasSchedule(s.Specs)
+	if keepsHead {
+		s.keepHead()
+	}
 	quiet := !hasWork && s.SpecsComplete && s.Listing != nil && !s.Listing.Busy()
 	for _, name := range slices.Sorted(maps.Keys(s.out.Records)) {
 		record := s.out.Records[name]
-		if due := s.overdue(s.Specs[name], record); quiet && due.Strength() > record.AppliedPolicy.Strength() {
+		due := s.overdue(s.Specs[name], record)
+		reason := "the job has finished, and its deletion policy is " + string(due)
+		if keepsHead && due.EndsHead() {
+			due, reason = fleet.DeleteWorkers, reason+", but "+headKeptForSchedule
+		}
+		if quiet && due.Strength() > record.AppliedPolicy.Strength() {
+			s.note(name, fleet.EventCleanUpStarted, reason)
 			s.applyPolicy(name, due, record.AppliedPolicy)
 			record.AppliedPolicy = due
 		}
@@ -36,6 +48,20 @@ func (s *step) cleanUp() {
 			}
 		}
 		s.out.Records[name] = record
+	}
+}
+
+// keepHead limits the current clean-up to the workers. The rest of its policy applies again when no schedule is left.
+func (s *step) keepHead() {
+	current := s.out.CleanUp
+	if current == nil || !current.Policy.EndsHead() {
+		return
+	}
+	s.note(current.Job, fleet.EventCleanUpStarted, "only the workers are kept at zero, because "+headKeptForSchedule)
+	s.out.CleanUp = &fleet.CleanUp{Policy: fleet.DeleteWorkers, Job: current.Job, At: current.At}
+	if record, found := s.out.Records[current.Job]; found {
+		record.AppliedPolicy = fleet.DeleteWorkers
+		s.out.Records[current.Job] = record
 	}
 }
 
@@ -50,7 +76,6 @@ func (s *step) overdue(spec fleet.JobSpec, record fleet.JobRecord) (strongest fl
 }
 
 func (s *step) applyPolicy(name string, policy, earlier fleet.Policy) {
-	s.note(name, fleet.EventCleanUpStarted, "the job has finished, and its deletion policy is "+string(policy))
 	// A run puts the cluster to sleep only once. Its delete_self rule may come due after another job has woken the cluster.
 	if earlier.EndsHead() {
 		return

@@ -1,4 +1,4 @@
-// Package jobs decides when to submit, stop and retry a cluster's jobs, and when they clean up. It is pure.
+// Package jobs decides when to schedule, submit, stop and retry a cluster's jobs, and when they clean up. It is pure.
 package jobs
 
 import (
@@ -34,6 +34,8 @@ type Input struct {
 	Draining []string
 	// Dead gives the VM of each Ray node that is dead.
 	Dead map[string]string
+	// RecoveredAt is when Ray last started from its stored state, as it does in a takeover.
+	RecoveredAt time.Time
 }
 
 // Listing is every job that Ray has.
@@ -100,6 +102,8 @@ type Output struct {
 	Events  []fleet.Event
 	// LogNodes are the Ray nodes that serve a log which is not saved yet.
 	LogNodes []string
+	// Problems need the user.
+	Problems []string
 }
 
 // NeedsHead reports whether an action must finish before the head may stop. Runs that are not saved stay in the ledger, so they need not.
@@ -154,12 +158,14 @@ func (s *jobStep) follow(record fleet.JobRecord) fleet.JobRecord {
 }
 
 // proceed begins a run's next attempt, if it needs one and may have one.
-func (s *jobStep) proceed(record fleet.JobRecord) fleet.JobRecord {
+func (s *jobStep) proceed(record fleet.JobRecord, mustWait bool) fleet.JobRecord {
 	switch {
 	case record.Attempt != nil || record.Status.Finished():
+	case record.Replaced:
+		record = s.stop(record, fleet.StopReplaced)
 	case s.spec.Suspend:
 		record.Status, record.StartedAt = fleet.JobSuspended, time.Time{}
-	case s.Paused:
+	case s.Paused || mustWait:
 		record.Status = fleet.JobPending
 	case s.pastDeadline(record):
 		record = s.stop(record, fleet.StopDeadline)
@@ -187,6 +193,8 @@ func (s *jobStep) reasonToStop(record fleet.JobRecord) fleet.StopReason {
 		return fleet.StopWithdrawn
 	case !record.Attempt.EndedAt.IsZero():
 		return ""
+	case record.Replaced:
+		return fleet.StopReplaced
 	case s.pastDeadline(record):
 		return fleet.StopDeadline
 	case s.spec.Suspend:

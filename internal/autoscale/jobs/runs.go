@@ -31,11 +31,14 @@ func (s *step) advance(name string) {
 
 	// The runs of an earlier spec end before any of this spec begins.
 	if j.exists() && !slices.ContainsFunc(records, j.isWithdrawn) {
-		if len(records) == 0 {
+		switch {
+		case j.spec.HasActiveSchedule():
+			records = j.startDueRun(records)
+		case j.spec.Schedule == nil && len(records) == 0:
 			records = []fleet.JobRecord{{RunID: j.spec.RunID}}
 		}
 		for i, record := range records {
-			records[i] = j.proceed(record)
+			records[i] = j.proceed(record, slices.ContainsFunc(records[:i], isBeingReplaced))
 		}
 	}
 
@@ -43,7 +46,7 @@ func (s *step) advance(name string) {
 		last := len(records) - 1
 		s.out.Records[name] = records[last]
 		for _, record := range records[:last] {
-			if !record.Status.Finished() {
+			if isUnfinished(record) {
 				j.series.Earlier = append(j.series.Earlier, record)
 			}
 		}
@@ -69,7 +72,7 @@ func (s *jobStep) nextNumber() int {
 // updateSeries has the history saved when it has changed, and deleted some time after its job.
 func (s *jobStep) updateSeries(hasRecords bool) {
 	series := s.series
-	if series.LastRun+series.Revision == 0 {
+	if series.LastRun+series.Revision == 0 && series.LastDue.IsZero() {
 		return
 	}
 	series.Since = cmp.Or(series.Since, s.Now)

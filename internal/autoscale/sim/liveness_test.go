@@ -55,6 +55,9 @@ func (w *world) unsettled() (rule, string) {
 	if wrong := w.wrongTargets(specs, r); wrong != "" {
 		return balancesProxies, wrong
 	}
+	if missing := w.missingRun(); missing != "" {
+		return keepsRuns, missing
+	}
 	if specs.Cluster.Suspension.On {
 		return "", ""
 	}
@@ -63,6 +66,9 @@ func (w *world) unsettled() (rule, string) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(specs.Jobs)) {
 		spec, record := specs.Jobs[name], w.ledger.Jobs[name]
+		if spec.HasActiveSchedule() {
+			return runsOnce, "the schedule of job " + name + " has not caught up"
+		}
 		if !spec.Suspend && !spec.Deleting && (record.RunID != spec.RunID || !record.Status.Finished()) {
 			return servesDemand, "job " + name + " has not finished"
 		}

@@ -15,6 +15,9 @@ import (
 type program struct {
 	length  time.Duration
 	outcome fleet.JobStatus
+	// timetable is nil unless the job has a schedule, and purges says that it deletes its own logs.
+	timetable *timetable
+	purges    bool
 	// These count what has happened to it in every Ray.
 	submissions []string
 	succeeded   bool

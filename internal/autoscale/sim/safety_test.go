@@ -144,6 +144,7 @@ func (c *checker) recorded(p *process) {
 		}
 	}
 	c.checkRejoins(before)
+	c.checkDueTimes(p, before)
 	c.w.checkFailoverRemovals(p, before)
 	if cleanUp := c.ledger.CleanUp; cleanUp != nil && (before.CleanUp == nil || !before.CleanUp.At.Equal(cleanUp.At)) {
 		c.cleanUps = append(c.cleanUps, time.Now())
@@ -251,6 +252,9 @@ func (c *checker) sleeping(head *vm) {
 func (c *checker) submitting(r *ray, submitted *job) {
 	id, program := submitted.SubmissionID, submitted.program
 	c.w.tracef("job %s is submitted", id)
+	if program.timetable != nil {
+		program = c.scheduledRun(r, id, program)
+	}
 	switch {
 	case slices.Contains(program.submissions, id):
 		c.violate(submitsOnce, "%s was submitted again", id)

@@ -68,7 +68,7 @@ func randomRun(w *world) {
 			u.destroying = true
 			w.spawn(func() { u.destroy() })
 		case after.Stopping != nil && (before.Stopping == nil || *before.Stopping != *after.Stopping) && w.chance(0.5):
-			w.after(w.between(0, 5*time.Second), u.addJob)
+			w.after(w.between(0, 5*time.Second), pick(w.clock, u.addJob, u.addJob, u.addScheduledJob))
 		case (launching || len(after.Removals) > len(before.Removals)) && w.chance(0.2):
 			inject()
 		}
@@ -78,7 +78,11 @@ func randomRun(w *world) {
 		steps = append(steps, w.moveSpotPrices)
 	}
 	if hasJobs {
-		steps = append(steps, u.addJob, u.editJob)
+		steps = append(steps, u.addJob, u.editJob, pick(w.clock, u.addJob, u.addScheduledJob))
+		// A schedule that starts now has most of the faults still ahead of it.
+		if w.chance(0.4) {
+			u.addScheduledJob()
+		}
 	}
 	if w.chance(0.25) {
 		steps = append(steps, u.editService, u.editService, u.editService, u.useServeByHand)
@@ -101,6 +105,7 @@ func randomRun(w *world) {
 	w.awaitPriceRefresh()
 	w.awaitRest(func() {
 		u.clearRequest()
+		u.endSchedules()
 		// Only a head that has died is a reason to apply again, or one that the cloud did not start. The provider's wait for the head reports that.
 		if (w.headDied || slices.Contains(cloud.IDs(w.compute.failedStarts), w.heads.record.VM())) && w.ray() == nil {
 			u.applyUntilDone("repair", wake)

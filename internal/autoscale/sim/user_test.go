@@ -182,6 +182,7 @@ func (u *user) addJob() {
 	}
 	u.programs[name] = &program{
 		length: u.between(time.Second, 40*time.Second), outcome: pick(u.clock, fleet.JobSucceeded, fleet.JobSucceeded, fleet.JobFailed), retries: spec.MaxRetries,
+		purges: spec.DeletionPolicy == fleet.DeleteSelf,
 	}
 	u.start("add "+name, putJob(spec))
 }
@@ -198,6 +199,9 @@ func (u *user) editJob() {
 	}
 	if spec.Suspend = !spec.Suspend; spec.Suspend {
 		u.programs[spec.Name].suspensions++
+	} else if spec.Schedule != nil {
+		spec.Schedule = new(*spec.Schedule)
+		spec.Schedule.Since = time.Now()
 	}
 	u.start("suspend or resume "+spec.Name, putJob(spec))
 }

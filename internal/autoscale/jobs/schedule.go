@@ -1,0 +1,71 @@
+package jobs
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/cron"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
+)
+
+// lostDriverTimeout is how long after a takeover Ray may still list a job as running whose driver was on the former head.
+const lostDriverTimeout = 30 * time.Second
+
+// startDueRun handles the latest time that has come due, and returns the job's records with the run that it starts, if any.
+//
+// The due time and its run reach the ledger in one write, and LastDue never goes back.
+// So no restart, takeover or change of the head's clock runs a due time twice.
+func (s *jobStep) startDueRun(records []fleet.JobRecord) []fleet.JobRecord {
+	schedule := *s.spec.Schedule
+	calendar, err := cron.Parse(schedule.Cron, schedule.TimeZone)
+	if err != nil {
+		s.out.Problems = append(s.out.Problems, fmt.Sprintf("job %s does not run, because the head cannot read its schedule: %v", s.name, err))
+		return records
+	}
+	handledUntil := schedule.HandledUntil(s.series)
+	due := calendar.Latest(handledUntil, s.Now)
+	// A listing from after the due time shows that Ray can take a job, and which earlier runs were still going.
+	if due.IsZero() || s.Paused || s.Listing == nil || s.Listing.At.Before(due) {
+		return records
+	}
+	unfinished := slices.IndexFunc(records, isUnfinished)
+	skips := unfinished >= 0 && schedule.Overlap != fleet.OverlapReplace && schedule.Overlap != fleet.OverlapAllow
+	if skips && s.mayHaveEnded(records[unfinished]) {
+		return records
+	}
+
+	s.series.LastDue = due.UTC()
+	if first := calendar.Next(handledUntil); first.Before(due) {
+		s.note(s.name, fleet.EventRunMissed, fmt.Sprintf("no run could start for the due times from %s until before %s; only the latest due time is made up for",
+			first.Format(time.RFC3339), due.Format(time.RFC3339)))
+	}
+	dueText := "the run that was due at " + due.Format(time.RFC3339)
+	if late := s.Now.Sub(due); schedule.StartingDeadline != "" && late > schedule.StartingDeadline.Length() {
+		s.note(s.name, fleet.EventRunMissed, fmt.Sprintf("%s is %s late, and starting_deadline is %s", dueText, late.Round(time.Second), schedule.StartingDeadline))
+		return records
+	}
+	if skips {
+		s.note(s.name, fleet.EventRunSkipped, fmt.Sprintf("%s is skipped, because run %d has not finished", dueText, records[unfinished].Number))
+		return records
+	}
+	if schedule.Overlap == fleet.OverlapReplace {
+		for i := range records {
+			records[i].Replaced = isUnfinished(records[i])
+		}
+	}
+	record := fleet.JobRecord{RunID: s.spec.RunID, Number: s.nextNumber(), DueAt: s.series.LastDue, Status: fleet.JobPending}
+	s.note(s.name, fleet.EventRunDue, fmt.Sprintf("run %d is due at %s", record.Number, due.Format(time.RFC3339)))
+	return append(records, record)
+}
+
+// mayHaveEnded reports whether a run that counts as unfinished may soon turn out to be over, and so is no reason to skip the next.
+func (s *jobStep) mayHaveEnded(record fleet.JobRecord) bool {
+	attempt := record.Attempt
+	return attempt != nil && (!attempt.EndedAt.IsZero() || attempt.Term != s.Term && s.Now.Sub(s.RecoveredAt) < lostDriverTimeout)
+}
+
+func isUnfinished(record fleet.JobRecord) bool { return !record.Status.Finished() }
+
+// isBeingReplaced reports whether a run must end before the next one may begin.
+func isBeingReplaced(record fleet.JobRecord) bool { return record.Replaced && isUnfinished(record) }
