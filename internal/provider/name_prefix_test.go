@@ -89,6 +89,15 @@ func TestANewRayReplacesAClusterWithAPrefix(t *testing.T) {
 
 func TestAReplacementWhoseGroupFailedIsFinishedByTheNextApply(t *testing.T) {
 	t.Parallel()
+	for name, version := range map[string]string{"with the new version": `"2.54.0"`, "with the old version": `"2.53.0"`} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			finishFailedReplacement(t, version)
+		})
+	}
+}
+
+func finishFailedReplacement(t *testing.T, version string) {
 	w := newWorkspace(t)
 	w.apply(withPrefix(`"2.53.0"`))
 	old := w.onlyCluster()
@@ -105,7 +114,10 @@ func TestAReplacementWhoseGroupFailedIsFinishedByTheNextApply(t *testing.T) {
 		t.Fatalf("the old cluster should be whole beside the new head, but the VMs are %v", vms)
 	}
 	w.cloud.Inject(cloudtest.Faults{})
-	w.requireContains(w.apply(withPrefix(`"2.54.0"`)), "is tainted")
+	output := w.apply(withPrefix(version))
+	if ready := strings.Index(output, "rayfleet_worker_group.cpu: Creation complete"); ready < 0 || ready > strings.Index(output, "Destroying...") {
+		t.Errorf("the new group should be ready before anything is destroyed:\n%s", output)
+	}
 	if vms, _ := w.cloud.VMs(); w.onlyCluster() == old || len(vms) != 2 {
 		t.Fatalf("after the replacement of %s the VMs are %v", old, vms)
 	}

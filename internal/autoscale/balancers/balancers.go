@@ -135,10 +135,12 @@ func (s *step) addHealthyProxies() {
 
 func (s *step) add(target fleet.Target) {
 	// The cloud may have given the address of a lost VM to this one. In a group of addresses, the two are the same target.
-	others := slices.DeleteFunc(s.out.Balancing.Registrations, func(r fleet.Registration) bool {
+	s.out.Balancing.Registrations = slices.DeleteFunc(s.out.Balancing.Registrations, func(r fleet.Registration) bool {
 		return r.Leaving() && r.Group == target.Group && r.IP == target.IP && r.Port == target.Port
 	})
-	s.out.Balancing.Registrations = append(others, fleet.Registration{Target: target, Health: fleet.TargetHealth{State: fleet.TargetAbsent}, Since: s.c.Now})
+	s.out.Balancing.Registrations = append(s.out.Balancing.Registrations, fleet.Registration{
+		Target: target, Health: fleet.TargetHealth{State: fleet.TargetAbsent}, Since: s.c.Now,
+	})
 	s.note(fleet.EventRegistering, target, "its proxy is healthy, and joins "+target.Group.Label())
 }
 
