@@ -228,9 +228,9 @@ func runLog(job string, number, attempt int, following bool) logSource {
 		if err != nil {
 			return log, err
 		}
-		run, err := runs.Find(number)
-		if err != nil {
-			log.missing, log.ended = err, true
+		var run fleet.Run
+		if run, log.missing = runs.Find(number); log.missing != nil {
+			log.ended = true
 			return log, nil
 		}
 		number = run.Number

@@ -23,7 +23,7 @@ const (
 
 var (
 	// With DowOrDom, a day matches if its day of the month or its day of the week does, as in crontab and Kubernetes.
-	parser = gocron.NewParser(gocron.Minute | gocron.Hour | gocron.Dom | gocron.Month | gocron.Dow | gocron.Descriptor | gocron.DowOrDom)
+	parser = gocron.MustNewParser(gocron.Minute | gocron.Hour | gocron.Dom | gocron.Month | gocron.Dow | gocron.Descriptor | gocron.DowOrDom)
 	// zoneName refuses names that only some machines resolve, such as localtime, or europe/berlin on macOS.
 	zoneName = regexp.MustCompile(`^[A-Z][\w+-]*(/[A-Z][\w+-]*)*$`)
 

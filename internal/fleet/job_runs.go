@@ -8,9 +8,10 @@ import (
 )
 
 const (
-	// DefaultKeptRuns and MaxKeptRuns are the default and the maximum of a job's keep_runs.
+	// DefaultKeptRuns is the default of a job's keep_runs.
 	DefaultKeptRuns = 20
-	MaxKeptRuns     = 1000
+	// MaxKeptRuns is its maximum.
+	MaxKeptRuns = 1000
 	// MaxKeptAttempts bounds the history of a run that is retried without end. The first attempt and the latest ones are kept.
 	MaxKeptAttempts = 100
 	// DeletedJobRetention is how long the runs of a deleted job are kept.
