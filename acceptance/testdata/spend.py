@@ -1,4 +1,4 @@
-"""Runs tasks of one CPU each until a file appears."""
+"""Reserves one to three CPUs until a file appears: with a task, an actor and a placement group."""
 
 import os
 import sys
@@ -12,6 +12,16 @@ def await_file(path: str) -> None:
         time.sleep(0.1)
 
 
-count, gate = sys.argv[1:]
+class Idle:
+    pass
+
+
+cpus, gate = int(sys.argv[1]), sys.argv[2]
 ray.init()
-ray.get([ray.remote(await_file).remote(gate) for _ in range(int(count))])
+if cpus > 1:
+    actor = ray.remote(Idle).options(num_cpus=1).remote()
+if cpus > 2:
+    group = ray.util.placement_group([{"CPU": 1}])
+    # The group counts whole, and the actor in it must not count again.
+    member = ray.remote(Idle).options(num_cpus=0.5, placement_group=group).remote()
+ray.get(ray.remote(await_file).remote(gate))
