@@ -12,6 +12,7 @@ func TestAFailureLastsUntilALaterRunSucceeds(t *testing.T) {
 	}{
 		{"a retry", Run{Number: 1, Status: JobPending}, false},
 		{"a withdrawn run", Run{Number: 1, Status: JobFailed, Stopped: StopWithdrawn}, false},
+		{"a run that the next one replaced", Run{Number: 1, Status: JobFailed, Stopped: StopReplaced}, false},
 		{"a failure", Run{Number: 3, Status: JobFailed}, true},
 		{"the success of an earlier run", Run{Number: 2, Status: JobSucceeded}, true},
 		{"the next run's retry", Run{Number: 4, Status: JobPending}, true},
