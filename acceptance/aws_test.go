@@ -108,12 +108,16 @@ run "by_default_serves_port_is_closed" {
     condition     = output.serve == null && length(aws_vpc_security_group_ingress_rule.from_load_balancer) == 0 && !contains(data.aws_iam_policy_document.head.statement[*].sid, "RegisterProxies")
     error_message = "A cluster without a load balancer would get its port or its permissions."
   }
+  assert {
+    condition     = one([for s in data.aws_iam_policy_document.worker.statement : s.resources if s.sid == "WriteLogs"]) == toset(["${aws_s3_bucket.store.arn}/logs/test/*"])
+    error_message = "A cluster without generated names would get the folders of other clusters."
+  }
 }
 run "only_the_load_balancer_reaches_serve" {
   variables {
     high_availability = true
     generated_names   = true
-    load_balancer     = { client_cidrs = ["10.0.0.0/8"], serve_port = 8123 }
+    load_balancer     = { client_cidrs = ["10.0.0.0/8"], serve_port = 8123, idle_timeout = 300 }
   }
   assert {
     condition = length(aws_vpc_security_group_ingress_rule.from_load_balancer) == 2 && alltrue([for rule in aws_vpc_security_group_ingress_rule.from_load_balancer :
@@ -125,9 +129,24 @@ run "only_the_load_balancer_reaches_serve" {
     error_message = "The head should register with just its own target group."
   }
   assert {
-    condition     = output.name_prefix == "test-" && endswith(local.folder.spec, "/spec/test-????????/*")
-    error_message = "The policies do not match the generated names."
+    condition = output.name_prefix == "test-" && one([for s in data.aws_iam_policy_document.worker.statement : s.resources if s.sid == "WriteLogs"]) == toset([
+      "${aws_s3_bucket.store.arn}/logs/test/*", "${aws_s3_bucket.store.arn}/logs/test-????????/*"])
+    error_message = "The store's folders should be those of the plain name and of the generated names."
   }
+  assert {
+    condition = [for s in data.aws_iam_policy_document.launcher.statement : join(" ", one(s.condition).values) if contains(["LaunchTagged", "TerminateOwn"], s.sid)] == [
+      "test test-????????", "test test-????????"]
+    error_message = "The tags should be those of the plain name and of the generated names."
+  }
+  assert {
+    condition     = aws_lb.serve[0].idle_timeout == 300
+    error_message = "The idle timeout is ignored."
+  }
+}
+run "the_load_balancer_closes_idle_connections_before_serve" {
+  command = plan
+  variables { load_balancer = { client_cidrs = [], idle_timeout = 620 } }
+  expect_failures = [var.load_balancer]
 }
 `
 
@@ -137,5 +156,5 @@ func TestTheAWSFoundationOpensPortsOnlyIfAsked(t *testing.T) {
 	w.must(os.CopyFS(w.path, os.DirFS("../examples/aws/modules/foundation")))
 	w.must(os.WriteFile(filepath.Join(w.path, "heads.tftest.hcl"), []byte(headsGroupTest), 0o600))
 	w.must(w.validate())
-	w.requireContains(w.run(succeeds, "test"), "4 passed")
+	w.requireContains(w.run(succeeds, "test"), "5 passed")
 }

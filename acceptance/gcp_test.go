@@ -101,12 +101,17 @@ run "a_standby_adds_grants_and_closes_its_ports" {
     condition     = google_project_iam_member.node_deletes["worker"].condition[0].expression == "resource.name.extract('/instances/{name}').startsWith('ray-other-worker-')"
     error_message = "An existing grant would be replaced."
   }
+  assert {
+    condition = google_storage_bucket_iam_member.folders["worker_read"].condition[0].expression == join(" || ", [for folder in ["blobs", "templates", "secrets"] :
+      "resource.name.startsWith('projects/_/buckets/test-bucket/objects/${folder}/other/')"])
+    error_message = "An existing grant on the store would be replaced."
+  }
 }
 run "a_load_balancer_has_a_group_in_each_zone" {
   variables {
     name            = "other"
     generated_names = true
-    load_balancer   = { zones = ["us-central1-a", "us-central1-b"], serve_port = 8123 }
+    load_balancer   = { zones = ["us-central1-a", "us-central1-b"], serve_port = 8123, timeout_sec = 300 }
   }
   assert {
     condition     = length(output.serve.network_endpoint_groups) == length(output.network.zones) && one(google_compute_firewall.from_load_balancer[0].allow).ports == tolist(["8123"])
@@ -115,6 +120,15 @@ run "a_load_balancer_has_a_group_in_each_zone" {
   assert {
     condition     = keys(google_project_iam_member.edits_endpoints) == ["head"] && strcontains(google_storage_bucket_iam_member.folders["worker_write"].condition[0].expression, "/logs/other-'")
     error_message = "The grants are not those of a head with a generated name."
+  }
+  assert {
+    condition = strcontains(google_storage_bucket_iam_member.folders["worker_write"].condition[0].expression, "/logs/other/'") && alltrue([
+      for vms in ["'ray-other-worker-'", "/ray-other-{suffix}-worker-'"] : strcontains(google_project_iam_member.node_deletes["head"].condition[0].expression, vms)])
+    error_message = "The cluster that has the plain name would lose its grants while it still runs."
+  }
+  assert {
+    condition     = google_compute_region_backend_service.serve[0].timeout_sec == 300
+    error_message = "The timeout is ignored."
   }
 }
 `

@@ -221,6 +221,7 @@ func (e *executor) forget(recorded decide.Answers) {
 	e.inbox.Jobs = e.inbox.Jobs[len(recorded.Jobs):]
 	e.inbox.Services = e.inbox.Services[len(recorded.Services):]
 	e.inbox.Deregistered = e.inbox.Deregistered[len(recorded.Deregistered):]
+	e.inbox.RefusedDeregistrations = e.inbox.RefusedDeregistrations[len(recorded.RefusedDeregistrations):]
 	e.inbox.Failures = e.inbox.Failures[len(recorded.Failures):]
 }
 

@@ -47,9 +47,11 @@ func (e *executor) startTargets(due decide.Actions, decidedAt time.Time) {
 			if err == nil {
 				err = api.Deregister(ctx, e.Head.Tags.Owner, group, proxies[group])
 			}
-			if err == nil {
-				e.mu.Lock()
-				defer e.mu.Unlock()
+			e.mu.Lock()
+			defer e.mu.Unlock()
+			if _, refused := cloud.Definite(err); refused {
+				e.inbox.RefusedDeregistrations = append(e.inbox.RefusedDeregistrations, leaving...)
+			} else if err == nil {
 				e.inbox.Deregistered = append(e.inbox.Deregistered, leaving...)
 			}
 			return err

@@ -14,7 +14,7 @@ type LoadBalancers interface {
 	// Register adds a proxy to a group. It succeeds if the proxy is there already.
 	Register(ctx context.Context, group fleet.BackendGroup, proxy fleet.Proxy) error
 	// Deregister starts to remove the owner's proxies from a group. It succeeds if a proxy, its VM or the group no longer exists.
-	// It leaves a target whose address now belongs to a VM of another cluster.
+	// It leaves a target whose address now belongs to a running VM outside the cluster.
 	Deregister(ctx context.Context, owner Owner, group fleet.BackendGroup, proxies []fleet.Proxy) error
 	// TargetHealth returns the health of each of the proxies.
 	TargetHealth(ctx context.Context, group fleet.BackendGroup, proxies []fleet.Proxy) (map[fleet.Proxy]fleet.TargetHealth, error)

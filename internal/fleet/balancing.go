@@ -62,9 +62,16 @@ func ProxiesByGroup(registrations []Registration) map[BackendGroup][]Proxy {
 }
 
 // BackendGroups returns the groups that Serve's proxies should be registered with. The options may be nil.
+// A network endpoint group is given by its path, so that its ID and its URL compare as equal.
 func (o *ServeOptions) BackendGroups() []BackendGroup {
 	options := orZero(o)
-	return slices.Concat(options.TargetGroups, options.NetworkEndpointGroups)
+	groups := slices.Concat(options.TargetGroups, options.NetworkEndpointGroups)
+	for i, group := range groups {
+		if parts := group.Parts(); parts.Zone != "" {
+			groups[i] = BackendGroup(fmt.Sprintf("projects/%s/zones/%s/networkEndpointGroups/%s", parts.Project, parts.Zone, parts.Name))
+		}
+	}
+	return groups
 }
 
 // Takes reports whether a VM in the zone can be a target of the group.

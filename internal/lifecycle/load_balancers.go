@@ -144,11 +144,22 @@ func (c Cluster) deregisterAll(ctx context.Context) (wasInUse bool, err error) {
 			return err
 		}
 		for group, proxies := range fleet.ProxiesByGroup(registrations) {
-			err = errors.Join(err, api.Deregister(ctx, c.Owner, group, proxies))
+			failure := api.Deregister(ctx, c.Owner, group, proxies)
+			if _, refused := cloud.Definite(failure); refused && c.hasDropped(ctx, group) {
+				c.startWait(ctx, "the proxies to leave "+group.Label())("skipped, because serve no longer names the group and the cloud refuses: " + failure.Error())
+				continue
+			}
+			err = errors.Join(err, failure)
 		}
 		return err
 	})
 	return wasInUse, err
+}
+
+// hasDropped reports whether the spec is known not to name a group. The permission to change the group is often removed at the same time.
+func (c Cluster) hasDropped(ctx context.Context, group fleet.BackendGroup) bool {
+	spec, _, err := c.Docs.Spec().ReadOrZero(ctx)
+	return err == nil && !slices.Contains(spec.Serve.BackendGroups(), group)
 }
 
 // leaveLoadBalancers lets the load balancers finish their requests before the cluster's VMs are terminated.

@@ -93,3 +93,27 @@ func TestALoadBalancerThatHangsKeepsNoVM(t *testing.T) {
 		}
 	})
 }
+
+func TestARefusalBlocksADestroyOnlyWhileTheSpecNamesTheGroup(t *testing.T) {
+	denied := cloud.Refuse(cloud.Forbidden, "AccessDenied")
+	for name, c := range map[string]struct {
+		failure          error
+		dropped, blocked bool
+	}{
+		"a refusal for a dropped group": {denied, true, false},
+		"a refusal for a named group":   {denied, false, true},
+		"an outage for a dropped group": {errors.New("outage"), true, true},
+	} {
+		withFixture(t, func(f *fixture) {
+			f.balance()
+			if c.dropped {
+				f.must(f.EditSpec(f.Context(), func(spec *fleet.ClusterSpec) { spec.Serve = nil }))
+			}
+			f.fake.Inject(cloudtest.Faults{BeforeLoadBalancer: func(context.Context) error { return c.failure }})
+			if err := f.Destroy(f.Context()); (err != nil) != c.blocked {
+				f.Errorf("after %s the destroy gave %v", name, err)
+			}
+			f.requireVMs(0)
+		})
+	}
+}

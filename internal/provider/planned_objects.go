@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
@@ -19,6 +20,9 @@ type objectName struct{ typeName, path string }
 type plannedObjects struct {
 	mutex  sync.Mutex
 	byName map[objectName]objectPlans
+	// applying is set by the run's first write. Terraform plans again during an apply, and with create_before_destroy
+	// that includes the deletion of a tainted resource whose name it has just created.
+	applying atomic.Bool
 }
 
 // objectPlans is what a run plans for one name.
@@ -65,7 +69,7 @@ func (c *connection) checkAgainstOtherPlans(typeName string, req resource.Modify
 		plans := c.planned.byName[name]
 		edit(&plans)
 		c.planned.byName[name] = plans
-		plans.report(name, resp)
+		plans.report(name, c.planned.applying.Load(), resp)
 	}
 	before := nameIn(typeName, req.State.Raw)
 	creation := map[string]bool{knownText(req.State.Raw, "id") + " " + knownText(req.State.Raw, "creation_id"): true}
@@ -78,7 +82,7 @@ func (c *connection) checkAgainstOtherPlans(typeName string, req resource.Modify
 	record(nameIn(typeName, req.Plan.Raw), func(plans *objectPlans) { plans.created = true })
 }
 
-func (p objectPlans) report(name objectName, resp *resource.ModifyPlanResponse) {
+func (p objectPlans) report(name objectName, applying bool, resp *resource.ModifyPlanResponse) {
 	noun := nounOf(name.typeName)
 	for creation := range p.deleted {
 		if p.kept[creation] {
@@ -89,7 +93,7 @@ func (p objectPlans) report(name objectName, resp *resource.ModifyPlanResponse) 
 			return
 		}
 	}
-	if p.created && len(p.deleted) > 0 {
+	if p.created && len(p.deleted) > 0 && !applying {
 		resp.Diagnostics.AddWarning("The "+noun+" "+name.path+" will be deleted and created again", fmt.Sprintf(
 			"The plan destroys one resource with this name and creates another with the same name. If you only renamed the block, keep the existing %s by adding:\n\n"+
 				"  moved {\n    from = %s.OLD\n    to   = %[2]s.NEW\n  }", noun, name.typeName))

@@ -42,6 +42,7 @@ func (r *clusterResource) Create(ctx context.Context, req resource.CreateRequest
 		failed(&resp.Diagnostics, summary, errUnknownProvider)
 		return
 	}
+	r.conn.planned.applying.Store(true)
 	name := model.Name.ValueString()
 	result, err := r.conn.CreateCluster(ctx, model.spec(fleet.ClusterRef{Name: name}))
 	saveResult(ctx, result, &model, &resp.State, &resp.Diagnostics)

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
@@ -103,7 +104,9 @@ func TestCreateBeforeDestroyOfAnInterruptedCluster(t *testing.T) {
 	cluster, _, err := w.backend.Find(t.Context(), "a")
 	w.must(errors.Join(err, cluster.EditSpec(t.Context(), func(spec *fleet.ClusterSpec) { spec.Creating = 1 })))
 	w.run("taint", "rayfleet_cluster.main")
-	w.run("apply", "-auto-approve")
+	if output := w.run("apply", "-auto-approve"); strings.Contains(output, "moved {") {
+		t.Errorf("no block was renamed:\n%s", output)
+	}
 	if stored := w.stored(); stored[objectName{clusterType, "a"}].Work == "" {
 		t.Fatalf("the cluster has no head: %v", stored)
 	}

@@ -96,6 +96,7 @@ func (r *member[S, P]) write(ctx context.Context, model specModel[S], write writ
 	if cluster, err = r.clusterOf(ctx, model); err != nil {
 		return cluster, spec, err
 	}
+	r.conn.planned.applying.Store(true)
 	common, declared := model.common(), model.declared()
 	common.locate(cluster)
 	*P(&declared).Identify() = common.identity(cluster)

@@ -6,7 +6,10 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
+
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 )
 
 // The cluster is suspended, so no apply waits for Serve.
@@ -44,5 +47,35 @@ resource "rayfleet_service" "api" {
 	w.run("state", "rm", "rayfleet_service.api")
 	w.run("import", "rayfleet_service.api", "test/api")
 	w.requireEmptyPlans()
+	w.destroy()
+}
+
+func TestReplacingATaintedServiceSuggestsNoMovedBlock(t *testing.T) {
+	t.Parallel()
+	w := newWorkspace(t)
+	w.apply(`
+resource "rayfleet_cluster" "main" {
+  name    = "test"
+  suspend = true
+}
+resource "rayfleet_service" "api" {
+  cluster     = rayfleet_cluster.main.id
+  name        = "api"
+  import_path = "app:model"
+  lifecycle { create_before_destroy = true }
+}`)
+	cluster, _, err := w.backend.Find(t.Context(), "test")
+	w.must(err)
+	// A create that fails leaves its spec unfinished.
+	_, err = cluster.Docs.Service("api").Update(t.Context(), func(spec *fleet.ServiceSpec) error {
+		spec.Creating = 1
+		return nil
+	})
+	w.must(err)
+	w.run("taint", "rayfleet_service.api")
+	output := w.run("apply", "-auto-approve")
+	if w.requireContains(output, "1 added, 0 changed, 1 destroyed"); strings.Contains(output, "moved {") {
+		t.Errorf("no block was renamed:\n%s", output)
+	}
 	w.destroy()
 }

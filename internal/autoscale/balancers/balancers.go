@@ -7,6 +7,7 @@ package balancers
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"time"
 
@@ -43,8 +44,8 @@ type Input struct {
 	Serve   *raystate.Serve
 	Address string
 	Health  HealthRead
-	// Deregistered are the deregistrations that have succeeded since the last tick.
-	Deregistered []fleet.Registration
+	// Deregistered are the deregistrations that have succeeded since the last tick, and Refused those that the cloud has refused.
+	Deregistered, Refused []fleet.Registration
 	// HandingOver says that the standby is about to take over from the head.
 	HandingOver bool
 }
@@ -97,9 +98,10 @@ func (s *step) follow(r fleet.Registration) {
 		}
 		r.Health = health
 	}
-	answered := slices.ContainsFunc(s.Deregistered, func(done fleet.Registration) bool {
-		return done.Target == r.Target && done.LeftAt.Equal(r.LeftAt) && done.DeregisteredAt.Equal(r.DeregisteredAt)
-	})
+	isSame := func(asked fleet.Registration) bool {
+		return asked.Target == r.Target && asked.LeftAt.Equal(r.LeftAt) && asked.DeregisteredAt.Equal(r.DeregisteredAt)
+	}
+	answered := slices.ContainsFunc(s.Deregistered, isSame)
 	switch {
 	case !r.Leaving():
 		if reason := cmp.Or(s.excludes(r.Target), s.hasStopped(r)); reason != "" {
@@ -109,6 +111,11 @@ func (s *step) follow(r fleet.Registration) {
 	case answered && r.DeregisteredAt.IsZero():
 		r.DeregisteredAt = s.c.Now
 	case answered:
+		return
+	// The permission is often removed together with the group. The delay allows for a refusal that passes, such as one of expired credentials.
+	case slices.ContainsFunc(s.Refused, isSame) && !slices.Contains(s.groups, r.Group) && s.since(r.LeftAt) >= repeatDelay:
+		s.note(fleet.EventDeregistering, r.Target, fmt.Sprintf("the autoscaler stops trying, because the cloud refuses and serve no longer names %s; "+
+			"if that group still lists %s:%d, remove the target yourself", r.Group.Label(), r.IP, r.Port))
 		return
 	}
 	s.out.Balancing.Registrations = append(s.out.Balancing.Registrations, r)
@@ -123,8 +130,10 @@ func (s *step) addHealthyProxies() {
 		if !proxy.Healthy || vm.IP == "" {
 			continue
 		}
+		address := fleet.Proxy{VM: vm.ID, IP: vm.IP, Port: s.c.Spec.Serve.ListenPort()}
+		s.reportUncovered(address, vm.Zone)
 		for _, group := range s.groups {
-			target := fleet.Target{Group: group, Proxy: fleet.Proxy{VM: vm.ID, IP: vm.IP, Port: s.c.Spec.Serve.ListenPort()}}
+			target := fleet.Target{Group: group, Proxy: address}
 			stays := func(r fleet.Registration) bool { return r.Target == target && !r.Leaving() }
 			if !slices.ContainsFunc(s.out.Balancing.Registrations, stays) && group.Takes(vm.Zone) && s.excludes(target) == "" {
 				s.add(target)

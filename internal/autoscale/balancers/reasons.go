@@ -83,6 +83,15 @@ func (s *step) hasStopped(r fleet.Registration) string {
 	}
 }
 
+// reportUncovered names a healthy proxy that would be registered if its zone had a group.
+func (s *step) reportUncovered(proxy fleet.Proxy, zone string) {
+	takes := func(group fleet.BackendGroup) bool { return group.Takes(zone) }
+	if len(s.groups) > 0 && !slices.ContainsFunc(s.groups, takes) && s.excludes(fleet.Target{Group: s.groups[0], Proxy: proxy}) == "" {
+		s.out.Problems = append(s.out.Problems, fmt.Sprintf("the proxy on %s gets no requests, because its zone, %s, has no network endpoint group; "+
+			"add one for that zone to network_endpoint_groups, or replace the VM", proxy.VM, zone))
+	}
+}
+
 // reportUnhealthy names one target of each group, since the cause is usually the same for all.
 func (s *step) reportUnhealthy() {
 	late := slices.DeleteFunc(s.out.Balancing.Staying(), func(r fleet.Registration) bool { return r.TakesRequests() || s.since(r.Since) < unhealthyLimit })

@@ -133,6 +133,59 @@ func TestAProxyJoinsOnlyTheEndpointGroupOfItsZone(t *testing.T) {
 	}
 }
 
+func TestAProxyInAZoneWithNoEndpointGroupIsAProblem(t *testing.T) {
+	s := newBalancedFixture(t, "api")
+	s.Specs.Cluster.Serve = &fleet.ServeOptions{NetworkEndpointGroups: []fleet.BackendGroup{"projects/p/zones/x/networkEndpointGroups/serve"}}
+	s.vm("a1").Zone = "y"
+	s.expect(0, "register head")
+	if problems := s.last.Report.Problems; len(problems) != 1 || !strings.Contains(problems[0], "a1 gets no requests, because its zone, y, has no network endpoint group; add one") {
+		t.Fatalf("the problems are %q", problems)
+	}
+	s.readHealth(fleet.TargetHealthy)
+	s.Specs.Cluster.Serve.NetworkEndpointGroups = append(s.Specs.Cluster.Serve.NetworkEndpointGroups, "projects/p/zones/y/networkEndpointGroups/serve")
+	if s.expect(time.Second, "register a1"); len(s.last.Report.Problems) > 0 {
+		t.Fatalf("the problems are %q", s.last.Report.Problems)
+	}
+}
+
+func TestRespellingAnEndpointGroupKeepsItsTargets(t *testing.T) {
+	s := newBalancedFixture(t, "api")
+	const id = "projects/p/zones/x/networkEndpointGroups/serve"
+	s.Specs.Cluster.Serve = &fleet.ServeOptions{NetworkEndpointGroups: []fleet.BackendGroup{id}}
+	s.vm("a1").Zone = "x"
+	s.expect(0, "register head, register a1")
+	s.readHealth(fleet.TargetHealthy)
+	s.Specs.Cluster.Serve.NetworkEndpointGroups[0] = "https://www.googleapis.com/compute/v1/" + id
+	s.expect(time.Second, "")
+}
+
+func TestARefusedDeregistrationIsForgottenOnlyOnceItsGroupHasLeftTheSpec(t *testing.T) {
+	s := newServingFixture(t, "api")
+	refuse := func() { s.Answers.RefusedDeregistrations = s.last.Actions.Deregister }
+	s.gone("a1")
+	s.expect(time.Second, "deregister a1")
+	refuse()
+	s.expect(time.Hour, "deregister a1")
+
+	s.Specs.Cluster.Serve = &fleet.ServeOptions{OpenToNetwork: new(true)}
+	s.Serve.ListenAddress = s.Specs.Cluster.Serve.ListenAddress(s.HeadIP)
+	refuse()
+	s.expect(time.Second, "deregister head")
+	refuse()
+	s.expect(time.Second, "deregister head")
+	s.deregistered()
+	s.expect(time.Second, "")
+	s.expect(3*time.Minute, "deregister head")
+	refuse()
+	s.expect(time.Second, "")
+	saysSo := func(event fleet.Event) bool {
+		return strings.Contains(event.Reason, "still lists 10.0.0.1:8000, remove the target")
+	}
+	if len(s.Ledger.Balancing.Registrations) > 0 || !slices.ContainsFunc(s.last.Events, saysSo) {
+		t.Errorf("the ledger has %+v, and the events are %+v", s.Ledger.Balancing, s.last.Events)
+	}
+}
+
 func TestATerminationWaitsForTheLoadBalancer(t *testing.T) {
 	for name, answers := range map[string]bool{"until it has drained": true, "but not for ever": false} {
 		t.Run(name, func(t *testing.T) {

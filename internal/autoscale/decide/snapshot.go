@@ -73,6 +73,8 @@ type Answers struct {
 	Jobs          []jobs.Answer
 	Services      []services.Answer
 	Deregistered  []fleet.Registration
+	// RefusedDeregistrations are also among the Failures.
+	RefusedDeregistrations []fleet.Registration
 	// Failures are of actions that will be repeated.
 	Failures []fleet.Event
 }

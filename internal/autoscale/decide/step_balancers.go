@@ -13,7 +13,8 @@ import (
 func stepBalancers(c *view.Cluster, s Snapshot, removals view.Removals, served services.Output, heads standby.Output) (balancers.Output, services.Output, standby.Output) {
 	balanced := balancers.Step(c, balancers.Input{
 		Balancing: s.Ledger.Balancing, Services: served.Records, VMs: s.Listing.VMs, Removals: removals,
-		Serve: s.Serve, Address: c.Spec.Serve.ListenAddress(s.HeadIP), Health: s.TargetHealth, Deregistered: s.Answers.Deregistered,
+		Serve: s.Serve, Address: c.Spec.Serve.ListenAddress(s.HeadIP), Health: s.TargetHealth,
+		Deregistered: s.Answers.Deregistered, Refused: s.Answers.RefusedDeregistrations,
 		HandingOver: heads.Heads.Standby != nil && heads.Heads.Standby.TakesOver,
 	})
 	if balanced.HoldsApplications {

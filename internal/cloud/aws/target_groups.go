@@ -147,7 +147,7 @@ func (c *ec2Cloud) deregister(ctx context.Context, owner cloud.Owner, group flee
 	return nil
 }
 
-// withoutReusedAddresses drops the proxies whose address EC2 has since given to a VM of another cluster, which may have registered it.
+// withoutReusedAddresses drops the proxies whose address EC2 has since given to an instance outside the cluster, whose owner may have registered it.
 func (c *ec2Cloud) withoutReusedAddresses(ctx context.Context, owner cloud.Owner, vpc string, proxies []fleet.Proxy) ([]fleet.Proxy, error) {
 	var addresses []string
 	for _, proxy := range proxies {
@@ -156,7 +156,7 @@ func (c *ec2Cloud) withoutReusedAddresses(ctx context.Context, owner cloud.Owner
 	holders, err := c.describeInstances(ctx, filter("vpc-id", vpc), filter("private-ip-address", addresses...), filter(stateFilter, "running"))
 	return slices.DeleteFunc(proxies, func(proxy fleet.Proxy) bool {
 		return slices.ContainsFunc(holders, func(vm cloud.VM) bool {
-			return vm.IP == proxy.IP && vm.Cluster.ID != "" && vm.Cluster.ID != owner.Cluster.ID
+			return vm.IP == proxy.IP && vm.ID != proxy.VM && vm.Cluster.ID != owner.Cluster.ID
 		})
 	}), err
 }

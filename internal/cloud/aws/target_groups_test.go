@@ -46,6 +46,22 @@ func TestAnAddressThatAnotherClusterNowHasStaysRegistered(t *testing.T) {
 	}
 }
 
+func TestAnUntaggedInstanceStaysRegisteredUnlessItIsTheProxysOwn(t *testing.T) {
+	a := newAccount(t)
+	group, untagged := fleet.BackendGroup(a.NewTargetGroup("serve", "ip")), a.proxies(1)[0]
+	a.Untag(untagged.VM, cloud.TagClusterID)
+	check(t, a.balancers().Register(t.Context(), group, untagged))
+	lost := fleet.Proxy{VM: "i-0123456789abcdef0", IP: untagged.IP, Port: untagged.Port}
+	check(t, a.balancers().Deregister(t.Context(), a.owner, group, []fleet.Proxy{lost}))
+	if left := a.Targets(string(group)); len(left) != 1 {
+		t.Fatalf("the targets are %v", left)
+	}
+	check(t, a.balancers().Deregister(t.Context(), a.owner, group, []fleet.Proxy{untagged}))
+	if left := a.Targets(string(group)); len(left) != 0 {
+		t.Errorf("the targets are %v", left)
+	}
+}
+
 func TestTargetGroupMistakesHaveRemedies(t *testing.T) {
 	a := newAccount(t)
 	zones, err := a.vms.Zones(t.Context(), a.network())

@@ -51,6 +51,7 @@ resource "aws_lb" "serve" {
 
   name_prefix     = "ray-"
   internal        = true
+  idle_timeout    = var.load_balancer.idle_timeout
   subnets         = aws_subnet.private[*].id
   security_groups = aws_security_group.load_balancer[*].id
   tags            = { Name = local.name }

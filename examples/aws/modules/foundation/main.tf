@@ -23,9 +23,9 @@ locals {
   ec2_arn = "arn:${data.aws_partition.current.partition}:ec2:${local.region}"
   own_arn = "${local.ec2_arn}:${data.aws_caller_identity.current.account_id}"
 
-  # IAM takes each ? for one character of the random suffix.
-  cluster_pattern = var.generated_names ? "${var.cluster_name}-????????" : var.cluster_name
-  cluster_test    = var.generated_names ? "StringLike" : "StringEquals"
+  # IAM takes each ? for one character of the random suffix. The plain name stays, because its cluster runs until it has been replaced.
+  cluster_patterns = concat([var.cluster_name], var.generated_names ? ["${var.cluster_name}-????????"] : [])
+  cluster_test     = var.generated_names ? "StringLike" : "StringEquals"
 
   disk_key_arns = concat([data.aws_kms_key.disks.arn], var.disk_key_arns)
 }

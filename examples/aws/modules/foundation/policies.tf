@@ -9,13 +9,13 @@ data "aws_iam_policy_document" "worker" {
   statement {
     sid       = "Boot"
     actions   = ["s3:GetObject"]
-    resources = [local.folder.blobs, local.folder.templates, local.folder.secrets]
+    resources = concat(local.folder.blobs, local.folder.templates, local.folder.secrets)
   }
 
   statement {
     sid       = "WriteLogs"
     actions   = ["s3:PutObject"]
-    resources = [local.folder.logs]
+    resources = local.folder.logs
   }
 
   dynamic "statement" {
@@ -24,7 +24,7 @@ data "aws_iam_policy_document" "worker" {
     content {
       sid       = "FindActiveHead"
       actions   = ["s3:GetObject"]
-      resources = [local.folder.heads]
+      resources = local.folder.heads
     }
   }
 
@@ -81,7 +81,7 @@ data "aws_iam_policy_document" "launcher" {
     condition {
       test     = local.cluster_test
       variable = "aws:RequestTag/rayfleet-cluster"
-      values   = [local.cluster_pattern]
+      values   = local.cluster_patterns
     }
   }
 
@@ -117,7 +117,7 @@ data "aws_iam_policy_document" "launcher" {
     condition {
       test     = local.cluster_test
       variable = "aws:ResourceTag/rayfleet-cluster"
-      values   = [local.cluster_pattern]
+      values   = local.cluster_patterns
     }
   }
 
@@ -192,19 +192,19 @@ data "aws_iam_policy_document" "head" {
   statement {
     sid       = "ReadCluster"
     actions   = ["s3:GetObject"]
-    resources = concat([local.marker], values(local.folder))
+    resources = concat([local.marker], flatten(values(local.folder)))
   }
 
   statement {
     sid       = "WriteStatus"
     actions   = ["s3:PutObject"]
-    resources = [local.folder.status, local.folder.templates, local.folder.jobs]
+    resources = concat(local.folder.status, local.folder.templates, local.folder.jobs)
   }
 
   statement {
     sid       = "PruneLogs"
     actions   = ["s3:DeleteObject"]
-    resources = [local.folder.logs, local.folder.jobs]
+    resources = concat(local.folder.logs, local.folder.jobs)
   }
 
   dynamic "statement" {
@@ -223,7 +223,7 @@ data "aws_iam_policy_document" "head" {
     content {
       sid       = "TakeOver"
       actions   = ["s3:PutObject"]
-      resources = [local.folder.heads]
+      resources = local.folder.heads
     }
   }
 
@@ -250,7 +250,7 @@ data "aws_iam_policy_document" "operator" {
   statement {
     sid       = "KeepStore"
     actions   = ["s3:DeleteObject", "s3:GetObject", "s3:PutObject"]
-    resources = concat([local.marker], values(local.folder))
+    resources = concat([local.marker], flatten(values(local.folder)))
   }
 
   statement {

@@ -34,6 +34,6 @@ locals {
   marker = "${aws_s3_bucket.store.arn}/store.json"
   folder = {
     for top in ["spec", "heads", "secrets", "status", "templates", "blobs", "logs", "jobs"] :
-    top => "${aws_s3_bucket.store.arn}/${top}/${local.cluster_pattern}/*"
+    top => [for cluster in local.cluster_patterns : "${aws_s3_bucket.store.arn}/${top}/${cluster}/*"]
   }
 }

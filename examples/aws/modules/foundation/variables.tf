@@ -45,16 +45,22 @@ variable "high_availability" {
 }
 
 variable "generated_names" {
-  description = "Whether the roles are for the clusters that have the name_prefix output as their prefix, in place of the one named cluster_name."
+  description = "Whether the roles also cover the clusters that have the name_prefix output as their prefix, beside the one named cluster_name."
   type        = bool
   default     = false
 }
 
 variable "load_balancer" {
-  description = "Set this for an internal load balancer in front of Ray Serve. Only client_cidrs can reach it, on port 80."
+  description = "Set this for an internal load balancer in front of Ray Serve. Only client_cidrs can reach it, on port 80. It ends a request that sends nothing for idle_timeout seconds."
   type = object({
     client_cidrs = set(string)
     serve_port   = optional(number, 8000)
+    idle_timeout = optional(number, 60)
   })
   default = null
+
+  validation {
+    condition     = var.load_balancer == null ? true : var.load_balancer.idle_timeout >= 1 && var.load_balancer.idle_timeout <= 600
+    error_message = "Set idle_timeout to between 1 and 600 seconds. Serve closes an idle connection after 620, and the load balancer must close it first."
+  }
 }

@@ -6,12 +6,12 @@ locals {
   }
 
   # Rayfleet names VMs ray-CLUSTER-head-... and ray-CLUSTER-worker-...
+  # With generated names the plain name stays, because its cluster runs until it has been replaced.
   is_vm_of = {
-    for node in local.nodes : node => (
-      var.generated_names
-      ? "resource.name.extract('/instances/${local.prefix}-{suffix}-${node}-') != ''"
-      : "resource.name.extract('/instances/{name}').startsWith('${local.prefix}-${node}-')"
-    )
+    for node in local.nodes : node => join(" || ", concat(
+      ["resource.name.extract('/instances/{name}').startsWith('${local.prefix}-${node}-')"],
+      var.generated_names ? ["resource.name.extract('/instances/${local.prefix}-{suffix}-${node}-') != ''"] : [],
+    ))
   }
   deletable = {
     head   = [local.is_vm_of.head, local.is_vm_of.worker]
@@ -19,7 +19,7 @@ locals {
   }
 
   # A condition has no wildcards, so with generated names it allows every cluster whose name has the prefix.
-  cluster_folder = var.generated_names ? "${var.name}-" : "${var.name}/"
+  cluster_folders = concat(["${var.name}/"], var.generated_names ? ["${var.name}-"] : [])
 
   folder_grants = {
     head_write   = { node = "head", role = "write", folders = ["status", "templates", "logs", "jobs"] }
@@ -111,8 +111,8 @@ resource "google_storage_bucket_iam_member" "folders" {
   condition {
     title = each.key
     expression = join(" || ", [
-      for folder in each.value.folders :
-      "resource.name.startsWith('projects/_/buckets/${var.bucket}/objects/${folder}/${local.cluster_folder}')"
+      for pair in setproduct(each.value.folders, local.cluster_folders) :
+      "resource.name.startsWith('projects/_/buckets/${var.bucket}/objects/${pair[0]}/${pair[1]}')"
     ])
   }
 }

@@ -70,6 +70,7 @@ resource "google_compute_region_backend_service" "serve" {
   load_balancing_scheme           = "INTERNAL_MANAGED"
   protocol                        = "HTTP"
   health_checks                   = google_compute_region_health_check.serve[*].id
+  timeout_sec                     = var.load_balancer.timeout_sec
   connection_draining_timeout_sec = 30
 
   dynamic "backend" {

@@ -60,17 +60,18 @@ variable "high_availability" {
 }
 
 variable "generated_names" {
-  description = "Whether the roles are for the clusters that have the name_prefix output as their prefix, in place of the one that has the name."
+  description = "Whether the roles also cover the clusters that have the name_prefix output as their prefix, beside the one that has the name."
   type        = bool
   default     = false
 }
 
 variable "load_balancer" {
-  description = "Set this for an internal load balancer in front of Ray Serve. The whole network can reach it, on port 80. The cluster's VMs then run only in these zones."
+  description = "Set this for an internal load balancer in front of Ray Serve. The whole network can reach it, on port 80. The cluster's VMs then run only in these zones. It cuts off a response that takes longer than timeout_sec."
   type = object({
-    zones      = list(string)
-    serve_port = optional(number, 8000)
-    proxy_cidr = optional(string, "10.65.0.0/23")
+    zones       = list(string)
+    serve_port  = optional(number, 8000)
+    proxy_cidr  = optional(string, "10.65.0.0/23")
+    timeout_sec = optional(number, 30)
   })
   default = null
 }

@@ -48,7 +48,8 @@ resource "rayfleet_service" "api" {
   working_dir = "${path.module}/app"
   deployments = yamlencode([{ name = "Model", num_replicas = 2 }])
 
-  # Without this, Terraform destroys the old group as soon as the new group exists, while the old service still needs it.
+  # In every service, list all of the cluster's groups, even those that the service does not run on. Terraform then creates the services
+  # together, so the new cluster gets no request before it has every route. It also keeps the old groups while the old services need them.
   depends_on = [rayfleet_worker_group.cpu]
 
   lifecycle {
