@@ -35,7 +35,7 @@ resource "rayfleet_worker_group" "cpu" {
 resource "rayfleet_job" "report" {
   cluster             = rayfleet_cluster.batch.id
   name                = "report"
-  entrypoint          = "python report.py"
+  entrypoint          = "python nightly_report.py"
   working_dir         = "${path.module}/src"
   triggers            = { night = var.night }
   active_deadline     = "25m"

@@ -17,6 +17,8 @@ type RayJobs interface {
 	Submit(ctx context.Context, id string, run fleet.JobRun, workingDir []byte) error
 	// Stop succeeds if there is no such job.
 	Stop(ctx context.Context, id string) error
+	// Delete succeeds if there is no such job, and fails if the job has not finished. The ID can then be submitted again.
+	Delete(ctx context.Context, id string) error
 	// OpenLog fails with fleet.ErrNoJobLog if the log has been deleted.
 	OpenLog(ctx context.Context, logURL string) (fleet.JobLogStream, error)
 }
@@ -53,6 +55,8 @@ func (e *executor) actOnJob(ctx context.Context, action jobs.Action, spec fleet.
 		}
 	case jobs.SaveRuns:
 		err = e.saveRuns(ctx, action.Job)
+	case jobs.DeleteSubmission:
+		err = e.Jobs.Delete(ctx, action.SubmissionID)
 	case jobs.Purge:
 		err = e.docs.DeleteJobFiles(ctx, action.Job)
 	}

@@ -30,7 +30,7 @@ func startJobManager(ctx context.Context, jobs RayJobs) error {
 		return err
 	}
 	for _, job := range listed {
-		// Ray deletes only finished jobs, so this ID is still taken and the entrypoint never runs.
+		// A job is deleted only after it has been finished for longer than this call can last, so this ID is still taken and the entrypoint never runs.
 		if job.SubmissionID != "" && !job.Status.Finished() {
 			return jobs.Submit(ctx, job.SubmissionID, fleet.JobRun{Entrypoint: "true"}, nil)
 		}

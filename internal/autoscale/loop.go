@@ -1,8 +1,10 @@
 package autoscale
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"slices"
 	"time"
@@ -21,7 +23,9 @@ const (
 	tickInterval = 200 * time.Millisecond
 	jobsInterval = time.Second
 	// An older listing of the jobs may lack a driver that has started since.
-	jobsMaxAge    = 5 * time.Second
+	jobsMaxAge = 5 * time.Second
+	// jobsOverdue is how long the loop may lack a fresh listing of the jobs before that is a problem.
+	jobsOverdue   = time.Minute
 	serveInterval = time.Second
 	serveMaxAge   = 15 * time.Second
 	// tickTimeout bounds the calls to Ray and the store that a tick waits for.
@@ -57,6 +61,9 @@ type loop struct {
 	// headRecord is nil, and program zero, unless the head was launched with high availability.
 	headRecord *poller[fleet.HeadRecord]
 	program    standby.Program
+
+	// jobsMissingSince is zero unless the loop needs a fresh listing of the jobs and has none.
+	jobsMissingSince time.Time
 
 	jobRecovery  *jobRecovery
 	reservations *reservationReader
@@ -212,7 +219,7 @@ func (l *loop) act(ctx context.Context, snapshot decide.Snapshot, decision decid
 func (l *loop) failures(snapshot decide.Snapshot) (failures []string) {
 	errs := []error{l.listing.failure(), l.logs.failure(), l.targets.failure}
 	if snapshot.NeedsJobs() {
-		errs = append(errs, l.jobs.failure())
+		errs = append(errs, l.jobs.failure(), l.jobsDelay(snapshot.Now))
 	}
 	if snapshot.NeedsServe() {
 		errs = append(errs, l.serve.failure())
@@ -226,6 +233,15 @@ func (l *loop) failures(snapshot decide.Snapshot) (failures []string) {
 		}
 	}
 	return append(failures, l.executor.failures()...)
+}
+
+// jobsDelay covers reads that succeed, but too slowly to be used.
+func (l *loop) jobsDelay(now time.Time) error {
+	if l.jobsMissingSince.IsZero() || now.Sub(l.jobsMissingSince) < jobsOverdue {
+		return nil
+	}
+	return fmt.Errorf("for over a minute Ray has not listed its jobs within %s, so no run starts or ends; "+
+		"check the load on the head, and remove finished jobs with ray job delete", jobsMaxAge)
 }
 
 // readHeadRecord adds the latest head record to the snapshot, and fails once another head has taken over.
@@ -250,7 +266,7 @@ func (l *loop) readHeadRecord(snapshot *decide.Snapshot) error {
 func (l *loop) gather(ctx context.Context) (decide.Snapshot, error) {
 	snapshot := decide.Snapshot{
 		HeadVM: l.Head.ID, ListingDelay: l.Cloud.Traits().ListingDelay, Ledger: l.lease.ledger, Answers: l.executor.answers(), State: l.state,
-		Prices: l.prices.latest(),
+		Prices: l.prices.latest(), InFlightFor: inFlightTimeout,
 	}
 	listingInterval := l.intervals.idleListing
 	if len(snapshot.Ledger.Launches)+len(snapshot.Ledger.Removals)+len(snapshot.Ledger.OtherHeads.Removals) > 0 {
@@ -286,6 +302,9 @@ func (l *loop) gather(ctx context.Context) (decide.Snapshot, error) {
 		if listed, at, err := l.jobs.latest(jobsInterval); err == nil && snapshot.Now.Sub(at) < jobsMaxAge {
 			snapshot.Jobs = &jobs.Listing{At: at, Jobs: listed}
 		}
+	}
+	if l.jobsMissingSince = cmp.Or(l.jobsMissingSince, snapshot.Now); snapshot.Jobs != nil || !snapshot.NeedsJobs() {
+		l.jobsMissingSince = time.Time{}
 	}
 	if snapshot.NeedsServe() {
 		// On the local cloud this is not the VM's own address, because a standby inherits that of the first head.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/clock"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud/cloudtest"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
@@ -28,6 +29,7 @@ type rig struct {
 	cloud cloudtest.Fake
 	docs  store.Cluster
 	head  cloud.Self
+	jobs  RayJobs
 
 	calls                                 atomic.Int64
 	rayDown, writesFail, writesSeemToFail atomic.Bool
@@ -95,7 +97,7 @@ func (r *rig) startOn(c cloud.Cloud) (stop func() error) {
 	ctx, cancel := context.WithCancel(r.Context())
 	ended := make(chan error, 1)
 	go func() {
-		ended <- Run(ctx, Config{Head: r.head, Store: faultyStore{r.docs.Store, r}, Cloud: c, Ray: r, Log: hclog.NewNullLogger()})
+		ended <- Run(ctx, Config{Head: r.head, Store: faultyStore{r.docs.Store, r}, Cloud: c, Ray: r, Jobs: r.jobs, Log: hclog.NewNullLogger()})
 	}()
 	stop = sync.OnceValue(func() error {
 		cancel()
@@ -243,6 +245,39 @@ func TestOutagesAreReportedAndTerminateNoVM(t *testing.T) {
 		}
 		r.rayDown.Store(false)
 		r.after(5*time.Second, 0, 2)
+	})
+}
+
+// slowJobs answers too late for its listing to be used, until it is told to be quick.
+type slowJobs struct {
+	RayJobs
+	quick atomic.Bool
+}
+
+func (j *slowJobs) List(ctx context.Context) ([]fleet.RayJob, error) {
+	if !j.quick.Load() {
+		clock.System{}.Pause(ctx, jobsMaxAge+time.Second)
+	}
+	return nil, ctx.Err()
+}
+
+func TestListingsOfJobsThatAreAlwaysTooOldAreAProblem(t *testing.T) {
+	withRig(t, func(r *rig) {
+		ray := &slowJobs{}
+		r.jobs = ray
+		identity := fleet.Identity{ClusterID: r.head.Tags.Cluster.ID, Name: "a"}
+		write(r, r.docs.Job("a"), fleet.JobSpec{Identity: identity, RunID: "run", Run: fleet.JobRun{Entrypoint: "true"}, Suspend: true})
+		r.start()
+		requireProblem := func(after time.Duration, want bool) {
+			r.Helper()
+			if r.after(after, 0, 0); strings.Contains(strings.Join(r.report().Problems, ""), "has not listed its jobs") != want {
+				r.Fatalf("the problems are %q", r.report().Problems)
+			}
+		}
+		requireProblem(jobsOverdue/2, false)
+		requireProblem(jobsOverdue, true)
+		ray.quick.Store(true)
+		requireProblem(jobsOverdue/2, false)
 	})
 }
 

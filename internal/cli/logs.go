@@ -58,7 +58,7 @@ func newLogsCommand() *cobra.Command {
 			case cmd.Flags().Changed("job") && following:
 				find, source = finder.find, jobLogUntilFinished(job)
 			case cmd.Flags().Changed("job"):
-				source = jobLog(job)
+				source = latestJobLog(job)
 			case cmd.Flags().Changed("node"):
 				source = nodeLog(node)
 			}
@@ -162,6 +162,26 @@ func jobLog(job string) logSource {
 		if log.missing, log.warning = stored.Missing, stored.Warning; err == nil {
 			log.text, log.start, err = stored.Output()
 		}
+		return log, err
+	}
+}
+
+// latestJobLog falls back to the latest kept run of a scheduled job that has not been due since it was replaced.
+func latestJobLog(job string) logSource {
+	return func(ctx context.Context, cluster lifecycle.Cluster) (logSnapshot, error) {
+		log, err := jobLog(job)(ctx, cluster)
+		if err != nil || log.missing == nil {
+			return log, err
+		}
+		// If the runs cannot be read, the reason why the job has no log still holds.
+		runs, _ := cluster.StoredRuns(ctx, job)
+		if runs.Spec.Schedule == nil || len(runs.Runs) == 0 || runs.Runs[len(runs.Runs)-1].RunID == runs.Spec.RunID {
+			return log, nil
+		}
+		number := runs.Runs[len(runs.Runs)-1].Number
+		log, err = runLog(job, number, 0, false)(ctx, cluster)
+		note := fmt.Sprintf("job %s has not run since it was replaced, so this is the log of run %d", job, number)
+		log.warning = strings.TrimSuffix(note+"; "+log.warning, "; ")
 		return log, err
 	}
 }

@@ -101,6 +101,19 @@ func TestLogsChoosesARunAndAnAttempt(t *testing.T) {
 	})
 }
 
+func TestAReplacedScheduledJobShowsTheLogOfItsLatestRun(t *testing.T) {
+	withFixture(t, func(f *fixture) {
+		f.jobWithRuns(fleet.JobRecord{})
+		spec := fleet.JobSpec{Identity: identity("train"), RunID: "newer", Run: fleet.JobRun{Entrypoint: "true"}}
+		put(f, f.Docs.Job("train"), spec)
+		put(f, f.Docs.Ledger(), fleet.Ledger{})
+		f.run("logs", "--job", "train", "demo").exits(exitFailed).says("it has not started")
+		spec.Schedule = &fleet.Schedule{Cron: "@daily", Since: time.Now()}
+		put(f, f.Docs.Job("train"), spec)
+		f.run("logs", "--job", "train", "demo").exits(0).prints("fine\n").says("has not run since it was replaced", "run 4")
+	})
+}
+
 func TestTheFirstReleasesLogIsThatOfRunOne(t *testing.T) {
 	withFixture(t, func(f *fixture) {
 		f.jobWithRecord(fleet.JobRecord{Status: fleet.JobSucceeded, Attempts: 2})

@@ -28,10 +28,10 @@ func TestAFailedRunFailsTheCheckWhileTheNextOneRuns(t *testing.T) {
 	})
 }
 
-func TestARunThatFailedUnderTheFirstReleaseFailsTheCheck(t *testing.T) {
+func TestARunThatFailedUnderTheFirstReleasePassesTheCheck(t *testing.T) {
 	withFixture(t, func(f *fixture) {
 		f.report()
 		f.jobWithRecord(fleet.JobRecord{Status: fleet.JobFailed, Attempts: 1})
-		f.run("status", "--check", "demo").exits(exitUnhealthy).says("run 1 of job train failed")
+		f.run("status", "--check", "demo").exits(0).says("train  failed")
 	})
 }

@@ -11,7 +11,7 @@ import (
 const maxAttemptShares = 2000
 
 // attemptIDPattern matches what JobRecord.SubmissionID returns.
-var attemptIDPattern = regexp.MustCompile(`^` + SubmissionPrefix + `([a-z0-9_-]{1,63})-[0-9a-f]{16}(?:-\d{8}T\d{4}Z)?-\d{1,9}$`)
+var attemptIDPattern = regexp.MustCompile(`^` + SubmissionPrefix + `([a-z0-9_-]{1,63})-[0-9a-f]{16}(?:-(\d{8}T\d{4}Z))?-\d{1,9}$`)
 
 // JobOfSubmission reports whether a submission is an attempt of a rayfleet_job, and returns the job's name.
 // The ledger cannot tell that, because a detached actor outlives the attempt that created it.
@@ -20,6 +20,14 @@ func JobOfSubmission(id string) (job string, isAttempt bool) {
 		return match[1], true
 	}
 	return "", false
+}
+
+// DueTimeOfSubmission reports whether a submission is an attempt of a scheduled run. The due times that it returns sort as text.
+func DueTimeOfSubmission(id string) (job, due string, isScheduled bool) {
+	if match := attemptIDPattern.FindStringSubmatch(id); match != nil && match[2] != "" {
+		return match[1], match[2], true
+	}
+	return "", "", false
 }
 
 // AttemptShare is the part of a job's share that one attempt of one run has had.
@@ -79,8 +87,8 @@ func (a AttemptShares) Limit(series map[string]RunSeries) {
 	}
 }
 
-// keeps reports whether a run is among the job's last ones, or has not finished.
+// keeps reports whether a run is among the job's last ones, is the failure that an alert may name, or has not finished.
 func (s RunSeries) keeps(run int) bool {
-	return run <= s.LastRun && run > s.LastRun-cmp.Or(s.KeepRuns, DefaultKeptRuns) ||
+	return run <= s.LastRun && run > s.LastRun-cmp.Or(s.KeepRuns, DefaultKeptRuns) || run == s.Outcomes.Failure.Run ||
 		slices.ContainsFunc(s.Earlier, func(record JobRecord) bool { return record.Number == run })
 }

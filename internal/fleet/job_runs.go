@@ -105,6 +105,8 @@ type RunSeries struct {
 	LastRun int `json:"last_run,omitzero"`
 	// LastDue is the latest due time that has been run, skipped or missed.
 	LastDue time.Time `json:"last_due,omitzero"`
+	// Schedule is the one in force. It stays for some minutes after the job's deletion, which may be the first half of a replacement.
+	Schedule Schedule `json:"schedule,omitzero"`
 	// KeepRuns is that of the job's last spec.
 	KeepRuns int `json:"keep_runs,omitzero"`
 	// Earlier are the unfinished runs before the latest, oldest first. Only a schedule makes runs overlap.
@@ -123,6 +125,17 @@ type RunSeries struct {
 // Note adds the end of an attempt or of a run to what must be saved.
 func (s *RunSeries) Note(run Run) {
 	s.Unsaved, s.Revision, s.Outcomes = s.Unsaved.With(run), s.Revision+1, s.Outcomes.with(run)
+}
+
+// HasSchedule reports whether the job has a schedule in force, or had one when it was deleted a few minutes ago.
+func (s RunSeries) HasSchedule() bool { return s.Schedule.Cron != "" }
+
+// Kept returns those of the runs that the job keeps. The records say which are unfinished, because a stored run may have ended since.
+func (s RunSeries) Kept(runs Runs, records []JobRecord) Runs {
+	return slices.DeleteFunc(slices.Clone(runs), func(run Run) bool {
+		return run.Number <= s.LastRun && !s.keeps(run.Number) &&
+			!slices.ContainsFunc(records, func(record JobRecord) bool { return record.Number == run.Number && !record.Status.Finished() })
+	})
 }
 
 // SubmissionID returns the ID of one of the run's attempts. JobOfSubmission must be able to read it.
@@ -161,7 +174,10 @@ func (l Ledger) RecordsOf(job string) ([]JobRecord, RunSeries) {
 	if latest.Number == 0 && latest.Attempts > 0 {
 		series.LastRun++
 		latest.Number = series.LastRun
+		// An upgrade must not raise an alert for a run that failed before it.
+		failure := series.Outcomes.Failure
 		series.Note(runOfFirstRelease(job, latest))
+		series.Outcomes.Failure = failure
 	}
 	return append(slices.Clone(series.Earlier), latest), series
 }
@@ -183,7 +199,7 @@ func runOfFirstRelease(job string, record JobRecord) Run {
 	return run
 }
 
-// HistoryOf brings a job's stored history up to date. It keeps the last runs, and any older one that has not finished.
+// HistoryOf brings a job's stored history up to date, and drops the runs that are no longer kept.
 func (l Ledger) HistoryOf(job string, stored RunHistory) RunHistory {
 	records, series := l.RecordsOf(job)
 	if len(records) == 0 && series.Since.IsZero() {
@@ -198,8 +214,7 @@ func (l Ledger) HistoryOf(job string, stored RunHistory) RunHistory {
 			runs = runs.With(record.AsRun())
 		}
 	}
-	dropUpTo := series.LastRun - cmp.Or(series.KeepRuns, DefaultKeptRuns)
-	return RunHistory{Since: series.Since, Runs: slices.DeleteFunc(runs, func(run Run) bool { return run.Number <= dropUpTo && run.Status.Finished() })}
+	return RunHistory{Since: series.Since, Runs: series.Kept(runs, records)}
 }
 
 // HasAttempt reports whether any run of a job has an attempt that runs or is being submitted.

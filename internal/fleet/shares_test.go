@@ -68,7 +68,8 @@ func TestSpendFromBeforeSharesWereRecordedStillAddsUp(t *testing.T) {
 
 func TestOnlyTheCostsOfKeptRunsAreStored(t *testing.T) {
 	attempts, series := AttemptShares{}, map[string]RunSeries{
-		"nightly": {LastRun: 30, Earlier: []JobRecord{{Number: 2}}}, "a": {LastRun: 1000, KeepRuns: 1000}, "b": {LastRun: 1000, KeepRuns: 1000},
+		"nightly": {LastRun: 30, Earlier: []JobRecord{{Number: 2}}, Outcomes: RunOutcomes{Failure: RunFailure{Run: 3}}},
+		"a":       {LastRun: 1000, KeepRuns: 1000}, "b": {LastRun: 1000, KeepRuns: 1000},
 	}
 	for job, runs := range map[string]int{"nightly": 30, "a": 1000, "b": 1000, "forgotten": 1} {
 		for run := 1; run <= runs; run++ {
@@ -82,7 +83,7 @@ func TestOnlyTheCostsOfKeptRunsAreStored(t *testing.T) {
 	if len(attempts) != maxAttemptShares {
 		t.Errorf("%d attempts are kept", len(attempts))
 	}
-	for id, want := range map[string]float64{"nightly2": 1, "nightly10": 0, "nightly11": 3, "forgotten1": 0, "a10": 0, "a12": 1, "b10": 0, "b12": 1} {
+	for id, want := range map[string]float64{"nightly2": 1, "nightly3": 1, "nightly10": 0, "nightly11": 3, "forgotten1": 0, "a10": 0, "a13": 1, "b10": 0, "b13": 1} {
 		if got := attempts[id].Spend; got != want {
 			t.Errorf("%s has cost %g, want %g", id, got, want)
 		}

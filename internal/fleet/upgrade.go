@@ -8,6 +8,8 @@ type Upgrade struct {
 	Epoch   int    `json:"epoch"`
 	Version string `json:"version"`
 	Agent   Digest `json:"agent"`
+	// From is the release that the head ran before it was first asked to upgrade. Version 0.1.0 did not record it.
+	From string `json:"from,omitzero"`
 }
 
 // UpgradeResult is the head's answer to an Upgrade.

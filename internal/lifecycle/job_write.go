@@ -36,10 +36,10 @@ func (d WorkingDir) HasLegacyDigest(digest string) bool {
 // completeJob keeps the stored run unless the job now runs something else.
 // The declared WorkingDirDigest is the one that the plan found, or "" if the plan did not read the directory. An unchanged directory is not packed again.
 func completeJob(ctx context.Context, in parent, spec, stored fleet.JobSpec) (fleet.JobSpec, error) {
-	// The job may be in another configuration than its cluster, whose provider has not been upgraded yet.
-	if in.spec.AgentVersion == firstRelease && (spec.Schedule != nil || spec.KeepRuns > 0) {
-		return spec, fmt.Errorf("the cluster runs Rayfleet %s, which knows neither schedule nor keep_runs; "+
-			"first apply the cluster's configuration with this version of the provider", firstRelease)
+	if spec.Schedule != nil || spec.KeepRuns > 0 {
+		if err := in.requireUpgrade(ctx, "schedule and keep_runs"); err != nil {
+			return spec, err
+		}
 	}
 	spec.Schedule = withStart(spec.Schedule, stored)
 	plannedDigest := spec.WorkingDirDigest

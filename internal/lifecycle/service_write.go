@@ -15,9 +15,8 @@ const restoreTimeout = 5 * time.Minute
 // completeService keeps the stored revision unless the service now runs something else.
 // The declared WorkingDirDigest is the one that the plan found, or "" if the plan did not read the directory. An unchanged directory is not packed again.
 func completeService(ctx context.Context, in parent, spec, stored fleet.ServiceSpec) (fleet.ServiceSpec, error) {
-	if version := in.spec.AgentVersion; version == "" || version == firstRelease {
-		return spec, AttributeError{"cluster", fmt.Errorf("the autoscaler of cluster %s is too old to run services; "+
-			"apply the configuration that has the cluster with this version of the provider, which upgrades the autoscaler in place", in.Docs.Name)}
+	if err := in.requireUpgrade(ctx, "services"); err != nil {
+		return spec, err
 	}
 	ledger, _, err := in.Docs.Ledger().ReadOrZero(ctx)
 	if err != nil {

@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -53,7 +54,14 @@ func (c Cluster) upgradeAutoscaler(ctx context.Context, seen observation, versio
 	if _, err := c.Docs.Store.Put(ctx, store.BlobKey(c.Docs.Name, upgrade.Agent), data, store.Overwrite); err != nil {
 		return fmt.Errorf("uploading the agent: %w", err)
 	}
-	if err := c.EditSpec(ctx, func(spec *fleet.ClusterSpec) { spec.Upgrade = &upgrade }); err != nil {
+	err = c.EditSpec(ctx, func(spec *fleet.ClusterSpec) {
+		upgrade.From = spec.AgentVersion
+		if earlier := spec.Upgrade; earlier != nil && earlier.Epoch == upgrade.Epoch {
+			upgrade.From = cmp.Or(earlier.From, upgrade.From)
+		}
+		spec.Upgrade = &upgrade
+	})
+	if err != nil {
 		return err
 	}
 	return c.awaitUpgrade(ctx, upgrade, seen.head.ID)
@@ -81,6 +89,36 @@ func (c Cluster) awaitUpgrade(ctx context.Context, upgrade fleet.Upgrade, head s
 			result.Running, result.Failure), head))
 	}
 	return nil
+}
+
+// requireUpgrade refuses a feature that the first release's autoscaler would ignore, while the cluster may still run that autoscaler.
+// The resource may be in another configuration than its cluster, and an apply goes on after ErrUpgradePending.
+func (in parent) requireUpgrade(ctx context.Context, feature string) error {
+	refuse := func(remedy string) error {
+		return AttributeError{"cluster", fmt.Errorf("the autoscaler of cluster %s is too old for %s; %s", in.Docs.Name, feature, remedy)}
+	}
+	if version := in.spec.AgentVersion; version == "" || version == firstRelease {
+		return refuse("first apply the cluster's configuration with this version of the provider, which upgrades the autoscaler in place")
+	}
+	upgrade := in.spec.Upgrade
+	if upgrade == nil || upgrade.From != firstRelease {
+		return nil
+	}
+	result, _, err := in.Docs.UpgradeResult().ReadOrZero(ctx)
+	// A result from an earlier head says nothing about this one.
+	answered := result.ID == upgrade.ID || result.Source.Epoch == upgrade.Epoch
+	if err != nil || answered && result.Running != firstRelease {
+		return err
+	}
+	seen, err := in.observe(ctx)
+	switch {
+	case err != nil || !seen.headRuns() || seen.record.Epoch != upgrade.Epoch:
+		return err
+	case result.ID == upgrade.ID:
+		return refuse(fmt.Sprintf("its upgrade from version %s failed, because %s. A new head runs the new version, so replace the head, or suspend and resume the cluster, and apply again", firstRelease, result.Failure))
+	default:
+		return refuse(fmt.Sprintf("the head has not finished its upgrade from version %s. Apply again when it has; rayfleet logs --node head shows the result", firstRelease))
+	}
 }
 
 // UpgradeError is a failure to bring a cluster to this release.

@@ -45,6 +45,38 @@ func TestAnUpgradeWaitsForNoHeadThatCannotAnswer(t *testing.T) {
 	})
 }
 
+func TestNewFeaturesWaitForTheUpgradeFromTheFirstRelease(t *testing.T) {
+	withFixture(t, func(f *fixture) {
+		for _, version := range []string{firstRelease, "1"} {
+			f.must(f.EditSpec(f.Context(), func(spec *fleet.ClusterSpec) { spec.AgentVersion = version }))
+			if err := f.upgrade(); !errors.Is(err, ErrUpgradePending) {
+				f.Fatalf("a silent head gave %v", err)
+			}
+		}
+		spec, err := f.RequireSpec(f.Context())
+		f.must(err)
+		in := parent{Cluster: f.Cluster, spec: spec}
+		requireRefusal := func(want string) {
+			f.Helper()
+			_, jobErr := completeJob(f.Context(), in, fleet.JobSpec{Schedule: &fleet.Schedule{Cron: "@daily"}}, fleet.JobSpec{})
+			_, serviceErr := completeService(f.Context(), in, fleet.ServiceSpec{}, fleet.ServiceSpec{})
+			for _, err := range []error{jobErr, serviceErr} {
+				if (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
+					f.Fatalf("the error is %v, want %q", err, want)
+				}
+			}
+		}
+		requireRefusal("has not finished its upgrade")
+		write(f, f.Docs.UpgradeResult(), fleet.UpgradeResult{ID: spec.Upgrade.ID, Running: "2"})
+		requireRefusal("")
+		write(f, f.Docs.UpgradeResult(), fleet.UpgradeResult{ID: spec.Upgrade.ID, Running: firstRelease, Failure: "it is broken"})
+		requireRefusal("because it is broken")
+		f.report(fleet.Report{HeadListed: true})
+		f.must(f.terminateMatching(f.Context(), cloud.VM.IsHead))
+		requireRefusal("")
+	})
+}
+
 func TestProgressIsReportedOnChangeAndPeriodically(t *testing.T) {
 	withFixture(t, func(f *fixture) {
 		var reported []string

@@ -1,6 +1,7 @@
 package ray
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -79,6 +80,19 @@ func TestAFailuresMessageHoldsNeitherLogNorTraceback(t *testing.T) {
 	} {
 		if _, job := serveJob(t, message, nil); job.Message != want {
 			t.Errorf("got %q, want %q", job.Message, want)
+		}
+	}
+}
+
+func TestDeleteAcceptsOnlyAJobThatIsGone(t *testing.T) {
+	statuses := map[string]int{"DELETE /api/jobs/finished": http.StatusOK, "DELETE /api/jobs/unknown": http.StatusNotFound}
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.WriteHeader(cmp.Or(statuses[r.Method+" "+r.URL.Path], http.StatusInternalServerError))
+	}))
+	defer server.Close()
+	for id, gone := range map[string]bool{"finished": true, "unknown": true, "running": false} {
+		if err := NewJobs(server.URL, "token", nil).Delete(t.Context(), id); (err == nil) != gone {
+			t.Errorf("deleting the %s job gave %v", id, err)
 		}
 	}
 }

@@ -198,3 +198,12 @@ func (j *Jobs) Stop(ctx context.Context, id string) error {
 	_, err = j.call(ctx, http.MethodPost, "/api/jobs/"+url.PathEscape(id)+"/stop", nil)
 	return err
 }
+
+// Delete removes a finished job from Ray's list. It succeeds if there is no such job.
+func (j *Jobs) Delete(ctx context.Context, id string) error {
+	_, err := j.call(ctx, http.MethodDelete, "/api/jobs/"+url.PathEscape(id), nil)
+	if hasStatus(err, http.StatusNotFound) {
+		return nil
+	}
+	return err
+}

@@ -101,7 +101,7 @@ func Decide(s Snapshot) Decision {
 			templates: c.Templates, survey: saved.Survey,
 			workers: settled.workers, packing: up.plan.State, bootingSince: settled.bootingSince, drainRefusedAt: settled.drainRefusedAt,
 			overdueSince: steps.OverdueSince, aboveLimitSince: enforced.aboveLimitSince, stopAnnouncedAt: head.AnnouncedAt,
-			standbyOutOfSyncSince: heads.OutOfSyncSince, serveAnsweredAt: served.AnsweredAt,
+			standbyOutOfSyncSince: heads.OutOfSyncSince, serveAnsweredAt: served.AnsweredAt, submissionsExpiredSince: stepped.ExpiredSince,
 		},
 		Actions: Actions{
 			Launches: slices.Concat(unanswered, heads.Launches.Unanswered()), Drains: steps.Drains, Restarts: steps.Restarts,

@@ -24,6 +24,8 @@ type Snapshot struct {
 	HeadVM, HeadIP string
 	// ListingDelay is how long the cloud may take to list a new VM.
 	ListingDelay time.Duration
+	// InFlightFor is how long after its decision a call can still reach Ray.
+	InFlightFor time.Duration
 	// Specs has a Cluster.
 	Specs fleet.Specs
 	// SpecsReadAt is when their read began.
@@ -92,6 +94,8 @@ type TickState struct {
 	aboveLimitSince       time.Time
 	stopAnnouncedAt       time.Time
 	serveAnsweredAt       time.Time
+	// submissionsExpiredSince times the wait before an old submission is deleted from Ray.
+	submissionsExpiredSince map[string]time.Time
 }
 
 // Decision is the outcome of one tick.

@@ -13,6 +13,7 @@ func stepJobs(s Snapshot) (jobs.Output, disrupt.JobLogs) {
 		Now: s.Now, Epoch: s.Ledger.Lease.Epoch, Term: s.Ledger.Lease.Term, Session: s.Ray.Session, Specs: s.Specs.Jobs, SpecsComplete: len(s.Specs.Unreadable) == 0,
 		Paused: s.Specs.Cluster.Suspension.On, Records: s.Ledger.Jobs, Series: s.Ledger.RunSeries, CleanUp: s.Ledger.CleanUp,
 		Listing: s.Jobs, Answers: s.Answers.Jobs, Dead: map[string]string{}, HasServices: s.Specs.HasServices(), RecoveredAt: s.Ledger.Recovery.At,
+		ExpiredSince: s.State.submissionsExpiredSince, InFlightFor: s.InFlightFor,
 	}
 	if head := s.HeadNode(); head != nil {
 		in.Ray = head.ID

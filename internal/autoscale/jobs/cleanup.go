@@ -7,7 +7,7 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 )
 
-const headKeptForSchedule = "the head keeps running for a scheduled job"
+const headKeptForSchedule = "the head keeps running for a scheduled job, and for a few minutes after its deletion"
 
 // cleanUp ends the current clean-up when there is new work. When there is no work at all, it applies the deletion rules that are due.
 func (s *step) cleanUp() {
@@ -25,7 +25,7 @@ func (s *step) cleanUp() {
 			}
 		}
 	}
-	keepsHead := fleet.HasSchedule(s.Specs)
+	keepsHead := slices.ContainsFunc(slices.Collect(maps.Values(s.out.Series)), fleet.RunSeries.HasSchedule)
 	if keepsHead {
 		s.keepHead()
 	}

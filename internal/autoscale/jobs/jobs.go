@@ -36,6 +36,10 @@ type Input struct {
 	Dead map[string]string
 	// RecoveredAt is when Ray last started from its stored state, as it does in a takeover.
 	RecoveredAt time.Time
+	// ExpiredSince is that of this process's last Output.
+	ExpiredSince map[string]time.Time
+	// InFlightFor is how long after its decision a call can still reach Ray.
+	InFlightFor time.Duration
 }
 
 // Listing is every job that Ray has.
@@ -66,6 +70,8 @@ const (
 	RecoverLog Verb = "recover the log of"
 	// SaveRuns writes the job's history, and deletes the logs of the runs that are no longer kept.
 	SaveRuns Verb = "store the runs of"
+	// DeleteSubmission removes a finished attempt of an old scheduled run from Ray's list of jobs.
+	DeleteSubmission Verb = "delete from Ray an old submission of"
 )
 
 // Action repeats in every Output until it has taken effect.
@@ -104,11 +110,14 @@ type Output struct {
 	LogNodes []string
 	// Problems need the user.
 	Problems []string
+	// ExpiredSince is when each submission that waits to be deleted from Ray was first seen to be finished and no longer kept.
+	ExpiredSince map[string]time.Time
 }
 
 // NeedsHead reports whether an action must finish before the head may stop. Runs that are not saved stay in the ledger, so they need not.
+// Ray's list of jobs ends with the head.
 func (o Output) NeedsHead() bool {
-	return slices.ContainsFunc(o.Actions, func(action Action) bool { return action.Verb != SaveRuns })
+	return slices.ContainsFunc(o.Actions, func(action Action) bool { return action.Verb != SaveRuns && action.Verb != DeleteSubmission })
 }
 
 type step struct {
@@ -125,6 +134,7 @@ func Step(in Input) Output {
 		s.advance(name)
 	}
 	s.cleanUp()
+	s.deleteOldSubmissions()
 	return s.out
 }
 

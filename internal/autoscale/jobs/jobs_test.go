@@ -53,6 +53,7 @@ func (s *fixture) expect(after time.Duration, want string) {
 // keep takes the last step's result as the next input. It saves the runs at once, and leaves that out of the step's actions.
 func (s *fixture) keep() {
 	s.Records, s.Series, s.CleanUp, s.Answers = s.last.Records, s.last.Series, s.last.CleanUp, nil
+	s.ExpiredSince = s.last.ExpiredSince
 	if i := slices.IndexFunc(s.last.Actions, func(action Action) bool { return action.Verb == SaveRuns && action.Job == "a" }); i >= 0 {
 		s.history, s.Answers = s.ledger().HistoryOf("a", s.history), []Answer{{Action: s.last.Actions[i]}}
 		s.last.Actions = slices.Delete(s.last.Actions, i, i+1)

@@ -29,6 +29,7 @@ func (s *step) advance(name string) {
 	}
 	records = slices.DeleteFunc(records, func(record fleet.JobRecord) bool { return record.Attempt == nil && j.isWithdrawn(record) })
 
+	j.followSchedule()
 	// The runs of an earlier spec end before any of this spec begins.
 	if j.exists() && !slices.ContainsFunc(records, j.isWithdrawn) {
 		switch {
@@ -51,7 +52,7 @@ func (s *step) advance(name string) {
 			}
 		}
 	}
-	j.updateSeries(len(records) > 0)
+	j.updateSeries(records)
 }
 
 func (s *jobStep) exists() bool { return s.declared && !s.spec.Deleting }
@@ -70,9 +71,9 @@ func (s *jobStep) nextNumber() int {
 }
 
 // updateSeries has the history saved when it has changed, and deleted some time after its job.
-func (s *jobStep) updateSeries(hasRecords bool) {
+func (s *jobStep) updateSeries(records []fleet.JobRecord) {
 	series := s.series
-	if series.LastRun+series.Revision == 0 && series.LastDue.IsZero() {
+	if series.LastRun+series.Revision == 0 && series.LastDue.IsZero() && !series.HasSchedule() {
 		return
 	}
 	series.Since = cmp.Or(series.Since, s.Now)
@@ -82,7 +83,7 @@ func (s *jobStep) updateSeries(hasRecords bool) {
 			series.Revision++
 		}
 		series.KeepRuns, series.DeletedAt = s.spec.KeepRuns, time.Time{}
-	case hasRecords || !s.isDeleted():
+	case len(records) > 0 || !s.isDeleted():
 	case series.DeletedAt.IsZero():
 		series.DeletedAt = s.Now
 	case series.LastRun > 0 && s.Now.Sub(series.DeletedAt) >= fleet.DeletedJobRetention:
@@ -90,13 +91,15 @@ func (s *jobStep) updateSeries(hasRecords bool) {
 		series = fleet.RunSeries{Since: s.Now, Revision: series.Revision + 1, DeletedAt: series.DeletedAt}
 	}
 
+	// The ledger must not grow while the history cannot be written.
+	series.Unsaved = series.Kept(series.Unsaved, records)
 	save := Action{Verb: SaveRuns, Job: s.name, Revision: series.Revision}
 	if slices.ContainsFunc(s.Answers, func(answer Answer) bool { return answer.Action == save }) {
 		series.Unsaved, series.SavedRevision = nil, series.Revision
 	}
 	if series.Revision > series.SavedRevision {
 		s.out.Actions = append(s.out.Actions, save)
-	} else if series.LastRun == 0 && s.isDeleted() {
+	} else if series.LastRun == 0 && s.isDeleted() && !series.HasSchedule() {
 		return
 	}
 	s.out.Series[s.name] = series

@@ -110,7 +110,9 @@ func TestARunOfTheFirstReleaseBecomesRunOne(t *testing.T) {
 	s := newFixture(t, fleet.JobSpec{})
 	s.Records = map[string]fleet.JobRecord{"a": {RunID: "run", Status: fleet.JobFailed, Attempts: 3}}
 	s.requireRuns("1 failed [failed]")
-	s.expect(0, "failed")
+	if s.expect(0, "failed"); s.Series["a"].Outcomes.Failing(s.Specs["a"]) {
+		t.Error("a failure from before the upgrade raises an alert")
+	}
 	s.edit(func(j *fleet.JobSpec) { j.RunID = "new" })
 	s.expect(0, "pending: submit 1")
 	if runs := s.requireRuns("1 failed [failed]", "2 pending [pending]"); runs[0].Attempts[0].Number != 3 {

@@ -163,12 +163,97 @@ func TestAScheduleKeepsTheHeadThroughAnotherJobsCleanUp(t *testing.T) {
 	s.ends(fleet.JobSucceeded)
 	s.tick(0, "succeeded, clean-up delete_workers")
 	s.requireEvent(fleet.EventCleanUpStarted, "the head keeps running for a scheduled job")
+
+	// The deletion may be the first half of a replacement.
+	tombstone := scheduled
+	tombstone.Deleting = true
+	s.Specs["b"] = tombstone
+	s.tick(time.Hour, "succeeded, clean-up delete_workers")
 	delete(s.Specs, "b")
-	s.tick(time.Hour, "succeeded, clean-up delete_cluster")
+	s.tick(replacementTimeout-time.Second, "succeeded, clean-up delete_workers")
+	s.tick(time.Second, "succeeded, clean-up delete_cluster")
+	if series, found := s.Series["b"]; found {
+		t.Errorf("the ledger still holds %+v", series)
+	}
 	s.Specs["b"] = scheduled
 	s.tick(time.Second, "succeeded, clean-up delete_workers")
-	delete(s.Specs, "b")
-	s.tick(time.Hour, "succeeded, clean-up delete_cluster")
+	scheduled.Suspend = true
+	s.Specs["b"] = scheduled
+	s.tick(time.Second, "succeeded, clean-up delete_cluster")
+}
+
+func TestAScheduleThatAClockLeftFarAheadIsReportedAndCanBeReset(t *testing.T) {
+	const year = 365 * 24 * time.Hour
+	s := newSchedule(t, fleet.JobSpec{}, fleet.Schedule{})
+	s.tick(year, "pending: submit 1")
+	s.ends(fleet.JobSucceeded)
+	s.tick(0, "succeeded")
+	if s.tick(time.Hour-year, "succeeded"); len(s.last.Problems) != 1 || !strings.Contains(s.last.Problems[0], "after 2027-01-01T00:00:00Z") {
+		t.Fatalf("the problems are %q", s.last.Problems)
+	}
+	s.edit(func(j *fleet.JobSpec) { j.Suspend = true })
+	s.tick(time.Minute, "succeeded")
+	s.edit(func(j *fleet.JobSpec) { j.Suspend, j.Schedule.Since = false, s.Now })
+	if s.tick(0, "succeeded"); len(s.last.Problems) > 0 {
+		t.Fatalf("the problems are %q", s.last.Problems)
+	}
+	s.tick(59*time.Minute, "pending: submit 1")
+	s.requireEvent(fleet.EventRunDue, "run 2 is due at 2026-01-01T02:00:00Z")
+}
+
+func TestAnEditRepeatsNoDueTimeAfterTheClocksGoBackAnHour(t *testing.T) {
+	s := newSchedule(t, fleet.JobSpec{}, fleet.Schedule{})
+	s.tick(2*time.Hour, "pending: submit 1")
+	s.ends(fleet.JobSucceeded)
+	s.tick(0, "succeeded")
+	s.edit(func(j *fleet.JobSpec) { j.Schedule.Since = s.Now.Add(-time.Hour) })
+	if s.tick(-time.Hour, "succeeded"); len(s.last.Problems)+len(s.last.Events) > 0 {
+		t.Errorf("the problems are %q, and the events %+v", s.last.Problems, s.last.Events)
+	}
+	s.tick(time.Hour, "succeeded")
+}
+
+func TestADueTimeDuringAReplacementIsReportedOnce(t *testing.T) {
+	s := newSchedule(t, fleet.JobSpec{}, fleet.Schedule{})
+	s.tick(time.Minute, "")
+	s.edit(func(j *fleet.JobSpec) { j.Deleting = true })
+	s.tick(58*time.Minute, "")
+	s.edit(func(j *fleet.JobSpec) { j.Deleting, j.RunID, j.Schedule.Since = false, "new", s.Now.Add(2*time.Minute) })
+	s.tick(2*time.Minute, "")
+	s.requireEvent(fleet.EventRunMissed, "due at 2026-01-01T01:00:00Z had not started when the job was replaced")
+	if s.tick(time.Second, ""); len(s.last.Events) > 0 {
+		t.Errorf("the events repeat: %+v", s.last.Events)
+	}
+}
+
+func TestTheRunThatAnAlertNamesIsKept(t *testing.T) {
+	s := newSchedule(t, fleet.JobSpec{KeepRuns: 1}, fleet.Schedule{Overlap: fleet.OverlapAllow})
+	s.tick(time.Hour, "pending: submit 1")
+	s.tick(time.Hour, "pending: submit 1: submit 1")
+	s.Answers = []Answer{{Action: s.last.Actions[0], Rejection: "bad runtime_env"}}
+	s.tick(0, "pending: submit 1")
+	s.tick(0, "pending: submit 1")
+	s.requireRuns("1 failed [failed]", "2 pending [pending]")
+	s.ends(fleet.JobSucceeded)
+	s.tick(0, "succeeded")
+	s.requireRuns("2 succeeded [succeeded]")
+}
+
+func TestTheLedgerHoldsOnlyKeptRunsWhileSavesFail(t *testing.T) {
+	s := newSchedule(t, fleet.JobSpec{KeepRuns: 2}, fleet.Schedule{})
+	s.tick(time.Hour, "pending: submit 1")
+	stored := s.history
+	for range 4 {
+		// Each run fails with its head, and the next one begins.
+		s.Epoch, s.Answers = s.Epoch+1, nil
+		s.tick(time.Hour, "pending: submit 1")
+	}
+	if unsaved := s.Series["a"].Unsaved; len(unsaved) != 1 {
+		t.Errorf("the ledger holds %+v", unsaved)
+	}
+	// The store has run 1 as pending, and never learns of its end.
+	s.history = stored
+	s.requireRuns("4 failed [failed]", "5 pending [pending]")
 }
 
 func TestAZoneThatTheHeadLacksIsAProblem(t *testing.T) {

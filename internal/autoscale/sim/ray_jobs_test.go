@@ -2,6 +2,7 @@ package sim
 
 import (
 	"context"
+	"errors"
 	"io"
 	"slices"
 	"strings"
@@ -84,6 +85,21 @@ func (c rayClient) Stop(ctx context.Context, id string) error {
 			c.finish(j, fleet.JobFailed)
 		}
 	})
+}
+
+func (c rayClient) Delete(ctx context.Context, id string) error {
+	_, err := write(ctx, c.p, &c.rayService, func() (bool, error) {
+		if c.submitted(id) == nil {
+			return false, nil
+		}
+		if !c.submitted(id).Status.Finished() {
+			return false, errors.New("the job is in a non-terminal state")
+		}
+		c.tracef("job %s is deleted from Ray", id)
+		c.jobs = slices.DeleteFunc(c.jobs, func(j *job) bool { return j.SubmissionID == id })
+		return true, nil
+	})
+	return err
 }
 
 func (c rayClient) OpenLog(ctx context.Context, logURL string) (fleet.JobLogStream, error) {

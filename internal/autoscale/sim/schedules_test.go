@@ -36,7 +36,7 @@ func (u *user) addScheduledJob() {
 		Overlap: pick(u.clock, fleet.Overlaps...), StartingDeadline: pick[fleet.Duration](u.clock, "", "", "30s"),
 	}
 	spec := fleet.JobSpec{
-		Identity: u.identity(name), RunID: "run", Run: fleet.JobRun{Entrypoint: name}, MaxRetries: u.IntN(2), Schedule: &schedule,
+		Identity: u.identity(name), RunID: "0123456789abcdef", Run: fleet.JobRun{Entrypoint: name}, MaxRetries: u.IntN(2), Schedule: &schedule,
 		DeletionPolicy: pick(u.clock, fleet.DeleteNone, fleet.DeleteWorkers), KeepRuns: u.IntN(3),
 	}
 	u.programs[name] = &program{
