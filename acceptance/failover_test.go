@@ -250,3 +250,29 @@ func BenchmarkFailover(b *testing.B) {
 		b.ReportMetric(times[2], "s/"+name+"-max")
 	}
 }
+
+// Ray by itself cannot end an actor that is older than its head.
+func TestFailoverLeavesNoActorThatCannotBeEnded(t *testing.T) {
+	t.Parallel()
+	s := newFixture(t)
+	w := s.newWorkspace(s.oneGroup(withStandby, `drain_timeout = "1h"`))
+	defer w.run(succeeds, "destroy", "-auto-approve")
+	w.run(succeeds, "apply", "-auto-approve")
+	d := s.startDriver()
+	const detached = `num_cpus=0.1, lifetime="detached", namespace="test", max_restarts=1, max_task_retries=-1, name=`
+	worker := d.startActor("killed", detached+`"killed"`).VM
+	d.startActor("moved", detached+`"moved"`)
+	d.stop()
+	head, _ := s.requireStandby()
+	s.killVM(head)
+	s.awaitPair(head)
+
+	d = s.startDriver()
+	defer d.stop()
+	d.do(`ray.kill(ray.get_actor("killed", namespace="test")); moved = ray.get_actor("moved", namespace="test")`)
+	_, err := s.rayfleet("drain", s.name, worker)
+	s.must(err)
+	s.eventually(worker+" is terminated", func() bool { return !slices.Contains(nodes(s.status(), "cpu"), worker) })
+	s.requireNodes("cpu", d.findActor("moved").VM)
+	d.do("ray.kill(moved)")
+}

@@ -141,7 +141,7 @@ func TestAServiceSharesItsClusterAndIsDeployedAgain(t *testing.T) {
 func TestAServiceAnswersOnTheWorkersThroughAFailover(t *testing.T) {
 	t.Parallel()
 	s := newFixture(t)
-	w := s.newWorkspace(s.oneGroup(withStandby+s.servePort(), "") + service("api", s.writeApp(), ""))
+	w := s.newWorkspace(s.oneGroup(withStandby+s.servePort(), `idle_timeout = "5s"`) + service("api", s.writeApp(), ""))
 	defer w.run(succeeds, "destroy", "-auto-approve")
 	w.run(succeeds, "apply", "-auto-approve")
 	status := s.status()
@@ -158,12 +158,15 @@ func TestAServiceAnswersOnTheWorkersThroughAFailover(t *testing.T) {
 		t.Errorf("the replica was %+v, and is %+v", before, after)
 	}
 	s.awaitService("api", fleet.ServiceHealthy)
+	requests.stop()
 	requests.requireNoneFailed("a failover")
 
-	// The new head's controller is patched too.
+	// The new head's controller is patched too. The old replica and its proxy are older than that head's Ray, which cannot end them.
+	requests = s.startRequests(status.Services[0].URL)
+	defer requests.stop()
 	s.writeApp("first", "second")
 	w.run(succeeds, "apply", "-auto-approve")
-	s.awaitReply(onWorker, "second")
+	s.awaitMove(status.Services[0].URL, reply{text: "second", vm: before.vm})
 	requests.stop()
 	requests.requireNoneFailed("an update after the failover")
 }

@@ -2,6 +2,7 @@ package autoscale
 
 import (
 	"context"
+	"time"
 
 	"github.com/hashicorp/go-hclog"
 
@@ -25,6 +26,8 @@ type Ray interface {
 	Reservations(ctx context.Context) (raystate.Reservations, error)
 	// RestartActor does nothing unless the actor is alive on that node.
 	RestartActor(ctx context.Context, restart raystate.Restart) error
+	// EndDeadActors ends the processes that Ray cannot end after it has started from Valkey.
+	EndDeadActors(ctx context.Context, recoveredAt time.Time) error
 	Drain(ctx context.Context, drain raystate.Drain) (accepted bool, err error)
 	Show(ctx context.Context, progress raystate.Progress) error
 	ReportCapacity(ctx context.Context, capacity raystate.Capacity) error

@@ -8,8 +8,8 @@ import (
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 )
 
-// jobRecoveryGrace is how long Ray's Jobs API may fail after a takeover before that is a problem.
-const jobRecoveryGrace = time.Minute
+// recoveryGrace is how long a call to Ray may fail after a takeover before that is a problem.
+const recoveryGrace = time.Minute
 
 // jobRecovery has Ray watch its unfinished jobs again, once after each recovery of its control service.
 //
@@ -44,7 +44,7 @@ func (r *jobRecovery) follow(recovery fleet.Recovery, now time.Time) error {
 		return nil
 	}
 	_, r.doneAt, _ = r.calls.latest(repeatAfter)
-	if err := r.calls.failure(); err != nil && now.Sub(recovery.At) > jobRecoveryGrace {
+	if err := r.calls.failure(); err != nil && now.Sub(recovery.At) > recoveryGrace {
 		return fmt.Errorf("jobs whose drivers were on the former head may stay listed as running: %w", err)
 	}
 	return nil

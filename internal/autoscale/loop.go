@@ -65,8 +65,9 @@ type loop struct {
 	// jobsMissingSince is zero unless the loop needs a fresh listing of the jobs and has none.
 	jobsMissingSince time.Time
 
-	jobRecovery  *jobRecovery
-	reservations *reservationReader
+	jobRecovery   *jobRecovery
+	actorRecovery *actorRecovery
+	reservations  *reservationReader
 
 	logReader *nodeLogReader
 	logs      *poller[[]nodeLogUpdate]
@@ -115,7 +116,7 @@ func Run(ctx context.Context, config Config) error {
 	l.logReader = &nodeLogReader{docs: docs, headVM: config.Head.ID}
 	l.logs = newPoller(calls, l.logReader.read)
 	l.executor = newExecutor(calls, config, held, l.listing.refreshSoon)
-	l.jobRecovery = newJobRecovery(calls, config.Jobs)
+	l.jobRecovery, l.actorRecovery = newJobRecovery(calls, config.Jobs), &actorRecovery{background: calls, ray: config.Ray}
 	if held.mine.HighAvailability {
 		if l.program, err = config.Program(); err != nil {
 			return err
@@ -195,8 +196,11 @@ func (l *loop) decideAndAct(ctx context.Context) (decide.Decision, error) {
 	}
 	decision.Report.Problems = slices.Concat(decision.Report.Problems, l.failures(snapshot))
 	decision.Report.Warnings = slices.Concat(decision.Report.Warnings, l.reservations.warnings())
-	if err := l.jobRecovery.follow(decision.Ledger.Recovery, snapshot.Now); err != nil {
-		decision.Report.Problems = append(decision.Report.Problems, err.Error())
+	recovery := decision.Ledger.Recovery
+	for _, err := range []error{l.jobRecovery.follow(recovery, snapshot.Now), l.actorRecovery.follow(recovery, snapshot.Now)} {
+		if err != nil {
+			decision.Report.Problems = append(decision.Report.Problems, err.Error())
+		}
 	}
 	return decision, nil
 }

@@ -27,8 +27,16 @@ func (c *Client) RestartActor(ctx context.Context, restart raystate.Restart) err
 	stillThere := func(actor *wire.Actor) bool {
 		return slices.Equal(actor.GetId(), id) && hex.EncodeToString(actor.GetNodeId()) == restart.RayNode && moveOf(actor) == raystate.MoveByRestart
 	}
-	if !slices.ContainsFunc(found.GetActors(), stillThere) {
+	i := slices.IndexFunc(found.GetActors(), stillThere)
+	if i < 0 {
 		return nil
+	}
+	if actor := found.GetActors()[i]; c.survivors.has(actor) {
+		nodes, err := c.liveNodes(ctx)
+		if err != nil {
+			return err
+		}
+		return c.killOnItsNode(ctx, actor, nodes)
 	}
 	if _, err := service.KillActorViaGcs(ctx, &wire.KillActorRequest{Id: id, Force: true, NoRestart: false}); err != nil {
 		return fmt.Errorf("restarting actor %s: %w", restart.Actor, err)

@@ -26,6 +26,8 @@ type Client struct {
 	stateVersion atomic.Int64
 	// dataSeenAt is when the state last held a request of Ray Data.
 	dataSeenAt atomic.Pointer[time.Time]
+	token      string
+	survivors  survivors
 }
 
 // Dial returns a client that connects when it is first used, and reconnects after a failure.
@@ -46,7 +48,7 @@ func Dial(address, token string) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("connecting to Ray at %s: %w", address, err)
 	}
-	return &Client{conn: conn, service: wire.NewAutoscalerStateServiceClient(conn)}, nil
+	return &Client{conn: conn, token: token, service: wire.NewAutoscalerStateServiceClient(conn)}, nil
 }
 
 // Close closes the connection.

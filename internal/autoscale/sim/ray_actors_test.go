@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/raystate"
@@ -60,6 +61,9 @@ func (n *node) withWork(reported raystate.NodeWork, k *work) raystate.NodeWork {
 func (c rayClient) Drivers(ctx context.Context) ([]string, error) {
 	return read(ctx, c.p, &c.rayService, func() ([]string, error) { return []string{c.head.node.id}, nil })
 }
+
+// EndDeadActors has nothing to do, because a simulated actor has no process that could outlive it.
+func (c rayClient) EndDeadActors(context.Context, time.Time) error { return nil }
 
 // RestartActor ends whatever actor it is told to, as Ray does. The checker judges whether that was allowed.
 func (c rayClient) RestartActor(ctx context.Context, restart raystate.Restart) error {

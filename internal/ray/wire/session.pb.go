@@ -356,6 +356,7 @@ func (x *ListNodesRequest) GetLimit() int64 {
 
 type ListNodesReply struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
+	Nodes         []*ListNodesReply_Node `protobuf:"bytes,2,rep,name=nodes,proto3" json:"nodes,omitempty"`
 	Total         int64                  `protobuf:"varint,3,opt,name=total,proto3" json:"total,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -391,11 +392,103 @@ func (*ListNodesReply) Descriptor() ([]byte, []int) {
 	return file_internal_ray_wire_session_proto_rawDescGZIP(), []int{7}
 }
 
+func (x *ListNodesReply) GetNodes() []*ListNodesReply_Node {
+	if x != nil {
+		return x.Nodes
+	}
+	return nil
+}
+
 func (x *ListNodesReply) GetTotal() int64 {
 	if x != nil {
 		return x.Total
 	}
 	return 0
+}
+
+type ListNodesReply_Node struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Id         []byte                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	RayletHost string                 `protobuf:"bytes,2,opt,name=raylet_host,json=rayletHost,proto3" json:"raylet_host,omitempty"`
+	RayletPort int32                  `protobuf:"varint,5,opt,name=raylet_port,json=rayletPort,proto3" json:"raylet_port,omitempty"`
+	// Ray's own field is an enumeration, in which ALIVE is 0 and DEAD is 1.
+	Dead          bool   `protobuf:"varint,7,opt,name=dead,proto3" json:"dead,omitempty"`
+	StartMs       uint64 `protobuf:"varint,23,opt,name=start_ms,json=startMs,proto3" json:"start_ms,omitempty"`
+	Head          bool   `protobuf:"varint,25,opt,name=head,proto3" json:"head,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListNodesReply_Node) Reset() {
+	*x = ListNodesReply_Node{}
+	mi := &file_internal_ray_wire_session_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListNodesReply_Node) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListNodesReply_Node) ProtoMessage() {}
+
+func (x *ListNodesReply_Node) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_ray_wire_session_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListNodesReply_Node.ProtoReflect.Descriptor instead.
+func (*ListNodesReply_Node) Descriptor() ([]byte, []int) {
+	return file_internal_ray_wire_session_proto_rawDescGZIP(), []int{7, 0}
+}
+
+func (x *ListNodesReply_Node) GetId() []byte {
+	if x != nil {
+		return x.Id
+	}
+	return nil
+}
+
+func (x *ListNodesReply_Node) GetRayletHost() string {
+	if x != nil {
+		return x.RayletHost
+	}
+	return ""
+}
+
+func (x *ListNodesReply_Node) GetRayletPort() int32 {
+	if x != nil {
+		return x.RayletPort
+	}
+	return 0
+}
+
+func (x *ListNodesReply_Node) GetDead() bool {
+	if x != nil {
+		return x.Dead
+	}
+	return false
+}
+
+func (x *ListNodesReply_Node) GetStartMs() uint64 {
+	if x != nil {
+		return x.StartMs
+	}
+	return 0
+}
+
+func (x *ListNodesReply_Node) GetHead() bool {
+	if x != nil {
+		return x.Head
+	}
+	return false
 }
 
 var File_internal_ray_wire_session_proto protoreflect.FileDescriptor
@@ -421,9 +514,19 @@ const file_internal_ray_wire_session_proto_rawDesc = "" +
 	"AliveReply\x12\x14\n" +
 	"\x05alive\x18\x03 \x03(\bR\x05alive\"(\n" +
 	"\x10ListNodesRequest\x12\x14\n" +
-	"\x05limit\x18\x01 \x01(\x03R\x05limit\"&\n" +
-	"\x0eListNodesReply\x12\x14\n" +
-	"\x05total\x18\x03 \x01(\x03R\x05total2\x96\x01\n" +
+	"\x05limit\x18\x01 \x01(\x03R\x05limit\"\xf8\x01\n" +
+	"\x0eListNodesReply\x122\n" +
+	"\x05nodes\x18\x02 \x03(\v2\x1c.ray.rpc.ListNodesReply.NodeR\x05nodes\x12\x14\n" +
+	"\x05total\x18\x03 \x01(\x03R\x05total\x1a\x9b\x01\n" +
+	"\x04Node\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\fR\x02id\x12\x1f\n" +
+	"\vraylet_host\x18\x02 \x01(\tR\n" +
+	"rayletHost\x12\x1f\n" +
+	"\vraylet_port\x18\x05 \x01(\x05R\n" +
+	"rayletPort\x12\x12\n" +
+	"\x04dead\x18\a \x01(\bR\x04dead\x12\x19\n" +
+	"\bstart_ms\x18\x17 \x01(\x04R\astartMs\x12\x12\n" +
+	"\x04head\x18\x19 \x01(\bR\x04head2\x96\x01\n" +
 	"\x14InternalKVGcsService\x12;\n" +
 	"\rInternalKVGet\x12\x15.ray.rpc.ValueRequest\x1a\x13.ray.rpc.ValueReply\x12A\n" +
 	"\rInternalKVPut\x12\x18.ray.rpc.PutValueRequest\x1a\x16.ray.rpc.PutValueReply2\x94\x01\n" +
@@ -444,31 +547,33 @@ func file_internal_ray_wire_session_proto_rawDescGZIP() []byte {
 	return file_internal_ray_wire_session_proto_rawDescData
 }
 
-var file_internal_ray_wire_session_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_internal_ray_wire_session_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_internal_ray_wire_session_proto_goTypes = []any{
-	(*ValueRequest)(nil),     // 0: ray.rpc.ValueRequest
-	(*ValueReply)(nil),       // 1: ray.rpc.ValueReply
-	(*PutValueRequest)(nil),  // 2: ray.rpc.PutValueRequest
-	(*PutValueReply)(nil),    // 3: ray.rpc.PutValueReply
-	(*AliveRequest)(nil),     // 4: ray.rpc.AliveRequest
-	(*AliveReply)(nil),       // 5: ray.rpc.AliveReply
-	(*ListNodesRequest)(nil), // 6: ray.rpc.ListNodesRequest
-	(*ListNodesReply)(nil),   // 7: ray.rpc.ListNodesReply
+	(*ValueRequest)(nil),        // 0: ray.rpc.ValueRequest
+	(*ValueReply)(nil),          // 1: ray.rpc.ValueReply
+	(*PutValueRequest)(nil),     // 2: ray.rpc.PutValueRequest
+	(*PutValueReply)(nil),       // 3: ray.rpc.PutValueReply
+	(*AliveRequest)(nil),        // 4: ray.rpc.AliveRequest
+	(*AliveReply)(nil),          // 5: ray.rpc.AliveReply
+	(*ListNodesRequest)(nil),    // 6: ray.rpc.ListNodesRequest
+	(*ListNodesReply)(nil),      // 7: ray.rpc.ListNodesReply
+	(*ListNodesReply_Node)(nil), // 8: ray.rpc.ListNodesReply.Node
 }
 var file_internal_ray_wire_session_proto_depIdxs = []int32{
-	0, // 0: ray.rpc.InternalKVGcsService.InternalKVGet:input_type -> ray.rpc.ValueRequest
-	2, // 1: ray.rpc.InternalKVGcsService.InternalKVPut:input_type -> ray.rpc.PutValueRequest
-	4, // 2: ray.rpc.NodeInfoGcsService.CheckAlive:input_type -> ray.rpc.AliveRequest
-	6, // 3: ray.rpc.NodeInfoGcsService.GetAllNodeInfo:input_type -> ray.rpc.ListNodesRequest
-	1, // 4: ray.rpc.InternalKVGcsService.InternalKVGet:output_type -> ray.rpc.ValueReply
-	3, // 5: ray.rpc.InternalKVGcsService.InternalKVPut:output_type -> ray.rpc.PutValueReply
-	5, // 6: ray.rpc.NodeInfoGcsService.CheckAlive:output_type -> ray.rpc.AliveReply
-	7, // 7: ray.rpc.NodeInfoGcsService.GetAllNodeInfo:output_type -> ray.rpc.ListNodesReply
-	4, // [4:8] is the sub-list for method output_type
-	0, // [0:4] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	8, // 0: ray.rpc.ListNodesReply.nodes:type_name -> ray.rpc.ListNodesReply.Node
+	0, // 1: ray.rpc.InternalKVGcsService.InternalKVGet:input_type -> ray.rpc.ValueRequest
+	2, // 2: ray.rpc.InternalKVGcsService.InternalKVPut:input_type -> ray.rpc.PutValueRequest
+	4, // 3: ray.rpc.NodeInfoGcsService.CheckAlive:input_type -> ray.rpc.AliveRequest
+	6, // 4: ray.rpc.NodeInfoGcsService.GetAllNodeInfo:input_type -> ray.rpc.ListNodesRequest
+	1, // 5: ray.rpc.InternalKVGcsService.InternalKVGet:output_type -> ray.rpc.ValueReply
+	3, // 6: ray.rpc.InternalKVGcsService.InternalKVPut:output_type -> ray.rpc.PutValueReply
+	5, // 7: ray.rpc.NodeInfoGcsService.CheckAlive:output_type -> ray.rpc.AliveReply
+	7, // 8: ray.rpc.NodeInfoGcsService.GetAllNodeInfo:output_type -> ray.rpc.ListNodesReply
+	5, // [5:9] is the sub-list for method output_type
+	1, // [1:5] is the sub-list for method input_type
+	1, // [1:1] is the sub-list for extension type_name
+	1, // [1:1] is the sub-list for extension extendee
+	0, // [0:1] is the sub-list for field type_name
 }
 
 func init() { file_internal_ray_wire_session_proto_init() }
@@ -482,7 +587,7 @@ func file_internal_ray_wire_session_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_internal_ray_wire_session_proto_rawDesc), len(file_internal_ray_wire_session_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   8,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   2,
 		},
