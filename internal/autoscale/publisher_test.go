@@ -27,6 +27,8 @@ func (r *rig) Reservations(context.Context) (raystate.Reservations, error) {
 	return raystate.Reservations{}, errOutage
 }
 
+func (r *rig) EndDeadActors(context.Context, time.Time) error { return nil }
+
 func (r *rig) RestartActor(context.Context, raystate.Restart) error {
 	r.Error("an idle cluster restarted an actor")
 	return errOutage

@@ -23,6 +23,8 @@ const (
 	servePath = "/api/serve/applications/"
 	// Ray deletes a package that no actor uses ten minutes after it was last asked for. A service without replicas still needs its own.
 	keepPackagesEvery = time.Minute
+	// A request can fail if the proxy closes an idle connection before a load balancer does. Google Cloud's keep theirs for 600 seconds.
+	keepAliveSeconds = 620
 	// stopsFirstNamespace is where the patched controller reads whether a service lacks room for one more replica.
 	stopsFirstNamespace = "rayfleet_stops_first"
 )
@@ -132,7 +134,8 @@ func (s *Serve) Start(ctx context.Context, address string) error {
 	if err = errors.Join(err, portErr); err != nil {
 		return err
 	}
-	return s.put(ctx, serveConfig{ProxyLocation: "EveryNode", HTTPOptions: httpOptions{Host: host, Port: port}, Applications: []json.RawMessage{}})
+	options := httpOptions{Host: host, Port: port, KeepAliveSeconds: keepAliveSeconds}
+	return s.put(ctx, serveConfig{ProxyLocation: "EveryNode", HTTPOptions: options, Applications: []json.RawMessage{}})
 }
 
 // Shutdown stops Serve, unless it has an application that Rayfleet has not deployed.

@@ -30,8 +30,9 @@ type serveDetails struct {
 }
 
 type httpOptions struct {
-	Host string `json:"host"`
-	Port int    `json:"port"`
+	Host             string `json:"host"`
+	Port             int    `json:"port"`
+	KeepAliveSeconds int    `json:"keep_alive_timeout_s,omitzero"`
 }
 
 type applicationDetails struct {

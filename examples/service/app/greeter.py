@@ -4,6 +4,7 @@ from ray import serve
 from starlette.requests import Request
 
 
+@serve.deployment
 class Greeter:
     def __init__(self, greeting: str) -> None:
         if not greeting:
@@ -15,4 +16,4 @@ class Greeter:
 
 
 def build(args: dict[str, str]) -> serve.Application:
-    return serve.deployment(Greeter).bind(args["greeting"])
+    return Greeter.bind(args["greeting"])  # type: ignore[attr-defined]
