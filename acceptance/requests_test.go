@@ -49,12 +49,13 @@ resource "rayfleet_service" %[1]q {
 `, name, dir, attributes)
 }
 
-func (s *fixture) awaitService(name string, status fleet.ServiceStatus) (found lifecycle.ServiceStatus) {
+// awaitService waits for the service named api.
+func (s *fixture) awaitService(status fleet.ServiceStatus) (found lifecycle.ServiceStatus) {
 	s.Helper()
-	s.eventually(fmt.Sprintf("service %s is %s", name, status), func() bool {
+	s.eventually("the service is "+string(status), func() bool {
 		return slices.ContainsFunc(s.status().Services, func(service lifecycle.ServiceStatus) bool {
 			found = service
-			return service.Name == name && service.Status == status
+			return service.Name == "api" && service.Status == status
 		})
 	})
 	return found

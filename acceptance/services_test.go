@@ -94,7 +94,7 @@ func TestAServiceSharesItsClusterAndIsDeployedAgain(t *testing.T) {
 	w := s.newWorkspace(oneCPU(config("", "one")))
 	defer w.run(succeeds, "destroy", "-auto-approve")
 	w.run(succeeds, "apply", "-auto-approve")
-	api := s.awaitService("api", fleet.ServiceHealthy)
+	api := s.awaitService(fleet.ServiceHealthy)
 	s.requireContains(s.fetch(s.status().MetricsURL), `rayfleet_service_status{service="api",status="healthy"} 1`)
 
 	d := s.startDriver()
@@ -115,7 +115,7 @@ func TestAServiceSharesItsClusterAndIsDeployedAgain(t *testing.T) {
 
 	d.do(`serve.delete("manual"); serve.delete("api", _blocking=False)`)
 	s.eventually("the deletion is noticed", func() bool { return strings.Contains(s.printed("events", "--service", "api"), "outside Terraform") })
-	s.awaitService("api", fleet.ServiceHealthy)
+	s.awaitService(fleet.ServiceHealthy)
 	s.awaitReply(api.URL, "two")
 	d.stop()
 	w.run(succeeds, "state", "rm", "rayfleet_service.api")
@@ -124,17 +124,17 @@ func TestAServiceSharesItsClusterAndIsDeployedAgain(t *testing.T) {
 
 	s.kill("", "gcs_server")
 	s.eventually("the restart is noticed", func() bool { return strings.Contains(s.printed("events", "--service", "api"), "Ray has restarted") })
-	s.awaitService("api", fleet.ServiceHealthy)
+	s.awaitService(fleet.ServiceHealthy)
 	s.awaitReply(api.URL, "two")
 
 	port = s.servePort()
 	s.requireContains(w.apply(oneCPU(config("", "two"))), "Serve will restart")
 	s.eventually("the service has another URL", func() bool { return !slices.Contains([]string{"", api.URL}, s.status().Services[0].URL) })
-	s.awaitReply(s.awaitService("api", fleet.ServiceHealthy).URL, "two")
+	s.awaitReply(s.awaitService(fleet.ServiceHealthy).URL, "two")
 
 	w.apply(oneCPU(config("suspend = true", "two")))
 	s.awaitNoVM(lifecycle.Suspended)
-	s.awaitService("api", fleet.ServiceSuspended)
+	s.awaitService(fleet.ServiceSuspended)
 	s.requireCheck(0)
 }
 
@@ -157,7 +157,7 @@ func TestAServiceAnswersOnTheWorkersThroughAFailover(t *testing.T) {
 	if after := s.awaitReply(status.Services[0].URL, "first"); after != before {
 		t.Errorf("the replica was %+v, and is %+v", before, after)
 	}
-	s.awaitService("api", fleet.ServiceHealthy)
+	s.awaitService(fleet.ServiceHealthy)
 	requests.stop()
 	requests.requireNoneFailed("a failover")
 

@@ -248,9 +248,8 @@ func runLog(job string, number, attempt int, following bool) logSource {
 		if err != nil {
 			return log, err
 		}
-		var run fleet.Run
-		if run, log.missing = runs.Find(number); log.missing != nil {
-			log.ended = true
+		run, missing := runs.Find(number)
+		if log.missing, log.ended = missing, missing != nil; log.ended {
 			return log, nil
 		}
 		number = run.Number

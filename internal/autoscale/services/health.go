@@ -105,12 +105,13 @@ func (v *service) fail(message string) {
 }
 
 func (v *service) set(status fleet.ServiceStatus, message string) {
-	switch {
-	case status == v.record.Status:
-	case status == fleet.ServiceHealthy:
+	switch status {
+	case v.record.Status:
+	case fleet.ServiceHealthy:
 		v.note(fleet.EventServiceHealthy, "its replicas take requests")
-	case status == fleet.ServiceUnhealthy:
+	case fleet.ServiceUnhealthy:
 		v.note(fleet.EventServiceUnhealthy, message)
+	default:
 	}
 	if message = shortened(message); status != v.record.Status || message != v.record.Message {
 		v.record.Status, v.record.Message, v.record.Since = status, message, v.Now
