@@ -7,12 +7,13 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"regexp"
 	"strings"
 	"text/tabwriter"
 	"unicode"
 
 	"golang.org/x/term"
+
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 )
 
 func printJSON[T any](out io.Writer, value T) error {
@@ -90,14 +91,12 @@ func (s screen) colourize(with style, text string) string {
 	return "\x1b[" + string(with) + "m" + text + "\x1b[0m"
 }
 
-var colourCode = regexp.MustCompile(`\x1b\[[0-9;]*m`)
-
 // stripColours removes colour codes from a log, unless the output can show them. Ray writes them even to a file.
 func (s screen) stripColours(log string) string {
 	if s.colour {
 		return log
 	}
-	return colourCode.ReplaceAllString(log, "")
+	return fleet.WithoutColours(log)
 }
 
 // redraw returns the text that clears the terminal and shows a frame. It truncates a long frame, so that the top stays visible.

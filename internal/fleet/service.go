@@ -6,7 +6,6 @@ import (
 	"errors"
 	"net"
 	"strconv"
-	"strings"
 	"time"
 )
 
@@ -195,10 +194,4 @@ type ServiceReport struct {
 	// Replicas counts those that take requests, in all deployments, and TargetReplicas those that Serve wants.
 	Replicas       int `json:"replicas"`
 	TargetReplicas int `json:"target_replicas"`
-}
-
-// LastLine returns the end of a message, which in a Python traceback is the exception.
-func LastLine(message string) string {
-	message = strings.TrimSpace(message)
-	return message[strings.LastIndex(message, "\n")+1:]
 }

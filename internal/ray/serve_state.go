@@ -119,7 +119,7 @@ func (a applicationDetails) state(name string) raystate.Application {
 		}
 		app.Deployments = append(app.Deployments, details.state(name))
 	}
-	app.Message = strings.TrimSpace(strings.Join(messages, "\n"))
+	app.Message = strings.TrimSpace(fleet.WithoutColours(strings.Join(messages, "\n")))
 	return app
 }
 
