@@ -3,6 +3,7 @@
 package acceptance
 
 import (
+	"fmt"
 	"net/url"
 	"slices"
 	"strings"
@@ -136,6 +137,41 @@ func TestAServiceSharesItsClusterAndIsDeployedAgain(t *testing.T) {
 	s.awaitNoVM(lifecycle.Suspended)
 	s.awaitService(fleet.ServiceSuspended)
 	s.requireCheck(0)
+}
+
+func TestAServiceScalesBesideAnother(t *testing.T) {
+	t.Parallel()
+	s := newFixture(t)
+	dir, port := s.writeApp(), s.servePort()
+	const scaling = `deployments = yamlencode([{ name = "Echo", autoscaling_config = {
+		min_replicas = 0, max_replicas = 1, downscale_delay_s = 2, upscale_delay_s = 0, metrics_interval_s = 1, look_back_period_s = 2
+	} }])`
+	cluster := s.oneGroup(port, `idle_timeout = "5s"`)
+	web := func(replicas int) string {
+		return service("web", dir, fmt.Sprintf(`route_prefix = "/web"
+			deployments = yamlencode([{ name = "Echo", num_replicas = %d, ray_actor_options = { num_cpus = 0.1 } }])`, replicas))
+	}
+	w := s.newWorkspace(cluster + service("api", dir, scaling) + web(1))
+	defer w.run(succeeds, "destroy", "-auto-approve")
+	w.run(succeeds, "apply", "-auto-approve")
+	api := s.awaitService(fleet.ServiceHealthy)
+	other := s.awaitReply(api.URL+"web", "first")
+
+	// The replica needs a node of its own.
+	scaled := s.awaitReply(api.URL, "first")
+	w.requireEmptyPlans()
+	s.eventually("the service has scaled to zero", func() bool { return !slices.Contains(nodes(s.status(), "cpu"), scaled.vm) })
+	w.requireEmptyPlans()
+
+	// Neither the removal of one service nor a change of the other's size restarts a replica.
+	w.apply(cluster + web(2))
+	s.eventually("the first replica still answers", func() bool { return s.awaitReply(api.URL+"web", "first") == other })
+	if services := s.status().Services; len(services) != 1 || services[0].Replicas != 2 {
+		t.Errorf("the services are %+v", services)
+	}
+	if events := s.printed("events"); strings.Contains(events, string(fleet.EventServiceUnhealthy)) || strings.Contains(events, "outside Terraform") {
+		t.Errorf("the events are:\n%s", events)
+	}
 }
 
 func TestAServiceAnswersOnTheWorkersThroughAFailover(t *testing.T) {
