@@ -71,8 +71,10 @@ func (u *user) consolidateAtRest() {
 		u.violate(lowersCost, "%d pieces of work ran at %.2f an hour, and now %d run at %.2f", runningBefore, costBefore, running, cost)
 	}
 	const steadyFor = 25 * time.Minute
-	if u.sleep(steadyFor); avoidsPool && time.Since(u.movedAt) < steadyFor {
+	backsOff := minimumWaits && u.ledger.LastConsolidation != nil
+	if u.sleep(steadyFor); (avoidsPool || backsOff) && time.Since(u.movedAt) < steadyFor {
 		// A spot pool that had lost a VM is no longer avoided, and may have offered a further saving.
+		// Or a minimum's node has undone the last saving, so the next one has waited for a back-off.
 		rest()
 		u.sleep(steadyFor)
 	}

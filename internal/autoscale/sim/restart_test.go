@@ -70,6 +70,8 @@ func (c *checker) checkRejoins(before fleet.Ledger) {
 		case !v.rejoins || !v.runs() || v.joins != r.head.ID || wasDeparting:
 		case !departing:
 			awaited[v.Group]++
+		// A VM that the cloud first lists after the restart counts as booting, and a roll does not wait for such a VM.
+		case removal.Kind == disrupt.Outdated && v.listedAt.After(r.head.node.joinedAt):
 		case !slices.Contains(removalsByRequest, removal.Kind):
 			c.violate(awaitsRejoins, "%s is removed because %s", v.ID, removal.Reason)
 		}
