@@ -275,4 +275,7 @@ func TestFailoverLeavesNoActorThatCannotBeEnded(t *testing.T) {
 	s.eventually(worker+" is terminated", func() bool { return !slices.Contains(nodes(s.status(), "cpu"), worker) })
 	s.requireNodes("cpu", d.findActor("moved").VM)
 	d.do("ray.kill(moved)")
+	if events := s.printed("events"); strings.Contains(events, "ending actor") {
+		t.Errorf("the events are:\n%s", events)
+	}
 }

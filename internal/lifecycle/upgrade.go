@@ -105,6 +105,9 @@ func (in parent) requireUpgrade(ctx context.Context, feature string) error {
 		return nil
 	}
 	result, _, err := in.Docs.UpgradeResult().ReadOrZero(ctx)
+	if errors.Is(err, store.ErrDamaged) {
+		result, err = fleet.UpgradeResult{}, nil
+	}
 	// A result from an earlier head says nothing about this one.
 	answered := result.ID == upgrade.ID || result.Source.Epoch == upgrade.Epoch
 	if err != nil || answered && result.Running != firstRelease {

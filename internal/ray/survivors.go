@@ -1,6 +1,7 @@
 package ray
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,9 @@ import (
 	"strconv"
 	"sync"
 	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray/wire"
 )
@@ -22,6 +26,8 @@ const (
 	// clockSlackMs allows for the clocks of two heads, and for the time between the starts of a head's control service and its raylet.
 	clockSlackMs  = 60_000
 	rayletTimeout = 10 * time.Second
+	// Ray reads all of its actors to find one, so more than mostLookups are found with one listing.
+	mostLookups = 50
 )
 
 // survivors are the actors that are older than the head's Ray, and whose processes may still run.
@@ -33,6 +39,8 @@ type survivors struct {
 }
 
 func workerOf(actor *wire.Actor) string { return string(actor.GetAddress().GetWorkerId()) }
+
+func rayNodeOf(actor *wire.Actor) string { return string(actor.GetAddress().GetNodeId()) }
 
 func (s *survivors) has(actor *wire.Actor) bool {
 	s.mu.Lock()
@@ -92,13 +100,25 @@ func (c *Client) listSurvivors(ctx context.Context) (map[string]*wire.Actor, err
 		return nil, errors.New("the head is missing from Ray's list of nodes")
 	}
 	isOlder := func(startMs uint64) bool { return startMs > 0 && startMs < headStartMs+clockSlackMs }
-	if !slices.ContainsFunc(nodes, func(node *wire.ListNodesReply_Node) bool { return !node.GetHead() && isOlder(node.GetStartMs()) }) {
+	olderNodes := map[string]bool{}
+	for _, node := range nodes {
+		if !node.GetHead() && isOlder(node.GetStartMs()) {
+			olderNodes[string(node.GetId())] = true
+		}
+	}
+	if len(olderNodes) == 0 {
 		return nil, nil
 	}
 	actors, err := c.findActors(ctx, nil)
 	found := map[string]*wire.Actor{}
 	for _, actor := range actors {
-		if isOlder(actor.GetStartMs()) && (actor.GetState() == wire.Actor_ALIVE || actor.GetEndMs()+clockSlackMs > headStartMs) {
+		// An actor has no start until its constructor has returned.
+		survives := actor.GetState() != wire.Actor_ALIVE || isOlder(actor.GetStartMs())
+		if actor.GetState() == wire.Actor_DEAD {
+			// As it starts, Ray itself ends the processes of the dead actors that cannot restart.
+			survives = isOlder(actor.GetStartMs()) && (actor.GetEndMs()+clockSlackMs > headStartMs || actor.GetMaxRestarts() != 0)
+		}
+		if survives && workerOf(actor) != "" && olderNodes[rayNodeOf(actor)] {
 			found[workerOf(actor)] = actor
 		}
 	}
@@ -118,33 +138,56 @@ func (c *Client) endDead(ctx context.Context, watched map[string]*wire.Actor) er
 	if len(missing) == 0 {
 		return nil
 	}
+	current, err := c.lookUp(ctx, missing)
+	if err != nil {
+		return err
+	}
 	nodes, err := c.liveNodes(ctx)
 	if err != nil {
 		return err
 	}
-	var failure error
+	failures := map[string]error{}
 	for worker, actor := range missing {
-		// Only Ray's own word that an actor is dead allows ending its process.
-		found, err := c.findActors(ctx, &wire.ListActorsRequest_Filters{Id: actor.GetId()})
-		is := func(state wire.Actor_State) bool {
-			return slices.ContainsFunc(found, func(now *wire.Actor) bool { return now.GetState() == state && workerOf(now) == worker })
-		}
-		if is(wire.Actor_DEAD) {
-			err = c.killOnItsNode(ctx, actor, nodes)
-		}
-		if err != nil {
-			failure = err
-		} else if !is(wire.Actor_ALIVE) {
+		// A process is ended only if Ray itself says that its actor is dead, or has left it.
+		switch now := current[string(actor.GetId())]; {
+		case now == nil:
 			delete(watched, worker)
+		case now.GetState() != wire.Actor_DEAD && workerOf(now) == worker, failures[rayNodeOf(actor)] != nil:
+		default:
+			if failures[rayNodeOf(actor)] = c.killOnItsNode(ctx, actor, nodes); failures[rayNodeOf(actor)] == nil {
+				delete(watched, worker)
+			}
 		}
 	}
-	return failure
+	return cmp.Or(slices.Collect(maps.Values(failures))...)
+}
+
+// lookUp returns Ray's present record of each of the actors, by ID. It may return others too.
+func (c *Client) lookUp(ctx context.Context, actors map[string]*wire.Actor) (map[string]*wire.Actor, error) {
+	lookups := []*wire.ListActorsRequest_Filters{nil}
+	if len(actors) <= mostLookups {
+		lookups = nil
+		for _, actor := range actors {
+			lookups = append(lookups, &wire.ListActorsRequest_Filters{Id: actor.GetId()})
+		}
+	}
+	current := map[string]*wire.Actor{}
+	for _, filters := range lookups {
+		found, err := c.findActors(ctx, filters)
+		if err != nil {
+			return nil, err
+		}
+		for _, actor := range found {
+			current[string(actor.GetId())] = actor
+		}
+	}
+	return current, nil
 }
 
 // killOnItsNode asks the actor's raylet directly. It succeeds if the process or the node is gone.
 func (c *Client) killOnItsNode(ctx context.Context, actor *wire.Actor, nodes []*wire.ListNodesReply_Node) error {
 	i := slices.IndexFunc(nodes, func(node *wire.ListNodesReply_Node) bool {
-		return slices.Equal(node.GetId(), actor.GetAddress().GetNodeId())
+		return string(node.GetId()) == rayNodeOf(actor)
 	})
 	if i < 0 {
 		return nil
@@ -158,6 +201,10 @@ func (c *Client) killOnItsNode(ctx context.Context, actor *wire.Actor, nodes []*
 	defer cancel()
 	request := &wire.KillLocalActorRequest{Id: actor.GetId(), WorkerId: actor.GetAddress().GetWorkerId(), Force: true}
 	_, err = wire.NewNodeManagerServiceClient(raylet.conn).KillLocalActor(ctx, request)
+	if status.Code(err) == codes.Aborted {
+		// The raylet has passed the request on. The process has ended without a reply, or has refused because it runs something else.
+		err = nil
+	}
 	if err = errors.Join(err, raylet.Close()); err != nil {
 		return fmt.Errorf("ending actor %x on the node at %s: %w", actor.GetId(), address, err)
 	}

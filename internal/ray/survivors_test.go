@@ -75,10 +75,15 @@ func TestOnlyDeadActorsFromBeforeATakeoverAreEnded(t *testing.T) {
 	fake.add("younger", wire.Actor_DEAD, 2*takeoverMs, 3*takeoverMs)
 	fake.add("killed early", wire.Actor_DEAD, 1, takeoverMs+1)
 	later := fake.add("killed later", wire.Actor_ALIVE, 1, 0)
+	starting, reconstructed := fake.add("starting", wire.Actor_PENDING_CREATION, 0, 0), fake.add("reconstructed", wire.Actor_ALIVE, 1, 0)
 	requireKilled("killed early")
 	fake.omitsAlive = true
 	requireKilled("killed early")
 	later.State = wire.Actor_DEAD
 	requireKilled("killed early", "killed later")
-	requireKilled("killed early", "killed later")
+	starting.State = wire.Actor_DEAD
+	requireKilled("killed early", "killed later", "starting")
+	reconstructed.State, reconstructed.Address = wire.Actor_RESTARTING, nil
+	requireKilled("killed early", "killed later", "starting", "reconstructed")
+	requireKilled("killed early", "killed later", "starting", "reconstructed")
 }
