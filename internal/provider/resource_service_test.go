@@ -27,9 +27,9 @@ resource "rayfleet_service" "api" {
   cluster     = rayfleet_cluster.main.id
   name        = "api"
   import_path = "app:model"
-  working_dir = "app"
+  working_dir = %q
   %s
-}`, attributes)
+}`, filepath.Join(w.path, "app"), attributes)
 	}
 	writeApp := func(text string) {
 		w.must(os.MkdirAll(filepath.Join(w.path, "app"), 0o700))
