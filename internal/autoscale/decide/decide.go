@@ -98,7 +98,7 @@ func Decide(s Snapshot) Decision {
 	return Decision{
 		Ledger: ledger,
 		State: TickState{
-			templates: c.Templates, survey: saved.Survey,
+			templates: c.Templates, survey: saved.Survey, session: s.Ray.Session,
 			workers: settled.workers, packing: up.plan.State, bootingSince: settled.bootingSince, drainRefusedAt: settled.drainRefusedAt,
 			overdueSince: steps.OverdueSince, aboveLimitSince: enforced.aboveLimitSince, stopAnnouncedAt: head.AnnouncedAt,
 			standbyOutOfSyncSince: heads.OutOfSyncSince, serveAnsweredAt: served.AnsweredAt, submissionsExpiredSince: stepped.ExpiredSince,

@@ -40,6 +40,18 @@ func TestWorkersGetABoundedTimeToRejoin(t *testing.T) {
 	}
 }
 
+func TestAWriteThatSeemedToFailDoesNotShortenTheTimeToRejoin(t *testing.T) {
+	s := newFixture(t, "a")
+	s.edit("a", func(g *fleet.GroupSpec) { g.BootTimeout = "1m" })
+	s.booting("a1")
+	s.expect(0, "")
+	before := s.State
+	s.restartRay()
+	s.expect(4*time.Minute, "")
+	s.State = before
+	s.expect(4*time.Minute, "")
+}
+
 // A worker that version 0.1.0 launched terminates itself instead of rejoining.
 func TestAWorkerThatStopsInsteadOfRejoiningIsReplacedAtOnce(t *testing.T) {
 	s := newFixture(t, "a")

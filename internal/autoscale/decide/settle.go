@@ -39,6 +39,10 @@ func settle(c *view.Cluster, s Snapshot, failedHeads []string) settleResult {
 	removals := disrupt.SettleRemovals(c, disrupt.SettleInput{
 		Removals: s.Ledger.Removals, RefusedDrains: s.Answers.RefusedDrains, RefusedAt: s.State.drainRefusedAt, KeptLogs: s.Ledger.KeptLogs,
 	})
+	// No VM could join while Ray was down. The ledger may not show the restart, because a write that seemed to fail may have recorded the new session.
+	if s.State.session != s.Ray.Session {
+		s.State.bootingSince = nil
+	}
 	broken := disrupt.RemoveBroken(c, removals.Removals, s.Ledger.Disruptions, s.State.bootingSince)
 	keptLogs, oldLogs := disrupt.KeepLogs(s.Ledger.KeptLogs, slices.Concat(failedHeads, broken.Failed))
 

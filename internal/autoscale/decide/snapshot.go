@@ -87,6 +87,8 @@ type TickState struct {
 	workers   status.SeenWorkers
 	packing   provision.PackState
 	survey    disrupt.Survey
+	// session is the one in which bootingSince was recorded.
+	session string
 	// These are keyed by VM.
 	bootingSince, drainRefusedAt, overdueSince map[string]time.Time
 

@@ -116,6 +116,16 @@ func TestAHeadStopsOnlyAfterReadingTheSpecsAgain(t *testing.T) {
 	}
 }
 
+func TestACleanUpKeepsTheHeadWhileASpecIsUnreadable(t *testing.T) {
+	s := newFixture(t)
+	s.Jobs, s.Ledger.CleanUp, s.Specs.Unreadable = &jobs.Listing{}, &fleet.CleanUp{Policy: fleet.DeleteCluster}, []string{"the spec of a new job"}
+	s.expect(time.Second, "")
+	s.expectStopping("staying")
+	s.Specs.Unreadable = nil
+	s.expect(time.Second, "")
+	s.expectStopping("announced")
+}
+
 func TestCleanUpEmptiesGroupsDespiteTheirMinimums(t *testing.T) {
 	s := newFixture(t, "a")
 	s.edit("a", func(g *fleet.GroupSpec) { g.MinReplicas = 1 })

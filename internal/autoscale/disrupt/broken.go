@@ -33,10 +33,6 @@ type Broken struct {
 // RemoveBroken removes the VMs that will never take work again or belong to nothing, whatever their group's spec says.
 func RemoveBroken(c *view.Cluster, removals view.Removals, open Disruptions, bootingSince map[string]time.Time) Broken {
 	out := Broken{Replacing: map[string]int{}, BootingSince: map[string]time.Time{}}
-	if c.RayRestarted {
-		// No VM could join while Ray was down.
-		bootingSince = nil
-	}
 	add := func(command Command) { out.Commands = append(out.Commands, command) }
 	fail := func(w *view.Worker, why reason) {
 		command := terminate(c.Now, w, why)

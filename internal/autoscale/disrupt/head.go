@@ -22,6 +22,7 @@ const (
 	HeadWaitsForWorkers
 	HeadWaitsForJobs
 	HeadWaitsForOtherHeads
+	HeadWaitsForSpecs
 	HeadWaitsForRequests
 )
 
@@ -36,6 +37,8 @@ func (w HeadWait) String() string {
 		return "the standby head to terminate"
 	case HeadWaitsForRequests:
 		return "the load balancer to finish its requests"
+	case HeadWaitsForSpecs:
+		return "the unreadable specs to be restored"
 	default:
 		return ""
 	}
@@ -90,6 +93,10 @@ func StopHead(c *view.Cluster, in HeadInput) HeadStop {
 		return out
 	case in.GetsRequests:
 		out.WaitsFor = HeadWaitsForRequests
+		return out
+	case len(c.Specs.Unreadable) > 0 && !c.Spec.Suspension.On:
+		// One of them may be a new job or service, which would end the clean-up.
+		out.WaitsFor = HeadWaitsForSpecs
 		return out
 	case !deadline.IsZero() && !c.Now.Before(deadline):
 	case in.Jobs == nil || in.Jobs.Busy() || in.HasJobActions:

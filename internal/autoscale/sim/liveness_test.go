@@ -109,11 +109,16 @@ func (w *world) strayVM(specs fleet.Specs, r *ray) string {
 			return v.ID + " still drains"
 		case w.sizeOf(v.Group) > maximumOf(group):
 			return "group " + v.Group + " is above its maximum"
-		case n.bundles == 0 && w.sizeOf(v.Group) > minimumOf(group) && !slices.ContainsFunc(r.work, func(k *work) bool { return k.on == nil && k.placementGroup != "" }):
+		case n.bundles == 0 && w.stayingIn(v.Group) > minimumOf(group) && !slices.ContainsFunc(r.work, func(k *work) bool { return k.on == nil && k.placementGroup != "" }):
 			return v.ID + " is idle above its group's minimum"
 		}
 	}
 	return ""
+}
+
+// stayingIn leaves out the draining nodes, because work can hold one for ever.
+func (w *world) stayingIn(group string) int {
+	return int(sum(w.workers(), func(v *vm) float64 { return count(v.Group == group && (v.node == nil || !v.node.draining)) }))
 }
 
 func (w *world) sizeOf(group string) int {
