@@ -28,7 +28,7 @@ RELEASED_COMMIT := 4434811cd9726a127e69e0f7c2ee927af8bc9619
 RELEASED  ?= $(TOOLS)/rayfleet-0.1.0
 # These test Ray and the autoscaler, to which the CLI makes no difference, so they run on Terraform alone unless ONCE is emptied.
 ONCE      ?= TestCostsAre|TestAnotherRay|TestFailover|TestHighAvailability|TestRayRestarts|TestAFrozenRay|TestNodesOutlive|TestRealNodesFollow|TestTheHeadRuns|TestLabelsAnd|TestCapacityRequestsAnd|TestRayData|TestServeReplicas|TestAPriceThat|TestInstanceTypesOn|TestSpotWorkers|TestSuspendingAnd|TestTroubleIs|TestJobsFail|TestJobsKeep|TestTheNightly|TestTheScheduled|TestSweeping|TestAwkward|TestTheManuals|TestAnExcerpts|TestConsolidationMoves|TestDrainReplaces|TestARebalanceRec|TestAService|TestALoadBalancer
-# Each of these runs real Ray for minutes. They are left to test-slow, so that CI ends within 12 minutes on two cores.
+# Each of these runs real Ray for minutes. They are left to test-slow, so that CI ends within 20 minutes on two cores.
 SLOW      := TestCostsAre|TestAnotherRay|TestFailover|TestHighAvailability|TestRayRestarts|TestAFrozenRay|TestRayData|TestServeReplicas|TestAPriceThat|TestInstanceTypesOn|TestSuspendingAnd|TestTroubleIs|TestLabelsAnd|TestCapacityRequestsAnd|TestKillsIn|TestJobsFail|TestJobsKeep|TestTheNightly|TestTheScheduled|TestSpotWorkers|TestVMsThatEC2
 SLOW      := $(SLOW)|TestRealNodesFollow|TestAGroupFollows|TestAFixedGroup|TestACloudCluster|TestConsolidationMoves|TestDrainReplaces|TestARebalanceRec|TestAService|TestALoadBalancer
 SIMULATION := ./internal/autoscale/sim
@@ -38,6 +38,8 @@ RACE      := CGO_ENABLED=1 go test -vet=off -race
 # These packages import a cloud SDK. The race detector would compile the SDKs a second time, so it checks them only in test-slow.
 SDK_USERS  = $(sort $(basename $(filter %.test,$(shell go list -test -f '$(IMPORTS_SDK)' ./...))))
 IMPORTS_SDK := {{range .Deps}}{{if eq . "github.com/aws/smithy-go" "google.golang.org/api/googleapi"}}{{println $$.ImportPath}}{{end}}{{end}}
+# These start no goroutine, and the race detector would make their long tests several times slower.
+SEQUENTIAL = $(filter %/binpack %/decide %/convert,$(UNITS))
 # One platform at a time, since the compiler already uses every core.
 GORELEASER := VERSION=$(VERSION) '$(RELEASING)/bin/goreleaser' release --clean --parallelism 1 --timeout 2h
 GENERATED := docs internal/ray/wire
@@ -80,8 +82,8 @@ demo: tools build
 test: test-unit test-simulation test-acceptance
 
 test-unit: tools
-	go test -vet=off $(SDK_USERS)
-	$(RACE) $(filter-out $(SDK_USERS),$(UNITS))
+	go test -vet=off $(sort $(SDK_USERS) $(SEQUENTIAL))
+	$(RACE) $(filter-out $(SDK_USERS) $(SEQUENTIAL),$(UNITS))
 
 test-simulation:
 	go test -vet=off $(SIMULATION) -seeds 300
