@@ -32,11 +32,7 @@ func (c *Client) RestartActor(ctx context.Context, restart raystate.Restart) err
 		return nil
 	}
 	if actor := found.GetActors()[i]; c.survivors.has(actor) {
-		nodes, err := c.liveNodes(ctx)
-		if err != nil {
-			return err
-		}
-		return c.killOnItsNode(ctx, actor, nodes)
+		return c.restartSurvivor(ctx, actor)
 	}
 	if _, err := service.KillActorViaGcs(ctx, &wire.KillActorRequest{Id: id, Force: true, NoRestart: false}); err != nil {
 		return fmt.Errorf("restarting actor %s: %w", restart.Actor, err)

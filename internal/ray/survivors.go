@@ -184,6 +184,20 @@ func (c *Client) lookUp(ctx context.Context, actors map[string]*wire.Actor) (map
 	return current, nil
 }
 
+// restartSurvivor tries twice, because a draining raylet exits with its last actor and may not reply. Ray then no longer lists it.
+func (c *Client) restartSurvivor(ctx context.Context, actor *wire.Actor) (err error) {
+	for range 2 {
+		var nodes []*wire.ListNodesReply_Node
+		if nodes, err = c.liveNodes(ctx); err != nil {
+			return err
+		}
+		if err = c.killOnItsNode(ctx, actor, nodes); err == nil {
+			break
+		}
+	}
+	return err
+}
+
 // killOnItsNode asks the actor's raylet directly. It succeeds if the process or the node is gone.
 func (c *Client) killOnItsNode(ctx context.Context, actor *wire.Actor, nodes []*wire.ListNodesReply_Node) error {
 	i := slices.IndexFunc(nodes, func(node *wire.ListNodesReply_Node) bool {
