@@ -114,7 +114,7 @@ func (m *clusterModel) spec(ref fleet.ClusterRef) fleet.ClusterSpec {
 		MaxWorkers: m.MaxWorkers, MaxResources: m.MaxResources.spec(), MaxHourlyCost: m.MaxHourlyCost.ValueFloat64Pointer(),
 		Settings: m.settings(), Network: m.network(), Ray: fleet.RayVersion{Version: m.RayVersion.ValueString(), Required: !m.RayVersion.IsNull()},
 		Suspension: m.suspension(), MetricsAddress: m.MetricsAddress.ValueString(), HighAvailability: m.HighAvailability,
-		Serve:   (*fleet.ServeOptions)(m.Serve),
+		Serve:   m.Serve.options(),
 		Waiting: fleet.Waiting{ForReady: m.WaitForReady.ValueBool(), Timeouts: timeoutsSpec(m.Timeouts)},
 	}
 	if m.Head != nil {

@@ -147,7 +147,7 @@ func (s *Serve) Shutdown(ctx context.Context) error {
 		return err
 	}
 	for name, app := range details.state().Applications {
-		if !app.OfService && app.Status != raystate.ApplicationDeleting {
+		if app.IsDeployedByHand() {
 			return fmt.Errorf("it runs the application %s, which was deployed by hand", name)
 		}
 	}

@@ -40,7 +40,7 @@ func (s *step) prepareServe() bool {
 // obstacleToRestart says why Serve may not be restarted on another address, or is empty.
 func (s *step) obstacleToRestart() string {
 	for _, name := range slices.Sorted(maps.Keys(s.Serve.Applications)) {
-		if isDeployedByHand(s.Serve.Applications[name]) {
+		if s.Serve.Applications[name].IsDeployedByHand() {
 			return "a restart would delete the application " + name + ", which was deployed by hand; delete that application to let Serve restart"
 		}
 	}
@@ -50,10 +50,6 @@ func (s *step) obstacleToRestart() string {
 		}
 	}
 	return ""
-}
-
-func isDeployedByHand(app raystate.Application) bool {
-	return !app.OfService && app.Status != raystate.ApplicationDeleting
 }
 
 func (s *step) report() {

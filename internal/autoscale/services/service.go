@@ -103,7 +103,7 @@ func (v *service) remove() {
 	switch {
 	case v.Serve.Missing == "" && (!v.record.Sent || app.OfService):
 		v.want(v.action(Remove))
-	case v.spec.Deleting && (!exists || isDeployedByHand(app)):
+	case v.spec.Deleting && (!exists || app.IsDeployedByHand()):
 		v.out.Report.Withdrawn = append(v.out.Report.Withdrawn, v.spec.CreationID)
 	}
 }
@@ -132,7 +132,7 @@ func (v *service) deploy() {
 	switch holder := v.holderOfRoute(prefix); {
 	case v.Serve.Missing != "":
 		v.fail(v.Serve.Missing)
-	case exists && isDeployedByHand(app):
+	case exists && app.IsDeployedByHand():
 		v.fail("Serve has an application named " + name + " that was deployed by hand; delete that application, or give the service another name")
 	case holder != "":
 		v.failAfter(routeTimeout, "the application "+holder+" has the route prefix "+prefix+"; give one of the two another prefix")

@@ -37,7 +37,7 @@ var mutations = []mutation{
 	{"only actors that may restart are moved", "autoscale/disrupt/actors.go", "case has(raystate.NoMove):", "case false:", restartsOnlyAllowed},
 	{"a service keeps its cluster awake", "autoscale/jobs/cleanup.go", "s.HasServices || ", "", runsServices},
 	{"an application that was deleted by hand is deployed again", "autoscale/services/service.go", "if v.record.Sent && (!app.OfService ||", "if false && (!app.OfService ||", runsServices},
-	{"an application that was deployed by hand is not replaced", "autoscale/services/service.go", "case exists && isDeployedByHand(app):", "case exists && false:", keepsApplications},
+	{"an application that was deployed by hand is not replaced", "autoscale/services/service.go", "case exists && app.IsDeployedByHand():", "case exists && false:", keepsApplications},
 	{"a proxy that has stopped is deregistered", "autoscale/balancers/balancers.go", `s.hasStopped(r)); reason != ""`, `s.hasStopped(r)); false`, balancesProxies},
 	{"destroy deregisters the proxies", "lifecycle/load_balancers.go", "len(registrations) == 0 ||", "len(registrations) >= 0 ||", balancesProxies},
 	{"a consolidation must save money", "autoscale/disrupt/savings.go", "leastSaving = 0.1", "leastSaving = -0.1", holdsSteady},

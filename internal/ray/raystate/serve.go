@@ -68,6 +68,11 @@ type Application struct {
 	Deployments []Deployment
 }
 
+// IsDeployedByHand reports whether someone other than Rayfleet has deployed the application. One that Serve is deleting does not count.
+func (a Application) IsDeployedByHand() bool {
+	return !a.OfService && a.Status != ApplicationDeleting
+}
+
 // Deployment counts the replicas of one part of an application.
 type Deployment struct {
 	Name string
