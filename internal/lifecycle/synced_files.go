@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/doctor"
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 )
 
@@ -85,12 +86,8 @@ func syncWarnings(report *fleet.SyncReport) (warnings []string) {
 	if report == nil {
 		return nil
 	}
-	const mostNamed = 5
 	for _, lag := range report.Behind {
-		nodes := strings.Join(lag.Nodes[:min(len(lag.Nodes), mostNamed)], ", ")
-		if more := len(lag.Nodes) - mostNamed; more > 0 {
-			nodes += fmt.Sprintf(" and %d more", more)
-		}
+		nodes := doctor.List(lag.Nodes)
 		switch lag.Reason {
 		case fleet.SyncFailed:
 			warnings = append(warnings, fmt.Sprintf("the copy of synced_files failed on %s, and is tried again: %s", nodes, lag.Detail))

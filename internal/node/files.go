@@ -71,12 +71,10 @@ func (n *node) copyArchive(ctx context.Context, sh shell, target string, digest,
 
 // parentOf returns the absolute path of the directory that holds a destination.
 func parentOf(ctx context.Context, sh shell, target string) (string, error) {
-	output, err := sh.output(ctx, "/bin/sh", "-c", findParent, "sh", sh.settings.Root, target)
+	parent, err := sh.findPath(ctx, findParent, sh.settings.Root, target)
 	if err != nil {
-		return "", fmt.Errorf("finding %s %w: %s", target, err, output)
+		return "", fmt.Errorf("finding %s %w", target, err)
 	}
-	// Docker may print warnings first.
-	_, parent, _ := strings.Cut(output, "\x00")
 	return parent, nil
 }
 

@@ -111,11 +111,10 @@ func latestLogDir(ctx context.Context, ready readyNode) (*os.Root, error) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), rayLogTimeout)
 	defer cancel()
 	tempDir, _ := fleet.OptionValue(ready.start.Template.RayStartFlags, "--temp-dir")
-	output, err := ready.sh.output(ctx, "/bin/sh", "-c", findSession, "sh", tempDir)
+	dir, err := ready.sh.findPath(ctx, findSession, tempDir)
 	if err != nil {
 		return nil, err
 	}
-	_, dir, _ := strings.Cut(output, "\x00")
 	opened, err := openDirectory(ctx, ready.sh, dir)
 	return opened.Root, err
 }

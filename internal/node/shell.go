@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/cloud"
+	"github.com/rayfleet/terraform-provider-rayfleet/internal/fleet"
 )
 
 const containerName = "rayfleet"
@@ -75,6 +76,16 @@ func (s shell) output(ctx context.Context, args ...string) (string, error) {
 	var output strings.Builder
 	err := run(ctx, s.command(nil, args...), &output)
 	return noTerminalWarning.ReplaceAllString(output.String(), ""), err
+}
+
+// findPath runs a script that prints a NUL and then a path. The NUL is there because Docker may print warnings first.
+func (s shell) findPath(ctx context.Context, script string, args ...string) (string, error) {
+	output, err := s.output(ctx, append([]string{"/bin/sh", "-c", script, "sh"}, args...)...)
+	if err != nil {
+		return "", fmt.Errorf("%w: %s", err, fleet.LastLine(output))
+	}
+	_, found, _ := strings.Cut(output, "\x00")
+	return found, nil
 }
 
 // id returns the number that the id command prints.

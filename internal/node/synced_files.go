@@ -229,11 +229,9 @@ func openDirectory(ctx context.Context, sh shell, dir string) (opened directory,
 
 // realPath resolves a directory's links as the shell sees them.
 func realPath(ctx context.Context, sh shell, dir string) (string, error) {
-	output, err := sh.asRoot().output(ctx, "/bin/sh", "-c", `cd -P "$1" && printf '\0%s' "$PWD"`, "sh", dir)
-	// Docker may print warnings first.
-	_, resolved, _ := strings.Cut(output, "\x00")
+	resolved, err := sh.asRoot().findPath(ctx, `cd -P "$1" && printf '\0%s' "$PWD"`, dir)
 	if err != nil {
-		return "", fmt.Errorf("looking for %s %w: %s", dir, err, fleet.LastLine(output))
+		return "", fmt.Errorf("looking for %s %w", dir, err)
 	}
 	return resolved, nil
 }

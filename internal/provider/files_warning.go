@@ -27,17 +27,17 @@ func warnOfFiles(diags *diag.Diagnostics, set lifecycle.FileSet, uploads []lifec
 	if set == lifecycle.SyncedFiles {
 		effect = "is copied to the nodes"
 	}
-	warnOfFindings(diags, string(set), found, "add %s to files_exclude", effect)
+	warnOfUploads(diags, string(set), found, "add %s to files_exclude", effect)
 }
 
 func warnOfWorkingDir(diags *diag.Diagnostics, code codeModel, effect string) {
 	var found archive.Findings
 	found.Survey(code.WorkingDir.ValueString(), code.workingDir().Filter(), code.UseGitignore.IsNull())
-	warnOfFindings(diags, "working_dir", found, "add %s to excludes, and keep the default patterns there too", effect)
+	warnOfUploads(diags, "working_dir", found, "add %s to excludes, and keep the default patterns there too", effect)
 }
 
-// warnOfFindings takes the format of the remedy for uploaded configuration, and what an edit to an uploaded file does.
-func warnOfFindings(diags *diag.Diagnostics, attribute string, found archive.Findings, remedy, effect string) {
+// warnOfUploads takes the format of the remedy for uploaded configuration, and what an edit to an uploaded file does.
+func warnOfUploads(diags *diag.Diagnostics, attribute string, found archive.Findings, remedy, effect string) {
 	var lines []string
 	if len(found.GitIgnored) > 0 {
 		lines = append(lines, "Git ignores "+nameSome(found.GitIgnored)+". Set use_gitignore = true to leave such files out, or false to upload them without this warning.")
