@@ -12,6 +12,7 @@ import (
 
 const (
 	restartsOnlyAllowed rule = "no actor is restarted unless it may restart and its group allows it"
+	keepsPinnedNodes    rule = "consolidation drains no node that has an actor that may not restart"
 	lowersCost          rule = "consolidation neither raises the cost nor leaves an actor waiting"
 	stopsConsolidating  rule = "consolidation stops when demand is steady"
 )
@@ -52,7 +53,11 @@ func (u *user) consolidateAtRest() {
 	u.setConsolidation(func() *fleet.Consolidation { return nil })
 	for range 3 + u.IntN(10) {
 		demand := scheduling.Demand{Resources: scheduling.Resources{scheduling.CPU: scheduling.Units(pick[int64](u.clock, 1, 1, 2))}, Count: 1}
-		r.add(&work{demand: demand, actor: u.newActor(raystate.MoveByRestart)})
+		move := raystate.MoveByRestart
+		if u.chance(0.1) {
+			move = raystate.NoMove
+		}
+		r.add(&work{demand: demand, actor: u.newActor(move)})
 	}
 	rest()
 	// Work that waits would take the room that consolidation frees, and so raise the demand that is served.
@@ -64,11 +69,19 @@ func (u *user) consolidateAtRest() {
 	costBefore, runningBefore := rest()
 	// A minimum that a limit blocks takes the room that consolidation frees, and its node may cost more than was saved.
 	minimumWaits := slices.ContainsFunc(slices.Collect(maps.Values(u.specs().Groups)), func(g fleet.GroupSpec) bool { return u.sizeOf(g.Name) < minimumOf(g) })
+	pinned := slices.DeleteFunc(u.workers(), func(v *vm) bool {
+		return v.node == nil || v.node.draining || !slices.ContainsFunc(r.work, func(k *work) bool { return k.actor != nil && k.pins(v.node) })
+	})
 	u.setConsolidation(u.drawConsolidation)
 	u.movedAt = time.Now()
 	avoidsPool := len(u.ledger.Reclaimed) > 0
 	if cost, running := rest(); cost > costBefore+fleet.CostTolerance && !minimumWaits || running < runningBefore {
 		u.violate(lowersCost, "%d pieces of work ran at %.2f an hour, and now %d run at %.2f", runningBefore, costBefore, running, cost)
+	}
+	for _, v := range pinned {
+		if v.node.draining && u.ledger.Removals[v.ID].RestartsActors {
+			u.violate(keepsPinnedNodes, "%s is draining", v.ID)
+		}
 	}
 	const steadyFor = 25 * time.Minute
 	backsOff := minimumWaits && u.ledger.LastConsolidation != nil

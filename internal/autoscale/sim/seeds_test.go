@@ -118,8 +118,28 @@ func randomRun(w *world) {
 	if w.chance(0.3) {
 		u.consolidateAtRest()
 	}
+	if w.chance(0.1) {
+		u.liftDeadlineAtRest()
+	}
 	w.requireSharesAddUp()
 	u.destroy()
+}
+
+// liftDeadlineAtRest suspends a busy group with a grace period, and then without one. Random edits seldom do that within one drain.
+func (u *user) liftDeadlineAtRest() {
+	workers := u.workers()
+	busy := slices.IndexFunc(workers, func(v *vm) bool { return v.Owner == u.owner && v.node != nil && v.node.bundles > 0 })
+	if busy < 0 {
+		return
+	}
+	for _, options := range []*fleet.SuspendOptions{{GracePeriod: "1h"}, nil} {
+		if group, exists := u.specs().Groups[workers[busy].Group]; exists && u.broken == "" {
+			group.Generation++
+			group.Suspension = fleet.Suspension{On: true, Options: options}
+			u.applyUntilDone("suspend "+group.Name, putGroup(group))
+			u.awaitRest(func() {})
+		}
+	}
 }
 
 func (u *user) destroy() {
