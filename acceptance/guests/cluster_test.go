@@ -31,8 +31,9 @@ const (
 // The public addresses that the emulator invents are not on the test network.
 const overrides = `
 resource "rayfleet_cluster" "main" {
-  ray_version = %q
-  public_ip   = false
+  ray_version  = %q
+  public_ip    = false
+  synced_files = { "~/code" = "./code", "/opt/code" = "./code" }
 }
 resource "rayfleet_worker_group" "broken" { wait_for_ready = false }
 resource "rayfleet_worker_group" "crashing" { wait_for_ready = false }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"os"
 	"os/exec"
@@ -45,6 +46,13 @@ func TestSSH(t *testing.T) {
 	})
 	t.Run("run submits a job through a tunnel", c.testRun)
 	t.Run("the dashboard opens through a tunnel", c.testDashboard)
+	t.Run("Ray's metrics are on their known ports", func(t *testing.T) {
+		for port, metric := range map[string]string{"9471": "ray_node_cpu_count", "44227": "ray_dashboard_api_requests_count"} {
+			eventually(t, "port "+port+" serves "+metric, func() bool {
+				return strings.Contains(get(t, "http://"+net.JoinHostPort(head.IP, port)+"/metrics"), metric)
+			})
+		}
+	})
 	t.Run("exec works when Ray and its environment are broken", func(t *testing.T) {
 		c.onHost(t, head, signalAgent, "STOP")
 		c.onHost(t, head, "kill -s KILL $(pgrep --oldest --exact gcs_server) && mv /home/admin/venv /home/admin/moved")
@@ -115,15 +123,20 @@ func (c *cluster) testDashboard(t *testing.T) {
 	dashboard := c.overSSH(t, "dashboard", "--open", clusterName)
 	address := dashboard.firstLine(t)
 	for path, want := range map[string]string{"": "Ray Dashboard", "api/jobs/": "getpass"} {
-		response, err := http.Get(address + path)
-		must(t, err)
-		body, err := io.ReadAll(response.Body)
-		must(t, errors.Join(err, response.Body.Close()))
-		requireContains(t, string(body), want)
+		requireContains(t, get(t, address+path), want)
 	}
 	must(t, dashboard.Process.Signal(os.Interrupt))
 	dashboard.wait(t, 0)
 	requireNoSSH(t)
+}
+
+func get(t *testing.T, url string) string {
+	t.Helper()
+	response, err := http.Get(url)
+	must(t, err)
+	body, err := io.ReadAll(response.Body)
+	must(t, errors.Join(err, response.Body.Close()))
+	return string(body)
 }
 
 // requireNoSSH sees only the test's own processes, because the test has a process namespace.

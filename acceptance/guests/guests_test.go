@@ -51,6 +51,7 @@ func TestGuests(t *testing.T) {
 	t.Run("a reboot ends the VM", c.testReboot)
 	t.Run("a worker runs in a container whose user is not root", c.testContainer)
 	t.Run("exec and shell enter the container", func(t *testing.T) { c.testReaching(t, c.machines.of("container"), "ray", true) })
+	t.Run("synced files are replaced in the running container", c.testSyncedFiles)
 	t.Run("exec says that the container is gone", c.testMissingContainer)
 	c.run(t, "terraform", "plan", "-detailed-exitcode")
 	t.Run("a lost head leaves no VM", c.testLostHead)
@@ -86,6 +87,20 @@ func (c *cluster) testContainer(t *testing.T) {
 	if strings.Contains(console+m.UserData, registryPassword) {
 		t.Error("the registry's password is in the console or the user data")
 	}
+}
+
+// testSyncedFiles has one destination that the container's user may write, and one where only root may.
+func (c *cluster) testSyncedFiles(t *testing.T) {
+	const script = `for dir in ~/code /opt/code; do cd $dir; stat -c '%U %n' *; cat *; done`
+	look := func() *session {
+		return c.overSSH(t, "exec", "--node", c.machines.of("container").ID, clusterName, "--", "sh", "-c", script)
+	}
+	look().is(t, 0, strings.Repeat("ray first.txt\nthe first copy\n", 2))
+
+	must(t, os.Remove(filepath.Join(c.dir, "code", "first.txt")))
+	c.write(t, "code/second.txt", "the second copy\n")
+	requireContains(t, c.run(t, "terraform", "apply", "-auto-approve"), "0 added, 1 changed, 0 destroyed")
+	look().is(t, 0, strings.Repeat("ray second.txt\nthe second copy\n", 2))
 }
 
 func (c *cluster) testUsersEnvironment(t *testing.T) {
