@@ -210,6 +210,19 @@ func TestRayReportsAllDemandUnlessTheUserSetsALimit(t *testing.T) {
 	}
 }
 
+func TestOnlyWorkersWithAStandbyHeadWaitLongerForTheGCS(t *testing.T) {
+	const longer = "RAY_gcs_rpc_server_connect_timeout_s=20"
+	for _, group := range []string{fleet.HeadGroup, "cpu"} {
+		for _, standby := range []bool{false, true} {
+			var start Start
+			start.Self.Tags.Group, start.Self.HighAvailability = group, standby
+			if got, want := slices.Contains(start.Env(""), longer), standby && group == "cpu"; got != want {
+				t.Errorf("group %s, high availability %t: the longer wait is set: %t, want %t", group, standby, got, want)
+			}
+		}
+	}
+}
+
 func TestCheckInstalled(t *testing.T) {
 	for output, want := range map[string]string{
 		"ray, version 2.52.0":                           "",

@@ -138,6 +138,10 @@ func (s Start) Env(token string) []string {
 	defaults := maps.Clone(defaultEnv)
 	if s.Template.HighAvailability || s.Self.HighAvailability {
 		maps.Copy(defaults, failoverEnv)
+		if !s.Self.Tags.IsHead() {
+			// A Python process that starts during a takeover exits after three of these waits, and the raylet takes a minute to notice that.
+			defaults["RAY_gcs_rpc_server_connect_timeout_s"] = "20"
+		}
 	}
 	maps.DeleteFunc(defaults, func(name, _ string) bool { return s.Template.Env[name] != "" })
 	return append(slices.Concat(fleet.Pairs(defaults), s.ExtraEnv, authEnv(token)),
