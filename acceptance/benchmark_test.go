@@ -3,6 +3,7 @@
 package acceptance
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"time"
 
 	"github.com/prometheus/procfs"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/ray"
 )
@@ -28,11 +30,7 @@ func BenchmarkAutoscaler(b *testing.B) {
 	defer w.run(succeeds, "destroy", "-auto-approve")
 	w.run(succeeds, "apply", "-auto-approve")
 	d := s.startDriver()
-	token, err := s.connected("printenv", "RAY_AUTH_TOKEN").Output()
-	s.must(err)
-	client, err := ray.Dial(s.status().HeadAddress, strings.TrimSpace(string(token)))
-	s.must(err)
-	defer client.Close()
+	client := s.dialRay(1)[0]
 
 	var fromZero, afterFilling []time.Duration
 	for range launchSamples {
@@ -107,6 +105,54 @@ func BenchmarkIdleCloudCluster(b *testing.B) {
 	}
 }
 
+// BenchmarkWorkerPolls measures what the workers' agents cost the head's GCS. Clients stand in for the agents:
+// each worker asks for Ray's session and for the version of the synced files, on a connection each.
+func BenchmarkWorkerPolls(b *testing.B) {
+	const interval = 2 * time.Second
+	for _, workers := range []int{0, 1000} {
+		b.Run(strconv.Itoa(workers), func(b *testing.B) {
+			s := newFixture(b)
+			w := s.newWorkspace(s.oneGroup("", ""))
+			defer w.run(succeeds, "destroy", "-auto-approve")
+			w.run(succeeds, "apply", "-auto-approve")
+			questions := []func(*ray.Client, context.Context) (string, error){(*ray.Client).Session, (*ray.Client).AnnouncedFiles}
+			clients := s.dialRay(workers * len(questions))
+			var polls errgroup.Group
+			end := time.Now().Add(interval + idleWindow)
+			for i, client := range clients {
+				polls.Go(func() error {
+					// Real workers start at different times.
+					time.Sleep(interval * time.Duration(i) / time.Duration(len(clients)))
+					for ; time.Now().Before(end); time.Sleep(interval) {
+						if _, err := questions[i%len(questions)](client, b.Context()); err != nil {
+							return err
+						}
+					}
+					return nil
+				})
+			}
+			time.Sleep(interval)
+			gcs, _ := s.findProcess("", "gcs_server")
+			watchIdle(b, s, gcs.Proc)
+			s.must(polls.Wait())
+		})
+	}
+}
+
+// dialRay returns clients of the head's GCS, each with a connection of its own.
+func (s *fixture) dialRay(count int) (clients []*ray.Client) {
+	token, err := s.connected("printenv", "RAY_AUTH_TOKEN").Output()
+	s.must(err)
+	address := s.status().HeadAddress
+	for range count {
+		client, err := ray.Dial(address, strings.TrimSpace(string(token)))
+		s.must(err)
+		s.Cleanup(func() { _ = client.Close() })
+		clients = append(clients, client)
+	}
+	return clients
+}
+
 // autoscaler returns the process on the emulator's first VM, which is the head.
 func (s cloudFixture) autoscaler() procfs.Proc {
 	all, err := procfs.AllProcs()
@@ -118,11 +164,11 @@ func (s cloudFixture) autoscaler() procfs.Proc {
 	})]
 }
 
-func watchIdle(b *testing.B, s *fixture, autoscaler procfs.Proc) {
-	before := cpuTime(s, autoscaler)
+func watchIdle(b *testing.B, s *fixture, proc procfs.Proc) {
+	before := cpuTime(s, proc)
 	time.Sleep(idleWindow)
-	used := cpuTime(s, autoscaler) - before
-	status, err := autoscaler.NewStatus()
+	used := cpuTime(s, proc) - before
+	status, err := proc.NewStatus()
 	s.must(err)
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(100*used/idleWindow.Seconds(), "%core-idle")
