@@ -107,8 +107,8 @@ func (p *eventPrinter) print(out io.Writer, event fleet.Event) error {
 	if p.printed = true; p.asJSON {
 		return printJSONLine(out, event)
 	}
-	// The width is fixed, because later events must line up with those already printed.
-	what := fmt.Sprintf("%-18s", oneLine(event.What()))
+	// The width is fixed, because later events must line up with those already printed. It is that of the longest kind.
+	what := fmt.Sprintf("%-21s", oneLine(event.What()))
 	if event.Failed() {
 		what = screenOf(out).colourize(red, what)
 	}

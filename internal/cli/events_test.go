@@ -26,9 +26,9 @@ func TestEventsCanBeFiltered(t *testing.T) {
 		time.Sleep(48 * time.Hour)
 		f.addEvents(&log, fleet.Event{Kind: fleet.EventDraining, Group: "cpu", Node: "vm-7", Reason: "idle"}, fleet.Event{Kind: fleet.EventJobFailed, Job: "train"})
 		const (
-			launch = "2000-01-01T00:00:00Z  launching 2         gpu: for demand\n"
-			drain  = "2000-01-03T00:00:00Z  draining            cpu vm-7: idle\n"
-			job    = "2000-01-03T00:00:00Z  job failed          job train\n"
+			launch = "2000-01-01T00:00:00Z  launching 2            gpu: for demand\n"
+			drain  = "2000-01-03T00:00:00Z  draining               cpu vm-7: idle\n"
+			job    = "2000-01-03T00:00:00Z  job failed             job train\n"
 		)
 		for flags, want := range map[string]string{
 			"": launch + drain + job, "--group gpu": launch, "--node vm-7": drain, "--job train": job, "--since 1d": drain + job, "--since 2000-01-02": drain + job,
