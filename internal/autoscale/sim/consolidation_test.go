@@ -48,7 +48,9 @@ func (u *user) consolidateAtRest() {
 	}
 	rest := func() (cost float64, running int) {
 		u.awaitRest(func() {})
-		return sum(u.workers(), func(v *vm) float64 { return v.price }), len(slices.DeleteFunc(slices.Clone(r.work), func(k *work) bool { return k.on == nil }))
+		// Replicas do not count, because a service that has no room for all of them is removed after its timeout.
+		placed := slices.DeleteFunc(slices.Clone(r.work), func(k *work) bool { return k.on == nil || r.isReplica(k) })
+		return sum(u.workers(), func(v *vm) float64 { return v.price }), len(placed)
 	}
 	u.setConsolidation(func() *fleet.Consolidation { return nil })
 	for range 3 + u.IntN(10) {
@@ -62,20 +64,23 @@ func (u *user) consolidateAtRest() {
 	rest()
 	// Work that waits would take the room that consolidation frees, and so raise the demand that is served.
 	for _, k := range slices.Clone(r.work) {
-		if k.on == nil || k.length > 0 || u.chance(0.5) {
+		if !r.isReplica(k) && (k.on == nil || k.length > 0 || u.chance(0.5)) {
 			r.remove(k)
 		}
 	}
 	costBefore, runningBefore := rest()
-	// A minimum that a limit blocks takes the room that consolidation frees, and its node may cost more than was saved.
-	minimumWaits := slices.ContainsFunc(slices.Collect(maps.Values(u.specs().Groups)), func(g fleet.GroupSpec) bool { return u.sizeOf(g.Name) < minimumOf(g) })
+	// A minimum or a replica that a limit blocks takes the room that consolidation frees, and its node may cost more than was saved.
+	awaitsRoom := slices.ContainsFunc(r.work, func(k *work) bool { return k.on == nil }) ||
+		slices.ContainsFunc(slices.Collect(maps.Values(u.specs().Groups)), func(g fleet.GroupSpec) bool { return u.sizeOf(g.Name) < minimumOf(g) })
 	pinned := slices.DeleteFunc(u.workers(), func(v *vm) bool {
-		return v.node == nil || v.node.draining || !slices.ContainsFunc(r.work, func(k *work) bool { return k.actor != nil && k.pins(v.node) })
+		return v.node == nil || v.node.draining || !slices.ContainsFunc(r.work, func(k *work) bool {
+			return k.actor != nil && k.actor.move != raystate.MoveByServe && k.pins(v.node)
+		})
 	})
 	u.setConsolidation(u.drawConsolidation)
 	u.movedAt = time.Now()
 	avoidsPool := len(u.ledger.Reclaimed) > 0
-	if cost, running := rest(); cost > costBefore+fleet.CostTolerance && !minimumWaits || running < runningBefore {
+	if cost, running := rest(); cost > costBefore+fleet.CostTolerance && !awaitsRoom || running < runningBefore {
 		u.violate(lowersCost, "%d pieces of work ran at %.2f an hour, and now %d run at %.2f", runningBefore, costBefore, running, cost)
 	}
 	for _, v := range pinned {
@@ -84,10 +89,10 @@ func (u *user) consolidateAtRest() {
 		}
 	}
 	const steadyFor = 25 * time.Minute
-	backsOff := minimumWaits && u.ledger.LastConsolidation != nil
+	backsOff := awaitsRoom && u.ledger.LastConsolidation != nil
 	if u.sleep(steadyFor); (avoidsPool || backsOff) && time.Since(u.movedAt) < steadyFor {
 		// A spot pool that had lost a VM is no longer avoided, and may have offered a further saving.
-		// Or a minimum's node has undone the last saving, so the next one has waited for a back-off.
+		// Or a node that waited for room has undone the last saving, so the next one has waited for a back-off.
 		rest()
 		u.sleep(steadyFor)
 	}

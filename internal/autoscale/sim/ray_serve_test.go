@@ -94,6 +94,16 @@ func (r *ray) replaceReplicas() {
 	}
 }
 
+// isReplica reports whether Serve's controller started the work. Only the controller may end such work.
+func (r *ray) isReplica(k *work) bool {
+	for _, app := range r.serve.apps {
+		if app.count(func(p replica) bool { return p.work == k }) > 0 {
+			return true
+		}
+	}
+	return false
+}
+
 func (r *ray) deleteApplication(name string) {
 	if app := r.serve.apps[name]; app != nil {
 		for _, p := range app.replicas {
