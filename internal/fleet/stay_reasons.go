@@ -12,6 +12,7 @@ const (
 	StaysForDriver         StayReason = "driver"
 	StaysForObjects        StayReason = "objects"
 	StaysForServe          StayReason = "serve"
+	StaysForServeChange    StayReason = "serve_changing"
 	StaysUndisturbed       StayReason = "do_not_disturb"
 	StaysForUnknownWork    StayReason = "work_unknown"
 )
@@ -41,6 +42,7 @@ var stayExplanations = map[StayReason]string{
 	StaysForDriver:         "a driver runs on it",
 	StaysForObjects:        "it holds objects that would be lost",
 	StaysForServe:          "it has a replica or a proxy of Ray Serve, which are moved only in a cluster with a rayfleet_service",
+	StaysForServeChange:    "it has a replica of Ray Serve, and other replicas are waiting, starting or stopping",
 	StaysUndisturbed:       "it has an actor that is marked do-not-disturb",
 	StaysForUnknownWork:    "its work has not been read in full since it last changed",
 	StaysUnpriced:          "its price is unknown",

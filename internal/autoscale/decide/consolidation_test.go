@@ -143,6 +143,35 @@ func TestConsolidationLeavesTheMoveOfAReplicaToServe(t *testing.T) {
 	s.expect(time.Second, "restart x, restart z")
 }
 
+func TestAReplicaIsNotMovedWhileAnotherWaitsOrStarts(t *testing.T) {
+	for name, deployment := range map[string]raystate.Deployment{"waits": {Unplaced: 1}, "starts": {Changing: 1}} {
+		t.Run(name, func(t *testing.T) {
+			serve := func(s *fixture, d raystate.Deployment) {
+				apps := map[string]raystate.Application{"api": {Deployments: []raystate.Deployment{d}}}
+				s.Serve = &raystate.Serve{Patch: raystate.PatchApplied, Applications: apps}
+				s.editWork("d1", func(work *raystate.NodeWork) { work.Actors[1].Move = raystate.MoveByServe })
+			}
+			s := afterBurst(t)
+			s.consolidate("d", 3)
+			serve(s, deployment)
+			s.expect(0, "")
+			s.expect(consolidateAfter, "")
+			s.expect(time.Second, "drain d2")
+			s.expectStays("d1", fleet.StaysForServeChange)
+
+			s = checking(t)
+			serve(s, deployment)
+			s.expect(time.Second, "")
+			serve(s, raystate.Deployment{})
+			s.expect(time.Second, "drain d1, drain d2")
+			// The drain itself makes Serve start a replica, which must not delay the node's other actors.
+			s.drained()
+			serve(s, deployment)
+			s.expect(time.Second, "restart x, restart z")
+		})
+	}
+}
+
 // blockers each make d1 a node that must stay.
 var blockers = map[fleet.StayReason]func(*fixture, *raystate.NodeWork){
 	fleet.StaysForActor:          func(_ *fixture, w *raystate.NodeWork) { w.Actors[0].Move = raystate.NoMove },

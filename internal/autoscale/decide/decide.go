@@ -42,7 +42,7 @@ func Decide(s Snapshot) Decision {
 	c := view.Build(view.Input{
 		Now: s.Now, HeadVM: s.HeadVM, Specs: s.Specs, VMs: s.Listing.VMs, Ray: s.Ray,
 		Ledger: s.Ledger, CleanUp: stepped.CleanUp, Work: s.Work, Lookups: s.Prices, Templates: s.State.templates,
-		ServeMovesReplicas: s.serveMovesReplicas(),
+		ServeMovesReplicas: s.serveMovesReplicas(), ServeIsChanging: s.serveIsChanging(),
 	})
 	heads := stepHeads(c, s, headLaunches)
 	settled := settle(c, s, heads.Failed)

@@ -16,6 +16,10 @@ func (s Snapshot) serveMovesReplicas() bool {
 	return s.Serve != nil && s.Serve.Patch == raystate.PatchApplied
 }
 
+func (s Snapshot) serveIsChanging() bool {
+	return s.Serve != nil && s.Serve.HasDeployment(func(d raystate.Deployment) bool { return d.Unplaced+d.Changing > 0 })
+}
+
 // stepServices advances the services.
 func stepServices(c *view.Cluster, s Snapshot, up scaleUpResult) services.Output {
 	in := services.Input{

@@ -43,6 +43,9 @@ func blockerOf(c *view.Cluster, w *view.Worker) fleet.StayReason {
 	// A draining node exits as its last task returns, and a large result is lost with it. So tasks finish before the drain, not during it.
 	case work.Holders.Has(fleet.HeldByTasks):
 		return fleet.StaysForTasks
+	// In an update, a replica's replacement may need more than the replica does. And a waiting replica would compete for its room.
+	case c.ServeIsChanging && has(raystate.MoveByServe) && !w.Is(raystate.Draining):
+		return fleet.StaysForServeChange
 	case !read || work.Incomplete || len(work.Actors) == 0 || !w.Node.Available.Covers(work.Available):
 		return fleet.StaysForUnknownWork
 	default:

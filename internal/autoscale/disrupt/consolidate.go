@@ -176,7 +176,7 @@ func checkConsolidation(c *view.Cluster, p Pending, d fleet.Disruption, nodes []
 	for _, w := range nodes {
 		switch blocker := blockerOf(c, w); blocker {
 		case "":
-		case fleet.StaysForTasks, fleet.StaysForObjects, fleet.StaysForUnknownWork:
+		case fleet.StaysForTasks, fleet.StaysForObjects, fleet.StaysForServeChange, fleet.StaysForUnknownWork:
 			return waitOrCancel(w.ID + " can no longer be consolidated: " + blocker.Explain())
 		default:
 			return step{cancel: w.ID + " can no longer be consolidated: " + blocker.Explain()}

@@ -2,7 +2,6 @@ package services
 
 import (
 	"maps"
-	"slices"
 	"time"
 
 	"github.com/rayfleet/terraform-provider-rayfleet/internal/autoscale/provision"
@@ -65,10 +64,5 @@ func (s *step) blockedDemandOf(d raystate.Deployment) (provision.BlockedDemand, 
 
 // anyReplicaIsChanging reports whether room may become free, when that replica or the one that it replaces has stopped.
 func (s *step) anyReplicaIsChanging() bool {
-	for _, app := range s.Serve.Applications {
-		if slices.ContainsFunc(app.Deployments, func(d raystate.Deployment) bool { return d.Changing > 0 }) {
-			return true
-		}
-	}
-	return false
+	return s.Serve.HasDeployment(func(d raystate.Deployment) bool { return d.Changing > 0 })
 }

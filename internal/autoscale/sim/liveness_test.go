@@ -102,7 +102,9 @@ func (w *world) strayVM(specs fleet.Specs, r *ray) string {
 		// These have no deadline for their work.
 		case n.draining && n.bundles > 0 && (group.Name == "" || group.Suspension.On || specs.Cluster.Suspension.On):
 		// Work that may not restart can reach a node between consolidation's check and its drain.
-		case n.draining && w.ledger.Removals[v.ID].RestartsActors && slices.ContainsFunc(r.work, func(k *work) bool { return k.pins(n) && !r.isReplica(k) }):
+		// A replica stays for as long as its replacement has no room.
+		case n.draining && w.ledger.Removals[v.ID].RestartsActors &&
+			slices.ContainsFunc(r.work, func(k *work) bool { return k.pins(n) && (!r.isReplica(k) || r.hasWaitingReplica()) }):
 		case group.Name == "" || group.Deleting || group.Suspension.On || cleanUp != nil || headMustStop:
 			return v.ID + " should have gone with its group"
 		case n.draining:

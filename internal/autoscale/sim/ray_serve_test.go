@@ -104,6 +104,10 @@ func (r *ray) isReplica(k *work) bool {
 	return false
 }
 
+func (r *ray) hasWaitingReplica() bool {
+	return slices.ContainsFunc(r.work, func(k *work) bool { return k.on == nil && r.isReplica(k) })
+}
+
 func (r *ray) deleteApplication(name string) {
 	if app := r.serve.apps[name]; app != nil {
 		for _, p := range app.replicas {

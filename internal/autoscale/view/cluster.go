@@ -32,6 +32,7 @@ type Input struct {
 	// Templates are those of the last tick's Cluster.
 	Templates          Templates
 	ServeMovesReplicas bool
+	ServeIsChanging    bool
 }
 
 // Cluster is read-only once Build has returned it.
@@ -61,6 +62,8 @@ type Cluster struct {
 	Templates      Templates
 	// ServeMovesReplicas says that Serve starts a new replica for each one on a draining node, and then stops the old one.
 	ServeMovesReplicas bool
+	// ServeIsChanging says that some replica waits for a node, starts or stops.
+	ServeIsChanging bool
 
 	groupsByName map[string]*Group
 	groupRecords map[string]fleet.GroupRecord
@@ -85,7 +88,8 @@ func Build(in Input) *Cluster {
 	c := &Cluster{
 		Now: in.Now, Epoch: in.Ledger.Lease.Epoch, Spec: *in.Specs.Cluster, Specs: in.Specs, Ray: in.Ray, CleanUp: in.CleanUp,
 		Head: Head{VM: in.HeadVM, Node: HeadNode(in.Ray, in.HeadVM), Market: fleet.OnDemand}, Templates: Templates{},
-		groupsByName: make(map[string]*Group, len(in.Specs.Groups)), groupRecords: in.Ledger.Groups, Work: in.Work, ServeMovesReplicas: in.ServeMovesReplicas,
+		groupsByName: make(map[string]*Group, len(in.Specs.Groups)), groupRecords: in.Ledger.Groups, Work: in.Work,
+		ServeMovesReplicas: in.ServeMovesReplicas, ServeIsChanging: in.ServeIsChanging,
 	}
 	headZone := ""
 	if i := slices.IndexFunc(in.VMs, func(vm cloud.VM) bool { return vm.ID == in.HeadVM }); i >= 0 {

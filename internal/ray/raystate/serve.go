@@ -99,6 +99,16 @@ type Proxy struct {
 	Healthy, Draining bool
 }
 
+// HasDeployment reports whether something holds for a deployment of any application.
+func (s Serve) HasDeployment(holds func(Deployment) bool) bool {
+	for _, app := range s.Applications {
+		if slices.ContainsFunc(app.Deployments, holds) {
+			return true
+		}
+	}
+	return false
+}
+
 // HasHealthyProxy reports whether a VM answers requests.
 func (s Serve) HasHealthyProxy(vm string) bool {
 	return slices.ContainsFunc(s.Proxies, func(proxy Proxy) bool { return proxy.VM == vm && proxy.Healthy })
