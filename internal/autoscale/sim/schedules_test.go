@@ -24,6 +24,8 @@ type timetable struct {
 	// numbers has the run of each due time, and runs has what Ray was given of each.
 	numbers map[time.Time]int
 	runs    map[string]*program
+	// skew is that of the autoscaler that handled the last due time. It may not have seen the last jump of the head's clock.
+	skew time.Duration
 }
 
 func (u *user) addScheduledJob() {
@@ -41,7 +43,7 @@ func (u *user) addScheduledJob() {
 	}
 	u.programs[name] = &program{
 		length: u.between(time.Second, 90*time.Second), outcome: pick(u.clock, fleet.JobSucceeded, fleet.JobSucceeded, fleet.JobFailed), retries: spec.MaxRetries,
-		timetable: &timetable{Schedule: schedule, numbers: map[time.Time]int{}, runs: map[string]*program{}},
+		timetable: &timetable{Schedule: schedule, numbers: map[time.Time]int{}, runs: map[string]*program{}, skew: u.headSkew},
 	}
 	u.start("add "+name+" with a schedule", putJob(spec))
 }
@@ -54,7 +56,8 @@ func (u *user) endSchedules() {
 		if !spec.HasActiveSchedule() || u.applying > 0 {
 			continue
 		}
-		if behind := time.Now().Add(u.headSkew).Sub(spec.Schedule.HandledUntil(u.ledger.RunSeries[name])); behind > 2*time.Minute && !specs.Cluster.Suspension.On {
+		now := time.Now().Add(min(u.headSkew, u.programs[name].timetable.skew))
+		if behind := now.Sub(spec.Schedule.HandledUntil(u.ledger.RunSeries[name])); behind > 2*time.Minute && !specs.Cluster.Suspension.On {
 			continue
 		}
 		if spec.Suspend = true; u.chance(0.5) {
@@ -87,6 +90,7 @@ func (c *checker) checkDueTimes(p *process, before fleet.Ledger) {
 		if !due.After(before.RunSeries[name].LastDue) {
 			continue
 		}
+		table.skew = p.skew
 		_, ran := table.numbers[due]
 		overlaps := table.Overlap == fleet.OverlapSkip && len(records) > 0 && !before.Jobs[name].Status.Finished()
 		switch late := p.Now().Sub(due); {
