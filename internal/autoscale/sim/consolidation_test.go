@@ -70,12 +70,11 @@ func (u *user) consolidateAtRest() {
 	}
 	costBefore, runningBefore := rest()
 	// A minimum or a replica that a limit blocks takes the room that consolidation frees, and its node may cost more than was saved.
-	awaitsRoom := slices.ContainsFunc(r.work, func(k *work) bool { return k.on == nil }) ||
+	awaitsRoom := r.hasWaitingReplica() ||
 		slices.ContainsFunc(slices.Collect(maps.Values(u.specs().Groups)), func(g fleet.GroupSpec) bool { return u.sizeOf(g.Name) < minimumOf(g) })
 	pinned := slices.DeleteFunc(u.workers(), func(v *vm) bool {
-		return v.node == nil || v.node.draining || !slices.ContainsFunc(r.work, func(k *work) bool {
-			return k.actor != nil && k.actor.move != raystate.MoveByServe && k.pins(v.node)
-		})
+		mustStay := func(k *work) bool { return k.actor != nil && k.actor.move != raystate.MoveByServe && k.pins(v.node) }
+		return v.node == nil || v.node.draining || !slices.ContainsFunc(r.work, mustStay)
 	})
 	u.setConsolidation(u.drawConsolidation)
 	u.movedAt = time.Now()
